@@ -12,8 +12,8 @@ from pathlib import Path
 
 from measuring import HEADER, ROOT
 
-from mdpspec.jit import cores
 from mdpspec.storage import replacing
+from mdpspec.threads import cores
 
 PAGE = ROOT / "docs" / "performance.md"
 SECTIONS = {

@@ -8,8 +8,7 @@ and a division by zero raises there, so a kernel must rely on neither.
 
 import os
 import sys
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
@@ -17,6 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from mdpspec.storage import cache_folder
+from mdpspec.threads import interruptibly
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -81,42 +81,6 @@ def compiled(kernel: Callable[Parameters, Result]) -> Callable[Parameters, Resul
     """The kernel as machine code, cached on disk. It releases the interpreter's lock."""
     dispatcher: Callable[Parameters, Result] = _dispatcher(kernel)
     return dispatcher
-
-
-def cores() -> int:
-    """How many cores this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def in_parallel(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-    """Run each job on a thread of its own. Only compiled kernels gain from that."""
-    if len(jobs) == 1:
-        return [jobs[0]()]
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(len(jobs) - 1) as pool:
-        others = [pool.submit(job) for job in jobs[1:]]
-        return [jobs[0](), *(other.result() for other in others)]
-
-
-def interruptibly(job: Callable[..., Result], *arguments: Any) -> Result:
-    """Run a job on a thread, and wait where Ctrl-C is heard. After that it is left to run out."""
-    results: list[Result] = []
-    problems: list[Exception] = []
-
-    def work() -> None:
-        try:
-            results.append(job(*arguments))
-        except Exception as problem:
-            problems.append(problem)
-
-    thread = threading.Thread(target=work, daemon=True)
-    thread.start()
-    while thread.is_alive():
-        thread.join(0.1)
-    if problems:
-        raise problems.pop()
-    return results.pop()
 
 
 def viewed(value: Any) -> Any:

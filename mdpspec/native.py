@@ -13,7 +13,7 @@ import numba
 from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 
-from mdpspec import jit
+from mdpspec import jit, threads
 from mdpspec.native_cache import Cache
 
 # Kernels allocate nothing, so they need no reference counts, which are slow to compile and to run.
@@ -34,7 +34,7 @@ def compile_kernel(kernel: Callable[..., Any]) -> Any:
         kernel.__qualname__.encode() + _digest(kernel.__module__), jit.cache_mark(kernel)
     )
     # LLVM calls back into Python, where an interrupt would be printed and lost.
-    dispatcher.compile = partial(jit.interruptibly, dispatcher.compile)
+    dispatcher.compile = partial(threads.interruptibly, dispatcher.compile)
     return dispatcher
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from mdpspec import jit
+from mdpspec import threads
 from mdpspec.agents import lineup
 from mdpspec.agents import workers as pools
 from mdpspec.agents.arena import Arena
@@ -145,7 +145,7 @@ def compare(
         raise TypeError(f"expected a model, as from mdpspec.load, not {type(model).__name__}")
     plan = Plan(episodes, steps, time_limit, points, checkpoints).checked()
     seed = secrets.randbelow(10**9) if seed is None else count("seed", seed, 0, 2**128)
-    cores = jit.cores() if workers is None else count("workers", workers, most=MOST_WORKERS)
+    cores = threads.cores() if workers is None else count("workers", workers, most=MOST_WORKERS)
     runs = count("runs", runs, most=MOST_RUNS)
     agents = agents if isinstance(agents, list | tuple) else [agents]
     named = [lineup.identify(model, agent) for agent in agents or ["random"]]

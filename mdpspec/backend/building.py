@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec import jit, progress
+from mdpspec import progress
 from mdpspec.arrays import Bools, Ints, Reals
 from mdpspec.backend import memory as m
 from mdpspec.backend import search
@@ -22,6 +22,7 @@ from mdpspec.ir import OVER
 from mdpspec.limits import Refusal, limit, raise_limits, require_memory
 from mdpspec.states import States, sortable
 from mdpspec.tables import Draws, Tables
+from mdpspec.threads import cores, in_parallel
 
 # Keeping rewards apart may multiply the transitions; past this, simulation runs the step function.
 MOST_DRAWS_PER_TRANSITION, ALWAYS_TABULATED, MOST_DRAWS_AT_ONCE = 4, 500_000, 50_000
@@ -113,7 +114,7 @@ def _reordered(offsets: Ints, order: Ints) -> Ints:
 
 def _write(searched: Search, found: Found, kept: int) -> Output:
     out, calls = _allocate(searched, kept), searched.runner.calls
-    threads = min(jit.cores(), MOST_THREADS, 1 + calls // CALLS_PER_THREAD)
+    threads = min(cores(), MOST_THREADS, 1 + calls // CALLS_PER_THREAD)
     parts = threads * (1 + calls * searched.code.weight // CALLS_AT_A_TIME)
     shares = np.linspace(0, len(out.target), parts + 1)[1:-1].astype(np.int32)
     edges = [0, *np.searchsorted(found.first_outcome, shares).tolist(), len(found.ending)]
@@ -122,7 +123,7 @@ def _write(searched: Search, found: Found, kept: int) -> Output:
     for first in range(0, parts, threads):
         progress.report("building the tables", first / parts)
         jobs = zip(runners, runs[first:], strict=False)
-        jit.in_parallel([partial(_write_run, runner, found, out, run) for runner, run in jobs])
+        in_parallel([partial(_write_run, runner, found, out, run) for runner, run in jobs])
     return out
 
 

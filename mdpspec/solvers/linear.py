@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.jit import interruptibly
 from mdpspec.solvers import graphs
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.sweeping import Rows, rows_of, sweep_once
+from mdpspec.threads import interruptibly
 
 DENSE_STATES = 1000
 THREADED_STATES = 100  # From here on OpenBLAS would use its threads.

@@ -13,7 +13,6 @@ import numpy as np
 
 from mdpspec.arrays import Ints, Reals
 from mdpspec.diagnostics import error, listing, suggestion
-from mdpspec.jit import interruptibly
 from mdpspec.model import Model
 from mdpspec.progress import report
 from mdpspec.solvers import graphs
@@ -28,6 +27,7 @@ from mdpspec.solvers.residuals import Survey
 from mdpspec.solvers.searching import first_values
 from mdpspec.solvers.solution import METHODS
 from mdpspec.solvers.total import Method
+from mdpspec.threads import interruptibly
 
 EVALUATION_SWEEPS = 20
 MOST_SWEEPS = 20_000

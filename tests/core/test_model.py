@@ -81,7 +81,7 @@ def test_threads_write_the_same_tables(monkeypatch):
     alone = mdpspec.load(SPECS / "gambler.mdp").tables
     monkeypatch.setattr(building, "CALLS_PER_THREAD", 100)
     monkeypatch.setattr(building, "CALLS_AT_A_TIME", 1000)
-    monkeypatch.setattr(building.jit, "cores", lambda: 3)
+    monkeypatch.setattr(building, "cores", lambda: 3)
     np.testing.assert_equal(tuple(mdpspec.load(SPECS / "gambler.mdp").tables), tuple(alone))
 
 

@@ -1,7 +1,5 @@
 """The searches for large problems, against linear programs and closed forms."""
 
-import threading
-
 import numpy as np
 import pytest
 from scipy.optimize import linprog
@@ -9,7 +7,6 @@ from scipy.sparse import csr_array, hstack
 from solvers import shapes
 
 import mdpspec
-from mdpspec import jit
 
 pytestmark = pytest.mark.filterwarnings("error::mdpspec.PrecisionWarning", "error::RuntimeWarning")
 EXACT = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
@@ -153,9 +150,3 @@ def test_an_unreachable_tolerance_is_said():
     with pytest.warns(mdpspec.PrecisionWarning, match="bound reached"):
         solution = mdpspec.solve(model)
     assert abs(solution.value - 1e13 / 3) <= solution.error_bound < 0.1
-
-
-def test_a_job_in_the_background_hands_back_its_result_or_fault():
-    assert jit.interruptibly(threading.get_ident) != threading.get_ident()
-    with pytest.raises(ZeroDivisionError):
-        jit.interruptibly(lambda: 1 / 0)
