@@ -1,9 +1,10 @@
 """From a file or a text to a model."""
 
+import io
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from mdpspec import formats
 from mdpspec.compiler import SpecModel, read_outline
@@ -24,6 +25,8 @@ def load(path: str | os.PathLike[str], /, **params: Any) -> Model:
     if not os.path.exists(path):
         raise _missing(path)
     with input_file(path).open("rb") as file:
+        if formats.holds_model(path, b""):  # By its ending alone.
+            return _opened(path, file, params)
         content = file.read(limit("source") + 1)
         if formats.holds_model(path, content):
             content += file.read()
@@ -41,10 +44,14 @@ def loads(text: str, /, **params: Any) -> Model:
 
 def _model(path: str, content: bytes, folder: Path | None, params: dict[str, Any]) -> Model:
     if formats.holds_model(path, content):
-        settings = {name: read_constant(name, value) for name, value in params.items()}
-        return formats.read_model(path, content, settings)
+        return _opened(path, io.BytesIO(content), params)
     file = SpecFile(decode(path, content), folder)
     return SpecModel(Path(path).stem.strip("<>"), file, read_outline(file), params)
+
+
+def _opened(path: str, file: BinaryIO, params: dict[str, Any]) -> Model:
+    settings = {name: read_constant(name, value) for name, value in params.items()}
+    return formats.read_model(path, file, settings)
 
 
 def _missing(path: str) -> Exception:

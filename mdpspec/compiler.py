@@ -6,20 +6,20 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpspec import ir, oddities
-from mdpspec.arrays import Ints
+from mdpspec.arrays import Ints, Reals
 from mdpspec.backend import building, faults
 from mdpspec.backend.code import Code
 from mdpspec.backend.exploring import Search
 from mdpspec.backend.runner import Runner
 from mdpspec.backend.simulator import Drawer, Simulator, policy_label
-from mdpspec.diagnostics import Diagnostic, SpecError, error
+from mdpspec.diagnostics import Diagnostic, Source, SpecError, error
 from mdpspec.frontend import parser
-from mdpspec.frontend.declarations import Constant
+from mdpspec.frontend.declarations import Constant as Constant
 from mdpspec.frontend.files import SpecFile
 from mdpspec.frontend.lowering import lower
 from mdpspec.frontend.outline import Outline
@@ -53,16 +53,48 @@ def check(file: SpecFile, params: Mapping[str, Any]) -> ir.Program:
         return lower(file, read_outline(file), params)[0]
 
 
+class Recipe(NamedTuple):
+    """All that it takes to compile a model again, on any machine."""
+
+    source: Source
+    files: Mapping[str, bytes]
+    params: Mapping[str, Any]
+    clocked: bool
+    drawn: Reals  # The values of every `param ~`, in the order in which they are drawn.
+
+
 class SpecModel(Model):
     def __init__(
-        self, name: str, file: SpecFile, outline: Outline, given: Mapping[str, Any]
+        self,
+        name: str,
+        file: SpecFile,
+        outline: Outline,
+        given: Mapping[str, Any],
+        clocked: bool | None = None,  # Whether `time` is a state variable, if that is known.
     ) -> None:
         self.name, self.source = name, file.source
         self._file, self._outline, self._given = file, outline, dict(given)
         self._seed: int | np.random.SeedSequence = 0
-        self._compile(clocked=False)
-        if self.objective.stages and self.space.slots and self.code.can_fail:
+        self._compile(bool(clocked))
+        if clocked is None and self.objective.stages and self.space.slots and self.code.can_fail:
             self._settle_clock()
+        self._given = copy.deepcopy(self._given)  # The caller may go on to change its arrays.
+        self.has_fixed_discount = self.objective.clocked and "final" in outline.uses
+
+    @staticmethod
+    def from_recipe(name: str, recipe: Recipe) -> "SpecModel":
+        file = SpecFile(recipe.source, None)
+        file.contents |= recipe.files
+        model = SpecModel(name, file, read_outline(file), recipe.params, recipe.clocked)
+        if len(recipe.drawn) != len(model.code.drawn):
+            raise error("the saved draw does not fit this spec", recipe.source.path)
+        model.code = model.code.with_drawn(recipe.drawn)
+        return model
+
+    @property
+    def recipe(self) -> Recipe:  # type: ignore[override]
+        file, clocked = self._file, self.objective.clocked
+        return Recipe(file.source, file.contents, self._given, clocked, self.code.drawn)
 
     def _compile(self, clocked: bool) -> None:
         with _room_to_recurse(self._file):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from networkx import MultiDiGraph
 
     from mdpspec.backend.simulator import Simulator
+    from mdpspec.compiler import Recipe
     from mdpspec.formats.matrices import Arrays
     from mdpspec.gym.env import SpecEnv
     from mdpspec.gym.vector import SpecVectorEnv
@@ -45,9 +46,11 @@ class Model:
     """
 
     source: Source | None = None  # The text of the spec, if there is one.
+    recipe: "Recipe | None" = None  # A saved model may have this too.
     params: Mapping[str, Any] = {}  # Each parameter's value; None where it is drawn.
     policy_names: tuple[str, ...] = ()
     has_drawn_params = False
+    has_fixed_discount = False  # The tables' rewards hold a final reward, already discounted.
     is_bandit = False  # Every action is an `arm`.
 
     def __init__(

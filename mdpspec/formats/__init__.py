@@ -1,6 +1,6 @@
 """Models in and out of other tools' files.
 
-A format is a row of `FORMATS` and a module of this package, with `read(path, content, settings)`
+A format is a row of `FORMATS` and a module of this package, with `read(path, file, settings)`
 and `write(model, path)`, which returns a sentence for each thing that it could not keep.
 """
 
@@ -8,7 +8,7 @@ import os
 import re
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from mdpspec.diagnostics import Diagnostic, error, listing
 from mdpspec.model import Model
@@ -52,8 +52,6 @@ def export(model: Model, path: str | os.PathLike[str]) -> list[Diagnostic]:
     """Write a model in the format that the ending names. Each warning says what was not kept."""
     check_ending(path)
     losses = _module(path).write(model, os.fspath(path))
-    if model.has_drawn_params:
-        losses.append("the file holds one draw of the parameters declared with `~`")
     return [Diagnostic(loss, os.fspath(path), severity="warning") for loss in losses]
 
 
@@ -63,12 +61,12 @@ def holds_model(path: str, content: bytes) -> bool:
     return (ending in FORMATS and ending != SPEC_ENDING) or bool(_CASSANDRA.match(content))
 
 
-def read_model(path: str, content: bytes, settings: dict[str, object]) -> Model:
+def read_model(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
     """The model in a file. `settings` may replace its `discount`, `horizon` and the like."""
     row = FORMATS.get(Path(path).suffix.lower())
     if row and not row.reads:
         raise error("this format is for export only", path, "save the model as .npz to open it")
-    model: Model = _module(path).read(path, content, settings)
+    model: Model = _module(path).read(path, file, settings)
     return model
 
 

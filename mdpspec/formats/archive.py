@@ -1,32 +1,32 @@
 """The whole of a model as a NumPy .npz archive, without pickles. docs/formats.md has the layout.
 
-Every later release must open these files: add members and keys freely, and raise `VERSION` only
-for a change that an older release would misread. Kernels do not check their indices, so nothing
-in a file is trusted.
+Every later release must open these files: raise `VERSION` with each change to what is written, and
+keep a file of each version in the tests. Kernels do not check their indices, so nothing in a file
+is trusted.
 """
 
-import io
 import json
-import math
 import zipfile
 import zlib
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints
+from mdpspec.arrays import Ints
 from mdpspec.diagnostics import Diagnostic, error
 from mdpspec.domains import FIRST_SYMBOL, Domain, Variable
+from mdpspec.formats.carried_spec import CarryingModel, read_recipe, recipe_entry
 from mdpspec.formats.losses import MEAN_REWARDS, adds_to, kept_draws
+from mdpspec.formats.members import Members, as_member, require, texts, write_members
 from mdpspec.formats.stored import StoredModel, settled
 from mdpspec.grid import Grid, Kind
-from mdpspec.limits import limit, require_within
+from mdpspec.limits import require_within
 from mdpspec.model import Model
 from mdpspec.states import Space, States, sortable
 from mdpspec.storage import replacing
 from mdpspec.tables import Draws, Objective, Tables
 
-FORMAT, VERSION = "mdpspec model", 1
+FORMAT, VERSION = "mdpspec model", 2
 _GRID_ARRAYS = {"mark": "i4", "start": "?", "terminal": "?", "reward": "f8"}
 _GRID_ARRAYS |= {"wall_right": "?", "wall_below": "?"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError)
@@ -42,6 +42,8 @@ def write(model: Model, path: str) -> list[str]:
     arrays |= {f"policy_{n}": model.policy_actions(p) for n, p in enumerate(model.policy_names)}
     if draws is not None and (adds_to(draws, tables) or tables.tracked):
         arrays |= {f"draws_{name}": part for name, part in draws._asdict().items()}
+    recipe = model.recipe if draws is None or model.has_drawn_params else None
+    only_means = isinstance(model, StoredModel) and model.has_only_means
     about = {
         "format": FORMAT,
         "version": VERSION,
@@ -52,13 +54,16 @@ def write(model: Model, path: str) -> list[str]:
         "tracked": list(tables.tracked),
         "policies": model.policy_names,
         "bandit": model.is_bandit,
-        "mean_rewards_only": draws is None,
+        "mean_rewards_only": only_means,
+        "spec": recipe and recipe_entry(recipe, arrays),
+        "spec_simulates": draws is None,
+        "fixed_discount": model.has_fixed_discount,
     }
     about["members"] = list(arrays)  # A zip file has no checksum over its list of members.
-    arrays["about"] = np.frombuffer(json.dumps(about).encode(), np.uint8)
+    arrays["about"] = as_member(json.dumps(about).encode())
     with replacing(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, **arrays)
-    return [MEAN_REWARDS] if draws is None else []
+        write_members(file, arrays)
+    return []
 
 
 def _variable_entry(variable: Variable, arrays: dict[str, Any]) -> dict[str, Any]:
@@ -83,9 +88,9 @@ def _grid_entry(grid: Grid, arrays: dict[str, Any]) -> dict[str, Any]:
     return {"marks": grid.mark_names, "kinds": kinds, "framed": grid.framed}
 
 
-def read(path: str, content: bytes, settings: dict[str, object]) -> Model:
+def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
     try:
-        model = _model(_Archive(path, content))
+        model = _model(_Archive(path, file))
     except (*_DAMAGE, *_MISFITS) as problem:
         cause = f"{problem} is missing" if isinstance(problem, KeyError) else str(problem)
         hint = "write it again with `mdpspec compile SPEC -o FILE.npz`"
@@ -93,12 +98,10 @@ def read(path: str, content: bytes, settings: dict[str, object]) -> Model:
     return model.with_params(**settings)
 
 
-class _Archive:
-    def __init__(self, path: str, content: bytes) -> None:
-        self.path, self._zip = path, zipfile.ZipFile(io.BytesIO(content))
-        self.about = (
-            json.loads(self.array("about", "u1", None).data.tobytes()) if "about" in self else {}
-        )
+class _Archive(Members):
+    def __init__(self, path: str, file: BinaryIO) -> None:
+        super().__init__(path, file)
+        self.about = json.loads(self.content("about")) if "about" in self else {}
         if self.about.get("format") != FORMAT:
             hint = "`mdpspec.from_arrays` takes arrays from elsewhere"
             raise error("this archive was not saved by mdpspec", path, hint)
@@ -106,73 +109,31 @@ class _Archive:
             message = f"this model is in version {self.about['version']} of the format"
             raise error(f"{message}; this release reads up to {VERSION}", path, "upgrade mdpspec")
         for name in self.about.get("members", ()):
-            _require(name in self, f"`{name}` is missing")
-
-    def __contains__(self, name: str) -> bool:
-        return f"{name}.npy" in self._zip.namelist()
-
-    def array(self, name: str, dtype: str, *shape: int | None) -> Array:
-        """A member of this shape, where None is any length. Its header is checked first."""
-        _require(name in self, f"`{name}` is missing")
-        with self._zip.open(f"{name}.npy") as file:
-            _require(np.lib.format.read_magic(file) == (1, 0), f"`{name}` has a strange header")
-            found, _, stored = np.lib.format.read_array_header_1_0(file)
-            fits = len(found) == len(shape) and all(
-                wanted in (None, length) for wanted, length in zip(shape, found, strict=True)
-            )
-            _require(fits and np.can_cast(stored, dtype, "same_kind"), f"`{name}` does not fit")
-            size = math.prod(found)
-            _require(size * stored.itemsize < self._zip.getinfo(file.name).file_size, "it is cut")
-            require_within("transitions", size, f"`{name}` has {{}} entries", self.path)
-            file.seek(0)
-            array = np.ascontiguousarray(np.lib.format.read_array(file), dtype)
-        _require(dtype != "f8" or np.isfinite(array).all(), f"`{name}` is not finite")
-        return array
-
-    def optional(self, name: str, length: int) -> Array | None:
-        return self.array(name, "f8", length) if name in self else None
-
-    def indices(self, name: str, length: int | None, lowest: int, highest: int) -> Ints:
-        array = self.array(name, "i4", length)
-        _require(lowest <= array.min() and array.max() <= highest, f"`{name}` is out of range")
-        return array
-
-    def offsets(self, name: str, runs: int, shortest: int) -> Ints:
-        array = self.indices(name, runs + 1, 0, limit("transitions"))
-        _require(array[0] == 0 and np.diff(array).min() >= shortest, f"`{name}` is out of order")
-        return array
-
-    def law(self, name: str, first: Ints) -> Array:
-        array = self.array(name, "f8", int(first[-1]))
-        sums = np.add.reduceat(array, first[:-1])
-        _require(array.min() >= 0 and np.abs(sums - 1).max() < 1e-8, f"`{name}` does not sum to 1")
-        return array
-
-
-def _require(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise ValueError(otherwise)
-
-
-def _texts(items: Any) -> tuple[str, ...]:
-    _require(isinstance(items, list) and set(map(type, items)) <= {str}, "a name is not text")
-    return tuple(items)
+            require(name in self, f"`{name}` is missing")
 
 
 def _model(archive: _Archive) -> StoredModel:
     about = archive.about
-    actions, grid = _texts(about["actions"]), _grid(archive) if about["grid"] else None
+    actions, grid = texts(about["actions"]), _grid(archive) if about["grid"] else None
     tables = _tables(archive, len(actions))
     states = _states(archive, tables.state_count, grid)
-    model = StoredModel(archive.path, _objective(archive), actions, states, tables, grid)
-    model.is_bandit, model.policy_names = bool(about["bandit"]), _texts(about["policies"])
+    kind = CarryingModel if about.get("spec") else StoredModel
+    model = kind(archive.path, _objective(archive), actions, states, tables, grid)
+    model.has_fixed_discount = bool(about.get("fixed_discount"))
+    model.is_bandit, model.policy_names = bool(about["bandit"]), texts(about["policies"])
     model.policies = {
         name: _policy(archive, number, tables, len(actions))
         for number, name in enumerate(model.policy_names)
     }
     if "draws_target" in archive:
         model.draws = _draws(archive, tables)
-    if about["mean_rewards_only"]:
+    if about.get("spec"):
+        model.recipe = read_recipe(archive, about["spec"], model.objective.clocked)
+        model.has_drawn_params = bool(len(model.recipe.drawn))
+        if about["spec_simulates"]:
+            model.draws = None
+    if about["mean_rewards_only"]:  # Version 1 carried no spec.
+        model.has_only_means = True
         model.remarks = [Diagnostic(MEAN_REWARDS, archive.path, severity="warning")]
     return model
 
@@ -189,11 +150,11 @@ def _tables(archive: _Archive, action_count: int) -> Tables:
     states = len(terminal)
     require_within("states", states, "the model has {} states", archive.path)
     first_choice = archive.offsets("first_choice", states, 0)
-    _require((terminal | (np.diff(first_choice) > 0)).all(), "a state has no action")
+    require((terminal | (np.diff(first_choice) > 0)).all(), "a state has no action")
     choices = int(first_choice[-1])
     first_transition = archive.offsets("first_transition", choices, 1)
     transitions = int(first_transition[-1])
-    tracked = enumerate(_texts(archive.about["tracked"]))
+    tracked = enumerate(texts(archive.about["tracked"]))
     tables = Tables(
         first_choice=first_choice,
         action=archive.indices("action", choices, 0, action_count - 1),
@@ -209,8 +170,8 @@ def _tables(archive: _Archive, action_count: int) -> Tables:
     )
     rising = np.append(True, np.diff(tables.action, append=action_count) > 0)
     rising[first_choice] = True
-    _require(rising.all(), "a state's actions are out of order")
-    _require(np.diff(first_choice)[tables.start > 0].all(), "a start is terminal")
+    require(rising.all(), "a state's actions are out of order")
+    require(np.diff(first_choice)[tables.start > 0].all(), "a start is terminal")
     return tables
 
 
@@ -228,28 +189,28 @@ def _policy(archive: _Archive, number: int, tables: Tables, action_count: int) -
     picks = archive.indices(f"policy_{number}", tables.state_count, -1, action_count - 1)
     offered = np.count_nonzero(picks[tables.choice_states()] == tables.action)
     acting = np.diff(tables.first_choice) > 0
-    _require(offered == np.count_nonzero(picks[acting] >= 0), "a policy's action is not offered")
+    require(offered == np.count_nonzero(picks[acting] >= 0), "a policy's action is not offered")
     return picks
 
 
 def _states(archive: _Archive, count: int, grid: Grid | None) -> States:
     entries = archive.about["variables"]
     variables = []
-    for name, entry in zip(_texts([entry["name"] for entry in entries]), entries, strict=True):
+    for name, entry in zip(texts([entry["name"] for entry in entries]), entries, strict=True):
         domain, *indices = (_domain(archive, d, grid) for d in (entry["domain"], *entry["indices"]))
         variables.append(Variable(name, domain, tuple(indices)))
-    _require(grid is None or variables[0].domain.grid is grid, "the map has no variable")
+    require(grid is None or variables[0].domain.grid is grid, "the map has no variable")
     slots = sum(variable.size for variable in variables)
     require_within("outcomes", slots, "a state has {} parts", archive.path)
     space = Space(variables)
     keys = archive.array("keys", "i8", count, space.words)
     ordered = sortable(keys)
-    _require(keys.min() >= 0 and (ordered[1:] > ordered[:-1]).all(), "the states are out of order")
+    require(keys.min() >= 0 and (ordered[1:] > ordered[:-1]).all(), "the states are out of order")
     return States(space, keys)
 
 
 def _domain(archive: _Archive, entry: Any, grid: Grid | None) -> Domain:
-    kind, symbols = entry["kind"], _texts(entry["symbols"])
+    kind, symbols = entry["kind"], texts(entry["symbols"])
     codes = (
         range(*np.array(entry["range"], np.int64))
         if "range" in entry
@@ -261,15 +222,15 @@ def _domain(archive: _Archive, entry: Any, grid: Grid | None) -> Domain:
     fits = is_known_kind and known.max() < FIRST_SYMBOL + len(symbols)
     if kind == "cell":
         fits = fits and grid is not None and ((plain >= 0) & (plain < len(grid.places))).all()
-    _require(fits, "a variable has values that do not exist")
+    require(fits, "a variable has values that do not exist")
     return Domain(codes, kind, symbols, grid if kind == "cell" else None)
 
 
 def _grid(archive: _Archive) -> Grid:
     entry, is_open = archive.about["grid"], archive.array("grid_open", "?", None, None)
-    shape, marks = is_open.shape, _texts(entry["marks"])
+    shape, marks = is_open.shape, texts(entry["marks"])
     parts = {name: archive.array(f"grid_{name}", t, *shape) for name, t in _GRID_ARRAYS.items()}
-    _require(0 <= parts["mark"].min() <= parts["mark"].max() < len(marks), "a mark has no name")
+    require(0 <= parts["mark"].min() <= parts["mark"].max() < len(marks), "a mark has no name")
     kinds = tuple(
         Kind(str(k["name"]), archive.array(f"grid_kind_{n}", "?", *shape), _color(k["color"]))
         for n, k in enumerate(entry["kinds"])

@@ -6,6 +6,7 @@ Its files have no horizon, average objective or time limit, so those travel in c
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import BinaryIO
 
 import numpy as np
 
@@ -25,9 +26,9 @@ from mdpspec.tables import Tables
 TRANSITIONS_AT_ONCE = 20_000
 
 
-def read(path: str, content: bytes, settings: dict[str, object]) -> Model:
+def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
     try:
-        return Parser(decode(path, content)).model(settings)
+        return Parser(decode(path, file.read())).model(settings)
     except SpecError as problem:
         note = "this file was read as Cassandra's MDP format, not as an mdpspec spec"
         found = (each._replace(notes=(*each.notes, note)) for each in problem.diagnostics)

@@ -25,7 +25,9 @@ def beyond_tables(model: Model, keeps_tracked: bool = False) -> list[str]:
     """What a file of bare transitions loses."""
     losses = []
     if (draws := kept_draws(model)) is None or adds_to(draws, model.tables):
-        losses.append(MEAN_REWARDS)
+        losses.append(f"{MEAN_REWARDS}; .npz keeps their laws")
+    if model.has_drawn_params:
+        losses.append("the file holds one draw of the parameters declared with `~`")
     dropped = [f"the policy `{name}`" for name in model.policy_names]
     dropped += [f"the tracked `{name}`" for name in model.tracked_names if not keeps_tracked]
     if dropped:

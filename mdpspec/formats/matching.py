@@ -10,7 +10,7 @@ from mdpspec.arrays import Ints
 from mdpspec.domains import Domain
 from mdpspec.formats.naming import is_plain, plain_name, state_labels
 from mdpspec.model import Model
-from mdpspec.states import States
+from mdpspec.states import Space, States
 
 
 class Matching(NamedTuple):
@@ -54,11 +54,13 @@ def match_states(first: Model, second: Model) -> Matching:
 
 
 def _same_states(first: States, second: States) -> bool:
-    ours, theirs = first.space.slots, second.space.slots
-    return (
-        [slot.name for slot in ours] == [slot.name for slot in theirs]
-        and all(_same_domain(a.domain, b.domain) for a, b in zip(ours, theirs, strict=True))
-        and np.array_equal(first.keys, second.keys)
+    return same_space(first.space, second.space) and np.array_equal(first.keys, second.keys)
+
+
+def same_space(first: Space, second: Space) -> bool:
+    ours, theirs = first.slots, second.slots
+    return [slot.name for slot in ours] == [slot.name for slot in theirs] and all(
+        _same_domain(a.domain, b.domain) for a, b in zip(ours, theirs, strict=True)
     )
 
 

@@ -20,6 +20,7 @@ class StoredModel(Model):
 
     policies: Mapping[str, Ints] = {}
     remarks: Sequence[Diagnostic] = ()
+    has_only_means = False  # Of rewards that were random in the spec.
 
     def __init__(self, path: str, *parts: Any) -> None:
         super().__init__(PurePath(path).stem, *parts)
@@ -32,6 +33,9 @@ class StoredModel(Model):
     def with_params(self, /, **params: Any) -> Model:
         changed = copy.copy(self)
         changed.objective = settled(self.objective, params, self.path)
+        if self.has_fixed_discount and changed.objective.discount != self.objective.discount:
+            message = "this model's last step pays a discounted final reward"
+            raise error(f"{message}, so its discount is fixed", self.path, "change it in the spec")
         changed.params = {**self.params, **params}
         check_fit(changed.objective, self.tables, self.path)
         return changed

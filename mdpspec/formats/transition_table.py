@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import compress
+from typing import BinaryIO
 
 import numpy as np
 
@@ -66,8 +67,8 @@ def write(model: Model, path: str) -> list[str]:
     return beyond_tables(model)
 
 
-def read(path: str, content: bytes, settings: dict[str, object]) -> Model:
-    table = Table(decode(path, content))
+def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
+    table = Table(decode(path, file.read()))
     given = table.settings()
     objective = settled(Objective(minimise=table.minimises), given, path)
     objective = settled(objective, {k: v for k, v in settings.items() if k != "start"}, path)

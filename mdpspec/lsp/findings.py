@@ -1,5 +1,6 @@
 """The child process of `checker`: reads texts, and prints what is wrong with each."""
 
+import io
 import json
 import sys
 from collections.abc import Iterable, Iterator
@@ -37,9 +38,8 @@ def stages(source: Source) -> Iterator[Iterable[Diagnostic]]:
 @raise_limits(**BUILD_LIMITS)
 def _build(file: SpecFile, is_spec: bool) -> list[Diagnostic]:
     if not is_spec:
-        return cassandra.read(
-            file.source.path, file.source.text.encode(errors="replace"), {}
-        ).warnings()
+        content = io.BytesIO(file.source.text.encode(errors="replace"))
+        return cassandra.read(file.source.path, content, {}).warnings()
     model = compiler.SpecModel("spec", file, compiler.read_outline(file), {})
     _ = model.tables  # Building them finds the faults.
     return model.warnings()

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,7 +16,7 @@ ENTRIES = "T: wait\nidentity\nT: flip\nuniform\nR: wait : on : * 1\n"
 
 
 def parsed(text, **settings):
-    return read_model("a.mdp", text.encode(), settings)
+    return read_model("a.mdp", io.BytesIO(text.encode()), settings)
 
 
 @pytest.mark.parametrize(

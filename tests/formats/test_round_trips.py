@@ -72,10 +72,18 @@ def test_what_a_format_cannot_hold_is_said(tmp_path):
         assert not (tmp_path / name).exists()
 
 
-def test_a_saved_model_recalls_that_it_lost_continuous_rewards(tmp_path):
-    model = mdpspec.loads("arm pull: reward ~ normal(2, 1)\nhorizon 3")
-    assert "mean" in model.save(tmp_path / "a.npz")[0].message
+def test_version_1_still_says_that_it_lost_continuous_rewards(tmp_path):
+    about = members()["about"].tobytes().replace(b'only": false', b'only": true')
+    reopened(members() | {"about": np.frombuffer(about, np.uint8)}).save(tmp_path / "a.npz")
     assert "mean" in mdpspec.load(tmp_path / "a.npz").warnings()[0].message
+
+
+def test_numpy_reads_what_is_saved(tmp_path):
+    model = mdpspec.load(SAVED / "courier.mdp")
+    model.save(tmp_path / "a.npz")
+    with np.load(tmp_path / "a.npz") as saved:
+        assert (saved["target"] == model.tables.target).all()
+        assert (saved["draws_figures"] == model.draws.figures).all()
 
 
 def members():
@@ -85,7 +93,7 @@ def members():
 def reopened(arrays):
     content = io.BytesIO()
     np.savez_compressed(content, **arrays)
-    return read_model("a.npz", content.getvalue(), {})
+    return read_model("a.npz", content, {})
 
 
 @pytest.mark.parametrize(
@@ -117,10 +125,10 @@ def test_damaged_bytes_give_an_error_or_the_same_model(data):
     at = data.draw(st.integers(0, len(content) - 1))
     damaged = content[:at] + data.draw(st.binary(min_size=1, max_size=1)) + content[at + 1 :]
     try:
-        model = read_model("a.npz", damaged, {})
+        model = read_model("a.npz", io.BytesIO(damaged), {})
     except mdpspec.SpecError:
         return
-    assert mdpspec.diff(model, read_model("a.npz", content, {})).same
+    assert mdpspec.diff(model, read_model("a.npz", io.BytesIO(content), {})).same
 
 
 def places(value):
@@ -146,7 +154,7 @@ def test_a_wrong_description_gives_an_error_or_a_usable_model(data, wrong):
 def test_other_archives_and_later_versions_are_named():
     with pytest.raises(mdpspec.SpecError, match="not saved by mdpspec"):
         reopened({"P": np.eye(2)})
-    about = members()["about"].tobytes().replace(b'"version": 1', b'"version": 2')
+    about = members()["about"].tobytes().replace(b'"version": 1', b'"version": 3')
     with pytest.raises(mdpspec.SpecError, match="upgrade"):
         reopened(members() | {"about": np.frombuffer(about, np.uint8)})
 

@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 
 import pytest
@@ -14,7 +15,7 @@ VALUES = [152 / 9, 40 / 9]
 
 
 def table(text, **settings):
-    return read_model("a.csv", text.encode(), settings)
+    return read_model("a.csv", io.BytesIO(text.encode()), settings)
 
 
 @pytest.mark.parametrize(

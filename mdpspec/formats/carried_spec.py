@@ -1,0 +1,114 @@
+"""The spec inside an .npz, for what no table can hold: continuous rewards, and `param ~`.
+
+The spec is data like any other, and reads only the files that were saved with it. It is compiled
+when the model is first simulated, so opening and solving never depend on it.
+"""
+
+import copy
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from mdpspec.backend.simulator import Simulator
+from mdpspec.compiler import Constant, Recipe, SpecModel
+from mdpspec.diagnostics import Source, error
+from mdpspec.formats.matching import same_space
+from mdpspec.formats.members import Members, as_member, require, texts
+from mdpspec.formats.stored import StoredModel
+from mdpspec.grid import Cell
+from mdpspec.model import Model
+
+
+class CarryingModel(StoredModel):
+    """Saved tables, with the spec that simulates them."""
+
+    recipe: Recipe
+
+    def simulator(self) -> Simulator:
+        return self._spec.simulator()
+
+    def with_draw(self, seed: "int | np.random.SeedSequence") -> Model:
+        if not self.has_drawn_params:
+            return self
+        other = copy.copy(self._spec.with_draw(seed))
+        other.objective = self.objective
+        return other
+
+    @cached_property
+    def _spec(self) -> SpecModel:
+        """Kernels hand it this model's states and actions unchecked, so those must be its own."""
+        spec = SpecModel.from_recipe(self.name, self.recipe)
+        ours, theirs = (
+            (model.actions, model.tracked_names, model.objective.clocked) for model in (self, spec)
+        )
+        if ours != theirs or not same_space(self.space, spec.space):
+            raise error("this saved model is damaged: its spec does not fit its tables", self.path)
+        return spec
+
+
+def recipe_entry(recipe: Recipe, arrays: dict[str, Any]) -> dict[str, Any]:
+    arrays["spec_text"] = as_member(recipe.source.text.encode())
+    arrays["spec_drawn"] = recipe.drawn
+    arrays |= {f"spec_file_{n}": as_member(each) for n, each in enumerate(recipe.files.values())}
+    params = {name: _entry(value) for name, value in recipe.params.items()}
+    name = os.path.basename(recipe.source.path)
+    return {"name": name, "files": list(recipe.files), "params": params}
+
+
+def read_recipe(members: Members, entry: Any, clocked: bool) -> Recipe:
+    names = enumerate(texts(entry["files"]))
+    return Recipe(
+        Source(f"{members.path}/{entry['name']}", members.content("spec_text").decode()),
+        {name: members.content(f"spec_file_{number}") for number, name in names},
+        {name: _value(value) for name, value in entry["params"].items()},
+        clocked,
+        members.array("spec_drawn", "f8", None),
+    )
+
+
+def _entry(value: Any) -> Any:
+    """A parameter's value as JSON. What JSON lacks is an object whose one key names the kind."""
+    match value:
+        case Constant(text):
+            return {"written": text}
+        case Cell(row, col):
+            return {"cell": [int(row), int(col)]}
+        case bool() | int() | float():
+            return value
+        case str() | PurePath():
+            return str(value)
+        case Mapping():
+            return {"table": [[_entry(key), _entry(each)] for key, each in value.items()]}
+        case range():
+            return {"range": [value.start, value.stop, value.step]}
+        case set() | frozenset():
+            return {"set": list(map(_entry, value))}
+        case list() | tuple():
+            return list(map(_entry, value))
+    array = np.asarray(value)
+    is_numeric = array.ndim and array.size and array.dtype.kind in "biuf"
+    return {"array": array.tolist()} if is_numeric else _entry(array.tolist())
+
+
+def _value(entry: Any) -> Any:
+    match entry:
+        case {"written": str(text)}:
+            return Constant(text)
+        case {"cell": [int(row), int(col)]}:
+            return Cell(row, col)
+        case {"table": pairs}:
+            return {_value(key): _value(each) for key, each in pairs}
+        case {"range": ends}:
+            return range(*ends)
+        case {"set": members}:
+            return set(map(_value, members))
+        case {"array": rows}:
+            return np.array(rows)
+        case list():
+            return list(map(_value, entry))
+    require(isinstance(entry, int | float | str), "a parameter has a strange value")
+    return entry
