@@ -145,9 +145,9 @@ def extent(law: int, a: float, b: float, c: float) -> tuple[float, float, float]
 
 @jitable
 def step_ratio(law: int, a: float, b: float, c: float, k: float) -> float:
-    """For a law of counts: P(k + 1) / P(k)."""
+    """For a law of counts: P(k + 1) / P(k). A binomial's c is 1 - b."""
     if law == BINOMIAL:
-        return (a - k) * b / ((k + 1) * (1 - b))
+        return (a - k) * b / ((k + 1) * c)
     if law == HYPERGEOMETRIC:
         return (a - k) * (c - k) / ((k + 1) * (b - c + k + 1))
     if law == POISSON:

@@ -21,8 +21,8 @@ def expressions(statement: Statement) -> list[Expr]:
     match statement:
         case Assign(value=value, position=position):
             return [value] if position is None else [value, position]
-        case Draw(arguments=arguments, cuts=cuts, bins=bins):
-            return [*arguments, *(cuts or bins or ())]
+        case Draw(cuts=cuts, bins=bins):
+            return [*filter(None, statement.parameters()), *(cuts or bins or ())]
         case Pay(amount=only) | Verify(checked=only) | While(condition=only):
             return [only]
         case If(branches):

@@ -64,10 +64,22 @@ class Expr:
     check     a Fault            holds, value, *shown  the value, or the fault
     lenient                      x                     x, or some number where x would fail
 
-    `low` and `high` bound the value wherever it is not a symbol.
+    `low` and `high` bound the value wherever it is not a symbol. A real constant that was worked
+    out may have a `precise` value, a Decimal; a lookup may have one for each entry.
     """
 
-    __slots__ = ("can_fail", "high", "low", "op", "operands", "payload", "reads", "size", "type")
+    __slots__ = (
+        "can_fail",
+        "high",
+        "low",
+        "op",
+        "operands",
+        "payload",
+        "precise",
+        "reads",
+        "size",
+        "type",
+    )
 
     def __init__(
         self,
@@ -80,6 +92,7 @@ class Expr:
         self.op, self.type, self.operands, self.payload = op, type, operands, payload
         self.low, self.high = bounds or _WIDEST.get(type.kind, (-LARGEST_INTEGER, LARGEST_INTEGER))
         self.size, self.can_fail = 1, op == "check"
+        self.precise: Any = None
         self.reads: frozenset[Var] = frozenset((payload,) if op == "read" else ())
         for operand in operands:
             self.reads |= operand.reads
@@ -98,6 +111,14 @@ class Expr:
     def replace(self, operands: Sequence["Expr"]) -> "Expr":
         return Expr(self.op, self.type, tuple(operands), self.payload, (self.low, self.high))
 
+
+# For the operators of plain arithmetic, the operands that the value is made of.
+TERMS = {
+    **dict.fromkeys(("add", "subtract", "multiply", "divide", "min", "max"), slice(2)),
+    **dict.fromkeys(("negate", "abs", "same"), slice(1)),
+    **dict.fromkeys(("choose", "switch", "then", "reduce"), slice(1, None)),
+    "check": slice(1, 2),
+}
 
 _WIDEST: dict[str, tuple[Number, Number]] = {
     "bool": (0, 1),
@@ -160,6 +181,12 @@ class Draw(NamedTuple):
     prepare: "Block" = ()
     cuts: tuple[Expr, Expr] | None = None
     bins: tuple[Expr, Expr] | None = None
+    rest: Expr | None = None  # 1 less the chances given, with more digits than a subtraction.
+
+    def parameters(self) -> list[Expr | None]:
+        """As the kernels get them: a, b and c."""
+        a, b, c = (*self.arguments, None, None)[:3]
+        return [a, b, c or self.rest]
 
 
 class Pay(NamedTuple):

@@ -30,6 +30,7 @@ OPERATORS = {
     "max": Operator("max({}, {})", np.maximum),
     "sqrt": Operator("math.sqrt({})", np.sqrt),
     "exp": Operator("math.exp({})", np.exp),
+    "expm1": Operator("math.expm1({})", np.expm1),
     "log": Operator("math.log({})", np.log),
     "floor": Operator("math.floor({})", _to_integer(np.floor)),
     "ceil": Operator("math.ceil({})", _to_integer(np.ceil)),

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec import distributions, flow, ir
+from mdpspec import distributions, ir
 from mdpspec.arrays import Array
 from mdpspec.backend import memory
 from mdpspec.backend.emitter import MARK, view
 from mdpspec.backend.memory import Machine
+from mdpspec.backend.payments import Payments
 from mdpspec.backend.segments import OTHERWISE, Label, Parameter, Segments
 from mdpspec.limits import limit
 from mdpspec.states import Space
@@ -27,7 +28,7 @@ class Code:
         self.program, self.space = program, Space(program.variables)
         self._figures = ir.Var("figures", ir.REAL, "shared", 1 + len(program.tracked))
         self._fixed = {program.action: memory.ACTION}
-        segments = Segments(program.next, self._figures, _pays_both_ways(program.step))
+        segments = Segments(program.next, self._figures, Payments(program.step))
         segments.entries(self._entries())
         self.labels, self.checks = segments.labels, segments.out.checks
         self.weight = 1 + (segments.heaviest + len(self.labels) // 2) // LINES_PER_CALL
@@ -180,7 +181,7 @@ class Code:
             style = memory.BY_CUTS if draw.cuts else memory.BY_BINS if draw.bins else memory.BY_MEAN
             fields += [self.address(draw.target), style]
             self._store(int(bool(draw.prepare)), _record_of(label) + memory.USES_SCRATCH)
-            parameters = [*draw.arguments, None, None][:3] + list(draw.cuts or draw.bins or ())
+            parameters = draw.parameters() + list(draw.cuts or draw.bins or ())
             self._store(
                 [self._parameter(each) for each in parameters],
                 _record_of(label) + memory.PARAMETERS,
@@ -193,11 +194,6 @@ class Code:
             is_scratch = isinstance(expr.payload, ir.Var)
             return float(self.address(expr.payload) if is_scratch else self._store(expr.payload))
         return float(expr.payload) if expr is not None and expr.is_constant else 0.0
-
-
-def _pays_both_ways(step: ir.Block) -> bool:
-    amounts = [s.amount for s in flow.walk(step) if isinstance(s, ir.Pay) and s.figure == 0]
-    return len(amounts) > 1 and min(a.low for a in amounts) < 0 < max(a.high for a in amounts)
 
 
 def _record_of(label: Label) -> int:

@@ -73,11 +73,11 @@ class Emitter:
             text = self._write(expr)
             is_shared = self._uses[expr] > 1 and expr.size > 1
             self._known[expr] = (
-                self._named(text) if is_shared or len(text) > LONGEST_INLINE else text
+                self.named(text) if is_shared or len(text) > LONGEST_INLINE else text
             )
         return self._known[expr]
 
-    def _named(self, text: str) -> str:
+    def named(self, text: str) -> str:
         if text.isidentifier():
             return text
         name = self.temporary()
@@ -127,7 +127,7 @@ class Emitter:
         return f"({texts[0]} if {test} else {texts[1]})"
 
     def _switch(self, index: Expr, *options: Expr) -> str:
-        number, result = self._named(self._value(index)), self.temporary()
+        number, result = self.named(self._value(index)), self.temporary()
 
         def bisect(low: int, high: int) -> None:
             if high - low == 1:
@@ -152,7 +152,7 @@ class Emitter:
 
     def _search(self, expr: Expr) -> str:
         wanted, low, count = (
-            self._named(self._value(expr.operands[0])),
+            self.named(self._value(expr.operands[0])),
             self.temporary(),
             self.temporary(),
         )

@@ -76,6 +76,7 @@ out:
 }
 declare i64 @llvm.abs.i64(i64, i1)
 declare double @llvm.pow.f64(double, double)
+declare double @expm1(double)
 """ + "".join(
     f"declare double @llvm.{name}.f64(double)\n"
     for name in ("fabs", "sqrt", "exp", "log", "floor", "ceil", "rint")
@@ -90,6 +91,7 @@ _INSTRUCTIONS = {
     ast.BitOr: "or",
 }
 _ROUTINES = {ast.FloorDiv: "quotient", ast.Mod: "remainder", ast.Pow: "power"}
+_UNARY = {"abs": "llvm.fabs.f64", "round": "llvm.rint.f64", "expm1": "expm1"}
 _TESTS = {
     ast.Eq: ("icmp eq", "fcmp oeq"),
     ast.NotEq: ("icmp ne", "fcmp une"),
@@ -268,6 +270,6 @@ class _Writer:
             return self._whole(value) if name == "int" else self._real(value)
         if name == "abs" and value.type == INTEGER:
             return self._emit(INTEGER, f"call i64 @llvm.abs.i64({value}, i1 false)")
-        routine = {"abs": "fabs", "round": "rint"}.get(name, name)
-        result = self._emit(REAL, f"call double @llvm.{routine}.f64({self._real(value)})")
+        routine = _UNARY.get(name, f"llvm.{name}.f64")
+        result = self._emit(REAL, f"call double @{routine}({self._real(value)})")
         return self._whole(result) if name in ("floor", "ceil", "round") else result

@@ -37,7 +37,8 @@ MOST_WORK = 13
 POOL = 14  # Where `expansion` keeps its rows.
 KEY = 15  # Room for one key.
 LISTED = 16  # The record whose support was listed last, its count, and its three parameters.
-SHOWN = 21  # The values that a fault shows.
+GROSS = 21  # The largest gross of a reward that lost digits; see `payments`.
+SHOWN = 22  # The values that a fault shows.
 MOST_SHOWN = 56
 LABELS = SHOWN + MOST_SHOWN  # A record for each label follows.
 

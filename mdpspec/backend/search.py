@@ -128,6 +128,8 @@ def _write_choice(ints: Any, reals: Any, out: Output, first: int, choice: int, e
         raw(out.means)[figure * len(out.action) + choice] = mean
     if abs(raw(out.means)[choice]) <= CANCELLED * size:
         raw(out.means)[choice] = 0.0
+    elif 2 * abs(raw(out.means)[choice]) < size:
+        reals[m.GROSS] = max(reals[m.GROSS], size)
 
 
 @inlined

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from mdpspec import flow, ir
 from mdpspec.backend import memory
 from mdpspec.backend.emitter import Emitter
+from mdpspec.backend.payments import Payments, gross, restore
 from mdpspec.diagnostics import Span
 from mdpspec.limits import require_within
-from mdpspec.tables import CANCELLED
 
 DEEPEST_LOOP = 10  # Python allows 20 loops inside each other, and reductions need some.
 LONGEST_CHAIN = 4
@@ -42,8 +42,8 @@ class Parameter(NamedTuple):
 
 
 class Segments:
-    def __init__(self, results: Iterable[ir.Var], figures: ir.Var, may_cancel: bool) -> None:
-        self.out, self.figures, self.may_cancel = Emitter(), figures, may_cancel
+    def __init__(self, results: Iterable[ir.Var], figures: ir.Var, payments: Payments) -> None:
+        self.out, self.figures, self.payments = Emitter(), figures, payments
         self.moved, self.ended = Label(), Label()
         self.moved.reads = set(results)
         self.labels = [self.moved, self.ended, Label()]
@@ -112,14 +112,14 @@ class Segments:
     def _statement(self, statement: ir.Statement) -> None:
         out = self.out
         match statement:
+            case ir.Assign(target, value) if target in self.payments.shadows:
+                self._assign_with_gross(target, value)
             case ir.Assign(target, value, position):
                 text, *index = self._values(value, *([position] if position else []))
                 out.line(f"{out.place(target, *index)} = {text}")
                 self.assigned |= {target} if position is None else set()
             case ir.Pay(figure, amount):
-                self._pay(
-                    out.place(self.figures, str(figure)), amount, self.may_cancel and not figure
-                )
+                self._pay(figure, amount)
             case ir.Verify(checked):
                 self._values(checked)
             case ir.Stop(reason):
@@ -135,17 +135,37 @@ class Segments:
             case ir.For() | ir.While():
                 self._driven_loop(statement)
 
-    def _pay(self, total: str, amount: ir.Expr, may_cancel: bool) -> None:
-        """0.3 less 0.1 less 0.2 is 0."""
-        out, text = self.out, self._values(amount)[0]
-        if not may_cancel:
-            out.line(f"{total} += {text}")
+    def _gross(self, amount: ir.Expr) -> ir.Expr | None:
+        """A local's gross is not kept across a draw, where it would keep outcomes apart."""
+
+        def of_local(var: ir.Var) -> ir.Expr | None:
+            shadow = self.payments.shadows.get(var)
+            return ir.Expr("read", ir.REAL, (), shadow) if shadow in self.assigned else None
+
+        return gross(amount, of_local)
+
+    def _assign_with_gross(self, target: ir.Var, value: ir.Expr) -> None:
+        out, shadow, size = self.out, self.payments.shadows[target], self._gross(value)
+        if size is None and self.payments.changes(target):
+            size = ir.Expr("abs", ir.REAL, (value,))
+        text, *sizes = self._values(value, *filter(None, [size]))
+        term = out.named(text) if sizes else text  # Both may read the old values.
+        for each in sizes:
+            out.line(f"{out.place(shadow)} = {each}")
+        out.line(f"{out.place(target)} = {term}")
+        self.assigned |= {target, shadow} if sizes else {target}
+
+    def _pay(self, figure: int, amount: ir.Expr) -> None:
+        out, size = self.out, None if figure else self._gross(amount)
+        total = out.place(self.figures, str(figure))
+        if figure or not (size or self.payments.go_both_ways):
+            out.line(f"{total} += {self._values(amount)[0]}")
             return
-        term = out.temporary()
-        out.line(f"{term} = {text}")
+        size = size or ir.Expr("abs", ir.REAL, (amount,))
+        term, size_text, scale = self._values(amount, size, self.payments.scale)
+        size_text = out.named(size_text)
         out.line(f"{total} += {term}")
-        with out.indented(f"if abs({total}) <= {CANCELLED!r} * abs({term}):"):
-            out.line(f"{total} = 0.0")
+        restore(out, total, size_text, scale)
 
     def _suspends(self, statement: ir.Statement, loops: int = 0) -> bool:
         """Whether control leaves the segment somewhere in the statement."""
@@ -165,8 +185,8 @@ class Segments:
         self._merge()
         self._block(draw.prepare)
         label = Label(draw.law, draw)
-        for position, argument in enumerate(draw.arguments):
-            if argument.op not in ("constant", "address"):
+        for position, argument in enumerate(draw.parameters()):
+            if argument and argument.op not in ("constant", "address"):
                 place = self.out.mark(Parameter(label, position))
                 self.out.line(f"reals[{place}] = {self._values(argument)[0]}")
         label.may_repeat = True

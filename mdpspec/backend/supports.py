@@ -30,18 +30,20 @@ def list_support(ints: Any, reals: Any, record: int) -> int:
 @jitable
 def _list_anew(ints: Any, reals: Any, record: int) -> int:
     law, at = ints[record + m.KIND], record + m.PARAMETERS
-    a, b, out = reals[at], reals[at + 1], ints[m.SUPPORT]
+    a, b, c, out = reals[at], reals[at + 1], reals[at + 2], ints[m.SUPPORT]
     if law < laws.BERNOULLI:
-        return _weighted(reals, law, int(a), int(b), out)
-    if not laws.is_valid(law, a, b, reals[at + 2]):
+        return _weighted(reals, law, int(a), int(b), c, out)
+    if not laws.is_valid(law, a, b, c):
         return m.BAD_PARAMETERS
     if law == laws.BERNOULLI:
         p = _as_meant(min(max(a, 0.0), 1.0))
-        _put(reals, out, 0, 0.0, 0.0 if 1 - p < ONE_ROUNDING else _as_meant(1 - p))
+        _put(reals, out, 0, 0.0, 0.0 if 1 - p < ONE_ROUNDING else _rest(p, c))
         _put(reals, out, 1, 1.0, p)
         return 2
     if law < laws.NORMAL:
-        return _counts(reals, law, a, b, reals[at + 2], out, ints[m.MOST_VALUES])
+        return _counts(
+            reals, law, a, b, _rest(b, c) if law == laws.BINOMIAL else c, out, ints[m.MOST_VALUES]
+        )
     style = ints[record + m.STYLE]
     if style == m.BY_MEAN or laws.is_certain(law, a, b):
         _put(reals, out, 0, laws.mean(law, a, b), 1.0)
@@ -64,6 +66,12 @@ def _as_meant(chance: float) -> float:
     return decimal if decimal > 0 and abs(chance - decimal) <= ONE_ROUNDING else chance
 
 
+@jitable
+def _rest(chance: float, known: float) -> float:
+    """1 less the chance. The front end gives it as `known` where it can do better, else 0."""
+    return known if known > 0 else _as_meant(1 - chance)
+
+
 @inlined
 def _put(reals: Any, out: int, index: int, value: float, probability: float) -> None:
     reals[out + 2 * index] = value
@@ -78,7 +86,7 @@ def _scale(reals: Any, out: int, count: int, total: float) -> None:
 
 
 @inlined
-def _weighted(reals: Any, law: int, count: int, weights: int, out: int) -> int:
+def _weighted(reals: Any, law: int, count: int, weights: int, rest: float, out: int) -> int:
     total = 0.0
     for index in range(count):
         weight = reals[weights + index]
@@ -87,8 +95,9 @@ def _weighted(reals: Any, law: int, count: int, weights: int, out: int) -> int:
             return m.BAD_WEIGHT
         _put(reals, out, index, float(index), _as_meant(weight) if weight > 0 else 0.0)
         total += reals[out + 2 * index + 1]
-    if law == laws.WITH_REMAINDER and _as_meant(1 - total) >= laws.ROUNDING:
-        _put(reals, out, count, float(count), _as_meant(1 - total))
+    rest = _rest(total, rest) if law == laws.WITH_REMAINDER else 0.0
+    if rest >= laws.ROUNDING:
+        _put(reals, out, count, float(count), rest)
         return count + 1
     if not (0 < total < math.inf if law == laws.PROPORTIONAL else abs(total - 1) <= SUM_TOLERANCE):
         reals[m.SHOWN] = total

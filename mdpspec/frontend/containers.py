@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from mdpspec.arrays import Array
+from mdpspec.frontend import precise
 from mdpspec.frontend import scalars as sc
 from mdpspec.ir import INTEGER, REAL, Expr, Type, Var
 from mdpspec.limits import require_within
@@ -81,6 +82,19 @@ class Numbers(Constants):
         return sc.constant(self._numbers[index.payload]) if index.is_constant else super().at(index)
 
 
+class Derived(Constants):
+    """Reals that were worked out one by one, and keep their precise values."""
+
+    def __init__(self, items: Sequence[Expr]) -> None:
+        super().__init__(np.array([item.payload for item in items], np.float64), REAL)
+        self._precise = [precise.value_or_double(item) for item in items]
+
+    def at(self, index: Expr) -> Expr:
+        found = super().at(index)
+        found.precise = self._precise[index.payload] if index.is_constant else self._precise
+        return found
+
+
 class Matrix(Series):
     """Numbers in two or more dimensions."""
 
@@ -153,6 +167,8 @@ def packed(items: Sequence[Value]) -> Constants | None:
     type = sc.joined([item.type for item in scalars]) if items else INTEGER
     if len(scalars) < len(items) or type is None:
         return None
+    if any(item.precise is not None for item in scalars):
+        return Derived(scalars)
     number = np.float64 if type.kind == "real" else np.int64
     return Constants(np.array([item.payload for item in scalars], number), type)
 

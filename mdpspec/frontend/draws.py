@@ -12,6 +12,7 @@ from mdpspec.frontend import expecting as expect
 from mdpspec.frontend import scalars as sc
 from mdpspec.frontend.containers import Constants, Items, MixedItems, Series, Table, Value
 from mdpspec.frontend.context import Context, DataError, Scope
+from mdpspec.frontend.remainders import meant, remainder
 from mdpspec.ir import BOOL, INTEGER, REAL, Assign, Block, Draw, Expr, For, If, Var
 
 Drawn = tuple[Block, Expr]
@@ -59,14 +60,16 @@ def uniform(members: Series, span: Span) -> Drawn:
     return (statement,), expect.scalar(members.at(index), span)
 
 
-def weighted(context: Context, weights: Series, law: int, span: Span) -> Drawn:
+def weighted(
+    context: Context, weights: Series, law: int, span: Span, rest: Expr | None = None
+) -> Drawn:
     """A position in the weights; with a remainder, also the one past the last."""
     target, index = _position(weights.most + (law == laws.WITH_REMAINDER))
-    numbers = Series(weights.length, lambda at: expect.of_type(weights.at(at), REAL, span))
+    numbers = Series(weights.length, lambda at: meant(expect.of_type(weights.at(at), REAL, span)))
     prepare, address = stored(
         context, Items(numbers.elements()) if isinstance(weights, Items) else numbers, span
     )
-    return (Draw(target, law, (weights.length, address), span, prepare),), index
+    return (Draw(target, law, (weights.length, address), span, prepare, rest=rest),), index
 
 
 def stored(context: Context, numbers: Series, span: Span) -> Drawn:
@@ -118,7 +121,9 @@ def _with_parameters(law: laws.Law, node: syntax.Call, scope: Scope) -> Drawn:
     elif law.is_continuous:
         type, bounds = REAL, (-laws.LARGEST_DRAW, laws.LARGEST_DRAW)
     target = Var(node.function.text, type, "local")
-    return (Draw(target, law.number, arguments, node.span),), sc.read(target, None, bounds)
+    rest = remainder(arguments[-1:]) if law.number in (laws.BERNOULLI, laws.BINOMIAL) else None
+    statement = Draw(target, law.number, tuple(map(meant, arguments)), node.span, rest=rest)
+    return (statement,), sc.read(target, None, bounds)
 
 
 def _conditional(node: syntax.Operation, scope: Scope) -> Drawn:

@@ -12,6 +12,7 @@ import numpy as np
 from mdpspec.arrays import Array
 from mdpspec.diagnostics import Span
 from mdpspec.domains import FIRST_SYMBOL
+from mdpspec.frontend import precise
 from mdpspec.ir import BOOL, INTEGER, REAL, Expr, Fault, Number, Type, Var
 from mdpspec.operators import OPERATORS
 
@@ -44,7 +45,10 @@ def apply(op: str, type: Type, *operands: Expr, bounds: Bounds | None = None) ->
     """An operator without checks. The caller knows that the operands suit it."""
     if all(operand.is_constant for operand in operands):
         with np.errstate(all="ignore"):
-            return constant(OPERATORS[op].compute(*(x.payload for x in operands)).item(), type)
+            folded = constant(OPERATORS[op].compute(*(x.payload for x in operands)).item(), type)
+        if type == REAL:
+            folded.precise = precise.result(op, operands)
+        return folded
     return Expr(op, type, operands, None, bounds)
 
 

@@ -11,6 +11,7 @@ from mdpspec.frontend import expecting as expect
 from mdpspec.frontend import scalars as sc
 from mdpspec.frontend.containers import Items, MixedItems, Series, reads
 from mdpspec.frontend.context import Context, NeedsUnrolling, Scope
+from mdpspec.frontend.remainders import meant, remainder
 from mdpspec.limits import limit, refusal
 
 
@@ -121,7 +122,7 @@ class Body:
             self.tracked.append(node.figure.text)
         figure = 1 + self.tracked.index(node.figure.text) if node.figure else 0
         amount = sc.negate(amount) if node.keyword == "cost" else amount
-        return *before, ir.Pay(figure, sc.retyped(amount, ir.REAL), node.span)
+        return *before, ir.Pay(figure, meant(sc.retyped(amount, ir.REAL)), node.span)
 
     def _command(self, node: syntax.Command, scope: Scope) -> ir.Block:
         if node.keyword == "end":
@@ -168,7 +169,8 @@ class Body:
     def _chance(self, node: syntax.Choice, scope: Scope) -> ir.Block:
         weights = [expressions.typed(test, scope, ir.REAL) for test, _ in node.branches if test]
         law = laws.CATEGORICAL if len(weights) == len(node.branches) else laws.WITH_REMAINDER
-        drawing, index = draws.weighted(self.context, Items(weights), law, node.span)
+        rest = remainder(weights) if law == laws.WITH_REMAINDER else None
+        drawing, index = draws.weighted(self.context, Items(weights), law, node.span, rest)
         never = [weight.is_constant and weight.payload == 0 for weight in weights] + [False]
         bodies = [self._branch(b.body, scope, never[at]) for at, b in enumerate(node.branches)]
         tests = [sc.compare("==", index, sc.constant(at)) for at in range(len(bodies) - 1)]

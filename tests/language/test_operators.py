@@ -5,7 +5,6 @@ import math
 
 import pytest
 from language import naive
-from language.shorthand import paid
 
 import mdpspec
 from mdpspec.backend import memory
@@ -54,7 +53,8 @@ def test_on_constants(op):
     cases = list(itertools.product(INTEGERS + REALS, repeat=form.count("{}")))
     for operands in cases[:: 1 + len(cases) // 60]:
         try:
-            found = paid(form.format(*(f"(+{each})" for each in operands)))
+            text = form.format(*(f"(+{each})" for each in operands))
+            found = mdpspec.loads(f"param result = {text}\naction go: pass").params["result"]
         except mdpspec.SpecError:
             found = None
         assert_equal(op, found, operands)
