@@ -1,9 +1,10 @@
 """Generates a program's step function, and lays out the memory that it works on."""
 
 import copy
+import math
 import re
-from collections.abc import Callable
 from functools import cached_property, lru_cache
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ LINES_PER_CALL = 40  # Interpreted, a call and its driver take about as long as 
 
 
 class Code:
-    """`source` depends on the shape of the spec only. Its numbers and tables are in memory."""
+    """`source` depends on the shape of the spec only. Its numbers and tables are data."""
 
     def __init__(self, program: ir.Program) -> None:
         self.program, self.space = program, Space(program.variables)
@@ -34,6 +35,7 @@ class Code:
         self.weight = 1 + (segments.heaviest + len(self.labels) // 2) // LINES_PER_CALL
         self._live = segments.live()
         self._contents: list[tuple[int, Array]] = []
+        self._tables: dict[str, tuple[int, Array]] = {}
         self._size = memory.LABELS + memory.RECORD * len(self.labels)
         self._addresses = dict(self._fixed)
         self._lay_out()
@@ -59,6 +61,8 @@ class Code:
         machine = Machine(ints, ints.view(np.float64))
         for address, array in (*self._contents, (self.address(self.program.drawn), self.drawn)):
             machine[array.dtype.kind == "f"][address : address + len(array)] = array
+        for word, table in self._tables.values():
+            ints[word] = table.ctypes.data
         ints[memory.SUPPORT], ints[memory.MOST_VALUES] = self._size, values
         ints[memory.POOL], ints[memory.MOST_WORK] = len(ints) - pool, limit("operations")
         return machine
@@ -69,7 +73,8 @@ class Code:
             from mdpspec.backend.machine_code import step_address
 
             return step_address(self.source)
-        return _interpreted(self.source)
+        tables = {name: table.data for name, (_, table) in self._tables.items()}
+        return FunctionType(_bytecode(self.source), {"math": math, **tables})
 
     @property
     def can_fail(self) -> bool:
@@ -135,14 +140,9 @@ class Code:
         self._store([self._store(shape), space.words], memory.SHAPE)
 
     def _source(self, things: list[Any]) -> str:
-        """Arrays go last, and are found through a word of memory, so their sizes do not show."""
         in_memory = set[ir.Var]().union(*self._live.values())
         names = [self._name(thing, number, in_memory) for number, thing in enumerate(things)]
         self.address(self.program.drawn)
-        for number, thing in enumerate(things):
-            if isinstance(thing, np.ndarray):
-                self._store(self._store(thing), int(names[number]))
-                names[number] = f"ints[{names[number]}]"
         lines = ["import math", "", "", "def step(label, ints, reals):"]
         for label in self.labels:
             lines += [f"    if label == {label.number}:"] if label.lines else []
@@ -167,7 +167,14 @@ class Code:
                 return str(_record_of(label) + memory.PARAMETERS + position)
             case Label():
                 return str(thing.number)
-        return str(self._allocate(1))
+        return self._table(thing)
+
+    def _table(self, array: Array) -> str:
+        """A table may be as large as a map, so all machines read the one copy where it lies."""
+        kind = "float64" if array.dtype.kind == "f" else "int32" if array.itemsize <= 4 else "int64"
+        word = self._allocate(1)
+        self._tables[name := f"{kind}_at_{word}"] = word, np.ascontiguousarray(array, kind)
+        return name
 
     def _record(self, label: Label) -> int:
         """Fill in a label's record, and give the number of words that are live there."""
@@ -201,8 +208,8 @@ def _record_of(label: Label) -> int:
 
 
 @lru_cache(maxsize=64)
-def _interpreted(source: str) -> Callable[..., int]:
+def _bytecode(source: str) -> CodeType:
     namespace: dict[str, Any] = {}
     exec(compile(source, "<step>", "exec"), namespace)
-    step: Callable[..., int] = namespace["step"]
-    return step
+    step: FunctionType = namespace["step"]
+    return step.__code__

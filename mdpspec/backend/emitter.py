@@ -98,7 +98,7 @@ class Emitter:
                 return self.place(expr.payload, *map(self._value, expr.operands))
             case "lookup":
                 index = self._value(expr.operands[0])
-                return f"{_array_view(expr)}[{self.mark(expr.payload)} + {index}]"
+                return f"{self.mark(expr.payload)}[{index}]"
             case "search":
                 return self._search(expr)
             case "choose":
@@ -156,7 +156,7 @@ class Emitter:
             self.temporary(),
             self.temporary(),
         )
-        array = f"{_array_view(expr)}[{self.mark(expr.payload)} + "
+        array = f"{self.mark(expr.payload)}["
         self.line(f"{low} = 0")
         self.line(f"{count} = {len(expr.payload)}")
         with self.indented(f"while {count} > 1:"):
@@ -183,10 +183,6 @@ class Emitter:
 
 def view(thing: Var | Expr) -> str:
     return "reals" if thing.type.kind == "real" else "ints"
-
-
-def _array_view(expr: Expr) -> str:
-    return "reals" if expr.payload.dtype.kind == "f" else "ints"
 
 
 def _some_value(expr: Expr) -> str:

@@ -91,6 +91,7 @@ _INSTRUCTIONS = {
     ast.BitOr: "or",
 }
 _ROUTINES = {ast.FloorDiv: "quotient", ast.Mod: "remainder", ast.Pow: "power"}
+_ELEMENTS = {"int32": "i32", "int64": INTEGER, "float64": REAL}
 _UNARY = {"abs": "llvm.fabs.f64", "round": "llvm.rint.f64", "expm1": "expm1"}
 _TESTS = {
     ast.Eq: ("icmp eq", "fcmp oeq"),
@@ -246,8 +247,21 @@ class _Writer:
                 return self._value(result)
             case ast.Call(ast.Name(name) | ast.Attribute(attr=name), arguments):
                 return self._call(name, arguments)
+            case ast.Subscript(ast.Name(name), index) if name not in ("ints", "reals"):
+                return self._look_up(name, self._value(index))
         place = self._place(node)
         return self._emit(place.type, f"load {place.type}, ptr {place.name}")
+
+    def _look_up(self, table: str, index: Value) -> Value:
+        kind, _, word = table.partition("_at_")
+        type, holder = (
+            _ELEMENTS[kind],
+            self._emit("ptr", f"getelementptr i64, ptr %ints, i64 {word}"),
+        )
+        first = self._emit("ptr", f"load ptr, {holder}")
+        place = self._emit("ptr", f"getelementptr {type}, {first}, {index}")
+        found = self._emit(type, f"load {type}, {place}")
+        return self._emit(INTEGER, f"sext {found} to i64") if kind == "int32" else found
 
     def _binary(self, op: type[ast.operator], left: Value, right: Value) -> Value:
         if op in _ROUTINES:

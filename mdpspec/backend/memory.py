@@ -4,7 +4,8 @@
 draws nothing itself: it returns the label of a draw, and its driver either samples one value or
 tries them all, each time resuming at that label. So one function both simulates and enumerates.
 
-`ints` and `reals` are two views of one block of memory, which begins with the fields below.
+`ints` and `reals` are two views of one block of memory, which begins with the fields below. A table
+of constants lies outside it: `int32_at_200` is the one whose address word 200 holds.
 """
 
 from typing import NamedTuple
