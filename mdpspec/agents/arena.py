@@ -8,7 +8,7 @@ from mdpspec.agents import scoring
 from mdpspec.agents.layout import Layout
 from mdpspec.agents.lineup import Entrant
 from mdpspec.agents.scoring import Truth
-from mdpspec.arrays import Array, Reals
+from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.diagnostics import SpecError, error
 from mdpspec.limits import require_within
 from mdpspec.model import Model
@@ -29,6 +29,7 @@ class Script(NamedTuple):
     """A fixed policy: the chance of each choice, in a row for each step or in one for all."""
 
     chances: Reals
+    sure: Ints  # Likewise for each state: which of its choices has all the chance, or -1.
     worth: Worth
 
 
@@ -42,7 +43,7 @@ class Arena:
         self.built, self.scored = built, scored and built
         self._known: dict[bytes, Worth] = {}
         self._optimal = None
-        self.truth = Truth.unknown(len(model.tables.action) if built else len(model.actions))
+        self.truth = Truth.unknown()
         if self.scored:
             self.truth, self._optimal = scoring.find_truth(model)
         self.scripts = [self._script(entrant) if built else None for entrant in entrants]
@@ -87,7 +88,7 @@ class Arena:
     def _script(self, entrant: Entrant) -> Script | None:
         policy = entrant.source
         if entrant.kind == "rule" and policy == "random":
-            return Script(np.zeros((1, 0)), self.worth_of_given(policy))
+            return Script(np.zeros((1, 0)), np.zeros((1, 0), np.int32), self.worth_of_given(policy))
         if entrant.kind != "policy":
             return None
         if isinstance(policy, str) and policy == "optimal" not in self.model.policy_names:
@@ -99,4 +100,14 @@ class Arena:
         if len(chances) > 1:
             require_within("transitions", stages * chances.shape[1], "the policy has {} entries")
             chances = weights(range(stages))
-        return Script(np.ascontiguousarray(chances, np.float64), self.worth_of_given(policy))
+        chances = np.ascontiguousarray(chances, np.float64)
+        return Script(chances, _sure_choices(self.model, chances), self.worth_of_given(policy))
+
+
+def _sure_choices(model: Model, chances: Reals) -> Ints:
+    tables = model.tables
+    rows, choices = np.divmod(np.flatnonzero(chances == 1), chances.shape[1])
+    states = tables.choice_states()[choices]
+    sure = np.full((len(chances), tables.state_count), -1, np.int32)
+    sure[rows, states] = choices - tables.first_choice[states]
+    return sure

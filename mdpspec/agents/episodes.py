@@ -8,7 +8,7 @@ from numpy.random import Generator
 from mdpspec.agents import lineup
 from mdpspec.agents.experiments import make_arena
 from mdpspec.agents.layout import Plan, count
-from mdpspec.agents.minds import Mind, Step
+from mdpspec.agents.minds import Mind, Spot, Step
 from mdpspec.agents.results import Result
 from mdpspec.agents.runner import Runner
 from mdpspec.agents.streams import Stream
@@ -46,7 +46,7 @@ def play(
     build = not lineup.needs_no_tables(model, entrants[0])
     runner = Runner(make_arena(model, entrants, plan, build, score=False), 0, lambda share: True)
     recorder = _Recorder(runner, most)
-    runner.use(recorder.learn, in_python=True)
+    runner.use(recorder.choose, recorder.learn, in_python=True)
     seed = secrets.randbelow(10**9) if seed is None else count("seed", seed, 0, 2**128)
     try:
         runner.run(Stream(seed))
@@ -66,20 +66,27 @@ class _Recorder:
         self.actions: list[str] = []
         self.rewards: list[float] = []
 
+    def choose(self, mind: Mind, here: Spot, rng: Generator) -> int:
+        if not self.states:
+            self.states.append(self._state(here.state))
+        return self._runner.agent.choose(mind, here, rng)
+
     def learn(self, mind: Mind, step: Step, rng: Generator) -> None:
         self._runner.agent.learn(mind, step, rng)
-        before, action, after = self._seen(step)
-        self.states[-1:] = before, after
-        self.actions.append(self._model.actions[action])
+        self.states.append(self._state(step.there.state))
+        self.actions.append(self._model.actions[self._action(step)])
         self.rewards.append(self._model.objective.sign * float(step.reward) + 0.0)
         if step.over or len(self.actions) == self._most:
             raise _Enough(step.there.first == step.there.last)
 
-    def _seen(self, step: Step) -> tuple[State, int, State]:
-        model, nth = self._model, step.entry - step.here.first
+    def _state(self, number: int) -> State:
         if not self._runner.arena.built:
-            world = self._runner.simulation
-            return model.space.state(world.before), nth, world.state
-        ended = step.there.state == len(model.states)
-        before, after = step.here.state, step.here.state if ended else step.there.state
-        return model.states[before], model.offered(before)[nth], model.states[after]
+            return self._runner.simulation.state  # type: ignore[no-any-return]
+        states = self._model.states
+        return states[number] if number < len(states) else self.states[-1]
+
+    def _action(self, step: Step) -> int:
+        if not self._runner.arena.built:
+            return self._runner.simulation.action  # type: ignore[no-any-return]
+        first = self._model.tables.first_choice[step.here.state]
+        return int(self._model.tables.action[first + step.entry - step.here.first])

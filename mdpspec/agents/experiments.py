@@ -27,6 +27,7 @@ from mdpspec.diagnostics import counted, error
 from mdpspec.limits import Refusal
 from mdpspec.model import Model
 from mdpspec.progress import report
+from mdpspec.simulation.worlds import is_quicker_stepped
 
 STEPS_PER_BATCH, POINTS_PER_BATCH, FEWEST_BATCHES = 1_000_000, 64_000, 16
 # What repays starting processes: steps of an agent in Python, and models to draw and solve.
@@ -185,7 +186,7 @@ def make_arena(
         raise error(f"`{needy[0].name}` needs the model to be built", model.name, hint)
     if build or model.source is None:
         try:
-            model.tables, model.draws  # noqa: B018
+            is_quicker_stepped(model) or model.draws  # Either builds the model.
         except Refusal:
             if needy:
                 raise
@@ -210,7 +211,7 @@ def _first(runner: Runner, run: Run) -> First:
 
 def _in_python(arena: Arena) -> int:
     """How many entrants cannot be compiled."""
-    return sum(each.kind == "own" or not arena.built for each in arena.entrants)
+    return sum(each.kind == "own" for each in arena.entrants)
 
 
 def _pool(work: Work, cores: int, scheduler: str | None) -> AbstractContextManager[pools.Pool]:

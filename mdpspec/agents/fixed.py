@@ -18,8 +18,13 @@ def learn_nothing(mind: Mind, step: Step, rng: Generator) -> None:
 
 @inlined
 def by_policy(mind: Mind, here: Spot, rng: Generator) -> int:
-    """The mind's own memory is the chance of each entry."""
-    return by_chance(mind.own, here, rng)
+    """The mind's own memory is a `Script`'s chances, in one row, and its sure choices."""
+    chances, sure = mind.own
+    nth: int = sure[here.time if len(sure) > 1 else 0, here.state]
+    if nth < 0:
+        return by_chance(chances, here, rng)
+    rng.random()  # So that policies meet the same luck, whether or not they draw lots.
+    return here.first + nth
 
 
 FOLLOWER = Agent("follower", by_policy, learn_nothing, {}, scores=None)

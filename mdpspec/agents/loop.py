@@ -1,5 +1,6 @@
 """The one loop in which every agent lives, and what it writes down."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from numpy.random import Generator
 
 # Compiled loops hold these modules' rules; the imports let the cache notice when those change.
-from mdpspec.agents import bandits, control, fixed  # noqa: F401
+from mdpspec.agents import bandits, control, fixed, unbuilt  # noqa: F401
 from mdpspec.agents.minds import Mind, Spot, Step
 from mdpspec.agents.options import turn
 from mdpspec.arrays import Ints, Reals
@@ -33,6 +34,7 @@ class Course(NamedTuple):
     time_limit: int  # 0 for none.
     gaps: Reals  # What each choice loses against the best: 0 if optimal, NaN if not known.
     gap_stride: int
+    gap_mask: int  # 0 if the first gap stands for all, which spares a large model a cache miss.
     by_step: bool
     marks: Ints  # The ticks at which the tallies are written down.
     dials: Reals  # Empty if none changes with time.
@@ -64,6 +66,8 @@ def life(
         for _ in range(steps):
             if time == 0:
                 state = begin(world, rng)
+                if state < 0:
+                    return FAULTED
             state &= INDEX
             here = _spot(world, course, state, time, False)
             entry = choose(mind, here, rng)
@@ -79,11 +83,13 @@ def life(
             reward = figure(world, outcome, 0)
             for k in range(1, len(episode) - REWARD):
                 episode[REWARD + k] += figure(world, outcome, k)
-            gap = course.gaps[(time * course.gap_stride + choice) & INDEX]
+            gap = course.gaps[(time * course.gap_stride + choice) & course.gap_mask & INDEX]
             state, time = int(target), time + 1
             episode[REWARD] += reward
             if time == course.horizon:
                 final = parting(world, state)
+                if math.isnan(final):
+                    return FAULTED
                 episode[REWARD] += final
                 reward += final if course.shows_final else 0.0
             episode[REGRET] += gap

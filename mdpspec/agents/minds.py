@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from mdpspec.agents.options import Option, rate
+from mdpspec.agents.options import Option, counted_rate, rate
 from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.jit import inlined
 from mdpspec.model import Model
@@ -97,8 +97,7 @@ def agent(name: str, choose: Callable[..., int], **traits: Any) -> Callable[[Lea
 @inlined
 def nudge(values: Reals, tries: Ints, alpha: Reals, entry: int, target: float) -> float:
     """Move an estimate one step towards a target; returns the change."""
-    tries[entry] += 1
-    change: float = rate(alpha, tries[entry]) * (target - values[entry])
+    change: float = counted_rate(alpha, tries, entry) * (target - values[entry])
     values[entry] += change
     return change
 
@@ -148,7 +147,7 @@ def any_entry(spot: Spot, point: float) -> int:
 @inlined
 def epsilon_greedy(mind: Mind, here: Spot, rng: Generator) -> int:
     """With chance epsilon any entry, the best included; else the best."""
-    epsilon, point = rate(mind.epsilon, visit(mind, here)), rng.random()
+    epsilon, point = counted_rate(mind.epsilon, mind.visits, here.first), rng.random()
     if point < epsilon:
         return any_entry(here, point / epsilon)
     return greedy(mind.values, here, mind.first_tie, rng)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Reals
+from mdpspec.arrays import Ints, Reals
 from mdpspec.diagnostics import error, listing
 from mdpspec.jit import inlined
 
@@ -102,6 +102,15 @@ def rate(dial: Reals, count: int) -> float:
     if dial[POWER] == 0:
         return now
     return now / count if dial[POWER] == 1 else now * math.pow(count, -dial[POWER])
+
+
+@inlined
+def counted_rate(dial: Reals, counts: Ints, at: int) -> float:
+    """Count one more and give the rate. A schedule that needs no counts leaves them untouched."""
+    if dial[POWER] == 0:
+        return dial[NOW]  # type: ignore[no-any-return]
+    counts[at] += 1
+    return rate(dial, counts[at])
 
 
 @inlined

@@ -1,5 +1,6 @@
 """Runs of one entrant in one arena: sets up the loop, and calls it in chunks."""
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -23,8 +24,9 @@ from mdpspec.arrays import Reals
 from mdpspec.diagnostics import error
 from mdpspec.jit import interpreted, sized
 from mdpspec.limits import require_within
+from mdpspec.simulation.lottery import INDEX
 from mdpspec.simulation.traits import context_entries
-from mdpspec.simulation.worlds import Simulation, is_compiled
+from mdpspec.simulation.worlds import Simulation, is_compiled, is_quicker_stepped
 
 LISTED_RETURNS, MOST_Q_VALUES = 20, 20_000_000
 WORK_PER_STEP, WORK_PER_SECOND = 10, 4_000_000
@@ -48,22 +50,26 @@ class Runner:
         self.arena, self.entrant = arena, arena.entrants[number]
         self._script, self._keep_going = arena.scripts[number], keep_going
         model, entrant = arena.model, self.entrant
-        self.simulation: Any = Simulation(model) if arena.built else Unbuilt(model, entrant.source)
+        self.simulation: Any
+        if arena.built:  # Interpreted, as a user's agent is, tables are always quicker.
+            self.simulation = Simulation(model, entrant.kind != "own" and is_quicker_stepped(model))
+        else:
+            self.simulation = Unbuilt(model, entrant.source)
         self.agent = self._agent()
         self._stages = 1 if self.agent.timeless else model.objective.stages or 1
         if self._script is not None:
             self._stages = len(self._script.chances)
-        self._choices = arena.truth.gaps.shape[1]
+        self._choices = len(model.tables.action) if arena.built else 1
         require_within("transitions", self._stages * self._choices, "the agent needs {} values")
         self._dial_names, self._dials = self._first_dials()
         self._course, self._chunk = self._make_course(), FIRST_CHUNK
-        self.use(self.agent.learn, in_python=self.agent in (HOST, WANDERER))
+        self.use(self.agent.choose, self.agent.learn, in_python=self.agent is HOST)
 
-    def use(self, learn: Callable[..., None], in_python: bool) -> None:
-        """Set the function that is shown each step."""
+    def use(self, choose: Callable[..., int], learn: Callable[..., None], in_python: bool) -> None:
+        """Set the functions that choose, and that are shown each step."""
         make: Any = life.__wrapped__ if in_python else life
         with _choosing:
-            self._kernel = make(self.agent.name, self.agent.choose, learn, self.simulation.dynamics)
+            self._kernel = make(self.agent.name, choose, learn, self.simulation.dynamics)
         self._adopt(interpreted(self._kernel))
         self._may_compile = not in_python
 
@@ -101,10 +107,15 @@ class Runner:
         model, tables = self.arena.model, self.arena.model.tables
         if self._stages * tables.state_count * len(model.actions) > MOST_Q_VALUES:
             return None
-        owners = tables.choice_states()
-        shift = self._course.entries[owners] - tables.first_choice[owners]
-        values = run.values.reshape(self._stages, -1)[:, np.arange(len(owners)) + shift]
-        q = model.by_action(model.objective.sign * values + 0.0, np.nan)
+        values = run.values.reshape(self._stages, -1)
+        if self.agent.timeless:
+            shifts = self._course.entries[:-2] - tables.first_choice[:-1]
+            values = values[:, np.arange(self._choices) + shifts[tables.choice_states()]]
+        values = model.objective.sign * values
+        values += 0.0
+        shape = self._stages, tables.state_count, len(model.actions)
+        is_full = values.size == math.prod(shape)
+        q = values.reshape(shape) if is_full else model.by_action(values, np.nan)
         return q[0] if len(q) == 1 else q
 
     def _advance(self, mind: Mind, course: Course, log: Log, marks: int, rng: Generator) -> None:
@@ -117,8 +128,7 @@ class Runner:
         if status == loop.NO_CHOICE:
             raise self.arena.fault(self.entrant, *log.place[[loop.STATE, loop.TIME]].tolist())
         if status == loop.FAULTED:
-            action = self._world.action[log.place[loop.CHOICE]]
-            raise self.simulation.fault(int(log.place[loop.OUTCOME]), int(action))
+            raise self.simulation.fault(*log.place[[loop.OUTCOME, loop.CHOICE]].tolist())
         seconds = time.perf_counter() - began
         if seconds > 8 * CHUNK_SECONDS:
             self._chunk = self._chunk // 4 + 1
@@ -163,10 +173,10 @@ class Runner:
 
     def _make_course(self) -> Course:
         arena, gaps, dials = self.arena, self.arena.truth.gaps, self._dials
-        entries = np.array(self.simulation.world(False).first_choice, np.int32)
+        entries = self.simulation.world(False).first_choice
         pulls_arms = self.agent.timeless and self.agent.scores is not None
         if pulls_arms:
-            entries[:-1] = context_entries(arena.model)
+            entries = np.append(context_entries(arena.model), entries[-1])
         return Course(
             entries,
             self._choices if self._stages > 1 else 0,
@@ -175,6 +185,7 @@ class Runner:
             arena.layout.time_limit,
             gaps.ravel(),
             self._choices if len(gaps) > 1 else 0,
+            INDEX if gaps.size > 1 else 0,
             arena.layout.by_step,
             arena.layout.marks,
             dials if (dials[:, FIRST] != dials[:, LAST]).any() else dials[:0],
@@ -187,10 +198,8 @@ class Runner:
         own: Any
         if self.agent is HOST:
             own = Guest(entrant.source, entrant.settings, model, rng)
-        elif self.agent is WANDERER:
-            own = self.simulation
         elif self._script is not None:
-            own = self._script.chances.ravel()
+            own = self._script.chances.ravel(), self._script.sure
         else:
             named = dict(zip(self._dial_names, dials, strict=True))
             own = self.agent.memory(Setup(model, size, settings, named))

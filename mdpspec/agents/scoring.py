@@ -34,8 +34,8 @@ class Truth(NamedTuple):
     note: str | None = None  # Why something is not known.
 
     @staticmethod
-    def unknown(choices: int, note: str | None = None, value: float | None = None) -> "Truth":
-        return Truth(value, np.full((1, choices), np.nan), note)
+    def unknown(note: str | None = None, value: float | None = None) -> "Truth":
+        return Truth(value, np.full((1, 1), np.nan), note)
 
 
 def find_truth(model: Model) -> tuple[Truth, Any]:
@@ -49,10 +49,10 @@ def find_truth(model: Model) -> tuple[Truth, Any]:
         solution = solve(model)
     except SpecError as problem:
         note = f"there is no optimum to score against: {problem.diagnostics[0].message}"
-        return Truth.unknown(len(tables.action), note), problem
+        return Truth.unknown(note), problem
     if stages * len(tables.action) > MOST_GAPS or stages > MOST_STAGES:
         note = "regret is left out: it would need a table too large for this horizon"
-        return Truth.unknown(len(tables.action), note, solution.value), solution
+        return Truth.unknown(note, solution.value), solution
     return Truth(solution.value, _solution_gaps(solution)), solution
 
 

@@ -7,4 +7,5 @@ gymnasium.register(
     entry_point="mdpspec.gym.env:SpecEnv",
     vector_entry_point="mdpspec.gym.vector:SpecVectorEnv",
     order_enforce=False,  # The environment sees to that itself.
+    disable_env_checker=True,  # The tests run the full checker; this one slows every step.
 )

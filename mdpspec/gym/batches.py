@@ -17,7 +17,7 @@ from mdpspec.backend.memory import NO_ACTION
 from mdpspec.backend.sampling import ENDED, MOVED, NOT_OFFERED, TERMINAL
 from mdpspec.jit import inlined
 from mdpspec.simulation.lottery import INDEX, pick
-from mdpspec.simulation.worlds import World, specialised
+from mdpspec.simulation.worlds import World, specialised, step_from
 
 STEP, RESTART, REST = 0, 1, 2
 
@@ -104,20 +104,17 @@ def _advance_by_table(world: World, batch: Batch, env: int, action: int, rng: No
 
 @inlined
 def _advance_by_step(world: World, batch: Batch, env: int, action: int, rng: Generator) -> int:
-    step, machine, keys = world.law
-    sampling.enter_state(machine, keys, batch.places[env, 0])
-    status = _sample(step, machine, batch, env, action, rng)
+    status = step_from(world.law, batch.places[env, 0], action, rng)
+    _copy_figures(world.law.machine, batch, env)
     if status == MOVED:
-        batch.places[env, 0] = sampling.state_number(machine, keys)
+        batch.places[env, 0] = world.law.held[0]
     return status
 
 
 @inlined
-def _sample(step: Any, machine: Any, batch: Batch, env: int, action: int, rng: Generator) -> int:
-    status = sampling.sample_step(step, machine, action, rng)
+def _copy_figures(machine: Any, batch: Batch, env: int) -> None:
     for k in range(len(batch.figures)):
         batch.figures[k, env] = sampling.figure(machine, k)
-    return status
 
 
 @inlined
@@ -164,7 +161,7 @@ def _store(machine: Any, batch: Batch, env: int) -> None:
 
 @inlined
 def _restart_by_spec(world: Any, batch: Batch, env: int, rng: Generator) -> int:
-    step, machine = world
+    step, machine, _ = world
     status = sampling.sample_start(step, machine, rng)
     _store(machine, batch, env)
     return status
@@ -172,9 +169,10 @@ def _restart_by_spec(world: Any, batch: Batch, env: int, rng: Generator) -> int:
 
 @inlined
 def _advance_by_spec(world: Any, batch: Batch, env: int, action: int, rng: Generator) -> int:
-    step, machine = world
+    step, machine, _ = world
     _load(machine, batch, env)
-    status = _sample(step, machine, batch, env, action, rng)
+    status = sampling.sample_step(step, machine, action, rng)
+    _copy_figures(machine, batch, env)
     if status == MOVED:
         _store(machine, batch, env)
     return status
@@ -182,11 +180,11 @@ def _advance_by_spec(world: Any, batch: Batch, env: int, action: int, rng: Gener
 
 @inlined
 def _survey_by_spec(world: Any, batch: Batch, env: int) -> int:
-    step, machine = world
+    step, machine, guarded = world
     _load(machine, batch, env)
     status, offers = sampling.inspect_state(step, machine), 0
     for action in range(batch.masks.shape[1]):
-        offered = status == MOVED and sampling.is_offered(step, machine, action)
+        offered = status == MOVED and (not guarded or sampling.is_offered(step, machine, action))
         batch.masks[env, action] = offered
         offers += offered
     return NO_ACTION if status == MOVED and not offers else status

@@ -1,5 +1,7 @@
-"""Calls the batch kernel for a vector environment, on a built model or on a bare spec."""
+"""Calls the batch kernel for environments, on a built model or on a bare spec."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,9 @@ from mdpspec.arrays import Ints, Reals
 from mdpspec.backend.sampling import MOVED, NOT_OFFERED
 from mdpspec.gym import batches
 from mdpspec.gym.batches import STEP, Batch
-from mdpspec.jit import sized
+from mdpspec.jit import sized, viewed
 from mdpspec.model import Model
+from mdpspec.simulation.traits import has_guards
 from mdpspec.simulation.worlds import Simulation, is_compiled
 from mdpspec.states import State
 
@@ -32,6 +35,27 @@ class Driver:
     def __reduce__(self) -> tuple[Any, ...]:
         return Driver, (self._model, self._numbered, self._replaces)
 
+    @property
+    def is_compiled(self) -> bool:
+        return self._compiled is not None
+
+    @property
+    def has_several_starts(self) -> bool:
+        return len(self._source.world(compiled=False).start_state) > 1
+
+    def blank_batch(self, count: int) -> Batch:
+        return Batch(
+            np.zeros(count, np.int8),
+            np.zeros(count, np.int64),
+            np.zeros(count),
+            np.zeros((count, self.width), np.int64),
+            np.zeros(count, np.int64),
+            np.zeros((1 + len(self._model.tracked_names), count)),
+            np.zeros((count, len(self._model.actions)), np.int8),
+            np.zeros(count, np.bool_),
+            np.zeros(count, np.bool_),
+        )
+
     def obey(self, batch: Batch, before: Batch, rng: np.random.Generator) -> None:
         """Carry out the batch's orders."""
         count, chunk = len(batch.orders), WORK_PER_CHUNK // self._work + 1
@@ -41,11 +65,26 @@ class Driver:
             last = min(first + chunk, count)
             env, status = kernel(world, batch, self._replaces, first, last, needed)
             if status != MOVED:
-                action = int(batch.actions[env])
-                if status == NOT_OFFERED:
-                    raise self._model.not_offered(self.state(before.places[env]), action)
                 in_step = batch.orders[env] == STEP and batch.time[env] == before.time[env]
-                raise self._source.fault(status, action if in_step else None)
+                raise self.fault(batch, env, status, in_step)
+
+    def bound(
+        self, batch: Batch, calls: int, rng: np.random.Generator
+    ) -> Callable[[], tuple[int, int]]:
+        """The kernel on one small batch, at the speed that suits this many more calls."""
+        kernel, world = self._compiled or self._prepare(calls)
+        arguments = world, batch, self._replaces, 0, len(batch.orders), rng
+        if self._compiled:
+            return partial(kernel, *arguments)
+        return partial(batches.batch_kernel(self._holding), *viewed(arguments))
+
+    def fault(self, batch: Batch, env: int, status: int, in_step: bool) -> Exception:
+        """The error for the status at which the kernel stopped."""
+        action = int(batch.actions[env])
+        if status == NOT_OFFERED:
+            return self._model.not_offered(self.state(batch.places[env]), action)
+        source = self._source.simulator if self._numbered else self._source
+        return source.fault(status, action if in_step else None)  # type: ignore[no-any-return]
 
     def state(self, place: Ints) -> State:
         return self._model.states[place[0]] if self._numbered else self._model.space.state(place)
@@ -67,7 +106,7 @@ class Driver:
         if self._numbered:
             world = source.world(compiled)
         else:
-            world = source.step_function(compiled), source.machine
+            world = source.step_function(compiled), source.machine, has_guards(source)
         if compiled:
             self._compiled = kernel, world
         return kernel, world

@@ -1,9 +1,9 @@
 """One model as a Gymnasium environment."""
 
-import operator
 import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from operator import index
 from typing import Any
 
 import gymnasium
@@ -13,7 +13,7 @@ from mdpspec.arrays import Bools, Reals
 from mdpspec.diagnostics import Diagnostic, SpecError, error
 from mdpspec.gym.observations import FORMS, Variables
 from mdpspec.gym.shared import METADATA, UNOFFERED, find_model, one_of, picture, tracked_keys
-from mdpspec.gym.walkers import SpecWalker, TableWalker
+from mdpspec.gym.walkers import BatchWalker, Points, TableWalker
 from mdpspec.model import Model
 from mdpspec.states import State
 
@@ -57,33 +57,49 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         self.model = model = find_model(model, path, {**(params or {}), **more_params}, draw)
         self.render_mode = one_of("render_mode", render_mode, [None, *METADATA["render_modes"]])
         self._replaces = one_of("unoffered", unoffered, UNOFFERED) == "first"
-        self._walker: TableWalker | SpecWalker
+        self._walker: TableWalker | BatchWalker
+        self._points = Points()
         if one_of("observation", observation, FORMS) == "index":
-            self._walker = SpecWalker(model, None) if model.draws is None else TableWalker(model)
+            is_tabled = model.draws is not None
+            self._walker = (
+                TableWalker(model, self._points) if is_tabled else BatchWalker(model, None)
+            )
             self.observation_space = gymnasium.spaces.Discrete(len(model.states))
         else:
             variables = Variables(model, observation)
-            self._walker, self.observation_space = SpecWalker(model, variables), variables.space
+            self._walker, self.observation_space = BatchWalker(model, variables), variables.space
         self.action_space = gymnasium.spaces.Discrete(len(model.actions))
         self._horizon, self._time_limit = model.objective.horizon, model.objective.time_limit
         self._tracked = tracked_keys(model)
+        self._says_more = bool(self._horizon is not None or self._tracked or self._replaces)
         self._time, self._running, self._begun = 0, False, False
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        self._points.release()
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, value: np.random.Generator) -> None:
+        self._points.release()
+        self._np_random, self._np_random_seed = value, -1
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Draw a start, or begin in `options["state"]`."""
-        if seed is not None:
+        if seed is not None or self._np_random is None:
             super().reset(seed=seed)
-        walker, rng = self._walker, self.np_random
+            self._points.own(super().np_random)
+        walker = self._walker
         self._time, self._running = 0, False
         if options and "state" in options:
             walker.place(options["state"])
-            if not walker.offers:
+            if walker.stopped:
                 raise error(f"an episode cannot begin at {walker.state}, which is terminal")
             self._time = walker.state[-1] if self.model.objective.clocked else 0
         else:
-            walker.start(rng)
+            walker.start(self._np_random)  # type: ignore[arg-type]
         self._running = self._begun = True
         info: dict[str, Any] = {"action_mask": walker.mask.copy()}
         if self._horizon is not None:
@@ -95,21 +111,19 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         if not self._running:
             when = "is over" if self._begun else "has not begun"
             raise ResetNeeded(Diagnostic(f"the episode {when}", hint="call `reset` first"))
-        walker = self._walker
-        number = self.model.action_index(action) if type(action) is str else operator.index(action)
-        taken = number if number in walker.offers else self._instead_of(number)
-        reward = walker.step(taken, self._np_random)  # type: ignore[arg-type]
+        walker, rng = self._walker, self._np_random
+        if type(action) is not int:
+            action = self.model.action_index(action) if type(action) is str else index(action)
+        paid = reward = walker.step(action, rng)  # type: ignore[arg-type]
+        if reward is None:
+            reward = walker.step(self._instead_of(action), rng) or 0.0  # type: ignore[arg-type]
         time = self._time = self._time + 1
-        terminated = walker.ended or not walker.offers
+        terminated = walker.stopped
         info: dict[str, Any] = {"action_mask": walker.mask.copy()}
-        if self._horizon is not None:
-            info["steps_left"] = self._horizon - time
+        if self._says_more:
+            self._add_to(info, replaced=paid is None)
             if time == self._horizon and not terminated:
                 reward, terminated = reward + walker.parting(), True
-        if self._tracked:
-            info.update(zip(self._tracked, walker.tracked(), strict=True))
-        if self._replaces:
-            info["unoffered"] = taken != number
         truncated = time == self._time_limit
         if terminated or truncated:
             self._running = False
@@ -136,7 +150,15 @@ class SpecEnv(gymnasium.Env[Any, Any]):
     def initial_state_distrib(self) -> Reals:
         return self.model.start.copy()
 
-    def _begun_walker(self) -> TableWalker | SpecWalker:
+    def _add_to(self, info: dict[str, Any], replaced: bool) -> None:
+        if self._horizon is not None:
+            info["steps_left"] = self._horizon - self._time
+        if self._tracked:
+            info.update(zip(self._tracked, self._walker.tracked(), strict=True))
+        if self._replaces:
+            info["unoffered"] = replaced
+
+    def _begun_walker(self) -> TableWalker | BatchWalker:
         if not self._begun:
             raise ResetNeeded(Diagnostic("the episode has not begun", hint="call `reset` first"))
         return self._walker
@@ -145,7 +167,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         self.model.action_index(action)
         if not self._replaces:
             raise self.model.not_offered(self.state, action)
-        return next(iter(self._walker.offers))
+        return int(self._walker.mask.argmax())
 
 
 class _Transitions(Mapping[int, Row]):

@@ -1,5 +1,6 @@
 """The three forms of an observation: a state's number, or its variables as a vector or a dict."""
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -18,58 +19,61 @@ class Variables:
 
     def __init__(self, model: Model, form: str) -> None:
         self.form = form
-        self._parts = [_Part(variable) for variable in model.space.variables or [NOTHING]]
+        variables = model.space.variables or [NOTHING]
+        firsts = accumulate((variable.size for variable in variables), initial=0)
+        self._parts = list(map(_Part, variables, firsts))
+        self._is_empty = not model.space.slots
         self.space: spaces.Space[Any]
         if form == "vector":
             self.space = spaces.MultiDiscrete(model.space.sizes.tolist() or [1])
         else:
-            self.space = spaces.Dict([(part.variable.name, part.space) for part in self._parts])
+            self.space = spaces.Dict([(part.name, part.space) for part in self._parts])
 
     def observe(self, positions: Ints) -> Any:
-        """The observation for positions (... x slots). It may use that array's memory."""
-        if positions.shape[-1] == 0:
-            positions = np.zeros((*positions.shape[:-1], 1), np.int64)
+        """The observation for positions ([environments x] slots), in memory of its own."""
+        positions = (
+            np.zeros((*positions.shape[:-1], 1), int) if self._is_empty else positions.copy()
+        )
         if self.form == "vector":
             return positions
-        observation, first = {}, 0
+        observation, slots = {}, positions.T
         for part in self._parts:
-            observation[part.variable.name] = part.read(positions, first)
-            first += part.size
+            observation[part.name] = slots[part.at] if part.is_plain else part.read(slots[part.at])
         return observation
 
 
 class _Part:
     """One variable in a dict: an integer as itself, a cell as row and column, else a position."""
 
-    def __init__(self, variable: Variable) -> None:
-        self.variable, self.size, self._shape = variable, variable.size, variable.shape
+    def __init__(self, variable: Variable, first: int) -> None:
+        self.name, self._shape, self._domain = variable.name, variable.shape, variable.domain
+        self.at = slice(first, first + variable.size) if self._shape else first
         domain = variable.domain
         ends = _ends(domain)
         pure = ends[1] < FIRST_SYMBOL
-        self._grid = domain.grid if pure and domain.kind == "cell" else None
-        self._is_integer = pure and domain.kind == "integer"
-        low, high = ends if self._is_integer else (0, len(domain) - 1)
+        grid = domain.grid if pure and domain.kind == "cell" else None
+        is_integer = pure and domain.kind == "integer"
+        low, high = ends if is_integer else (0, len(domain) - 1)
+        counts_up = isinstance(domain.codes, range) and domain.codes == range(len(domain))
+        self._is_coded, self._cells = is_integer and not counts_up, None
+        self.is_plain = not (self._is_coded or self._shape or grid)  # It shows its position.
         self.space: spaces.Space[Any]
-        if self._grid is not None:
-            self.space = spaces.MultiDiscrete(np.full((*self._shape, 2), self._grid.number.shape))
+        if grid is not None:
+            self._cells = np.stack(domain.cells_at(np.arange(len(domain))), -1, dtype=np.int64)
+            self.space = spaces.MultiDiscrete(np.full((*self._shape, 2), grid.number.shape))
         elif self._shape:
             start = np.full(self._shape, low)
             self.space = spaces.MultiDiscrete(np.full(self._shape, high - low + 1), start=start)
         else:
             self.space = spaces.Discrete(high - low + 1, start=low)
 
-    def read(self, positions: Ints, first: int) -> Array:
-        own = positions[..., first : first + self.size].reshape(positions.shape[:-1] + self._shape)
-        if self._grid is not None:
-            return np.stack(self.variable.domain.cells_at(own), axis=-1, dtype=np.int64)
-        return self.variable.domain.codes_at(own) if self._is_integer else own[()]
-
-
-def copied(observation: Any) -> Any:
-    """An observation that shares no array with this one."""
-    if type(observation) is dict:
-        return {name: copied(value) for name, value in observation.items()}
-    return observation.copy() if type(observation) is np.ndarray else observation
+    def read(self, own: Ints) -> Array:
+        """From the variable's positions: [slots x] [environments]."""
+        if self._shape:
+            own = own.T if len(self._shape) == 1 else own.T.reshape(own.shape[1:] + self._shape)
+        if self._cells is not None:
+            return self._cells.take(own, 0) if own.ndim else self._cells[own].copy()
+        return self._domain.codes_at(own) if self._is_coded else own
 
 
 def _ends(domain: Domain) -> tuple[int, int]:

@@ -67,7 +67,8 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         self._time_limit = min((limit for limit in limits if limit and limit > 0), default=None)
         self._tracked = tracked_keys(model)
         self._driver = Driver(model, is_index, self._replaces)
-        self._batch, self._everyone = self._blank_batch(), np.ones(self.num_envs, np.bool_)
+        self._batch = self._driver.blank_batch(self.num_envs)
+        self._everyone = np.ones(self.num_envs, np.bool_)
         self._over: Bools | None = None  # Which episodes await a reset; None before the first.
 
     def reset(
@@ -146,7 +147,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             final[done] = self._batch.places[done, 0]
         else:
             for env in np.flatnonzero(done).tolist():
-                final[env] = self._variables.observe(self._batch.places[env].copy())
+                final[env] = self._variables.observe(self._batch.places[env])
         self._restart(done)
         return {
             **_holding_for(~done, last_info),
@@ -165,8 +166,8 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         return batch
 
     def _observe(self) -> Any:
-        places = self._batch.places.copy()
-        return self._variables.observe(places) if self._variables else places[:, 0]
+        places = self._batch.places
+        return self._variables.observe(places) if self._variables else places[:, 0].copy()
 
     def _info(self, chosen: Bools | None, stepped: Batch | None = None) -> dict[str, Any]:
         """Each key comes with `_key`, which says for which environments it holds."""
@@ -182,20 +183,6 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             for key, values in of_step.items():
                 info |= {key: values, f"_{key}": stepped.orders == STEP}
         return info
-
-    def _blank_batch(self) -> Batch:
-        count, width = self.num_envs, self._driver.width
-        return Batch(
-            np.zeros(count, np.int8),
-            np.zeros(count, np.int64),
-            np.zeros(count),
-            np.zeros((count, width), np.int64),
-            np.zeros(count, np.int64),
-            np.zeros((1 + len(self._tracked), count)),
-            np.zeros((count, len(self.model.actions)), np.int8),
-            np.zeros(count, np.bool_),
-            np.zeros(count, np.bool_),
-        )
 
 
 def _holding_for(envs: Bools, info: dict[str, Any]) -> dict[str, Any]:

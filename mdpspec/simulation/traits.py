@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mdpspec.arrays import Ints
 from mdpspec.model import Model
+
+if TYPE_CHECKING:
+    from mdpspec.backend.simulator import Simulator
 
 Fact = TypeVar("Fact")
 
@@ -34,6 +37,12 @@ def can_end(model: Model) -> bool:
     if model.objective.clocked:
         ending[:-1] &= model.states.column(-1) < (model.objective.horizon or 0)
     return bool(ending[tables.target].any())
+
+
+def has_guards(simulator: "Simulator") -> bool:
+    """Whether a state that is not terminal may withhold an action."""
+    offered = simulator.program.offered
+    return not (offered.is_constant and offered.payload)
 
 
 def is_bandit(model: Model) -> bool:

@@ -13,11 +13,14 @@ from mdpspec.backend import sampling
 from mdpspec.diagnostics import SpecError
 from mdpspec.jit import inlined
 from mdpspec.model import Model
-from mdpspec.simulation.lottery import Lottery, draw, lottery
+from mdpspec.simulation.lottery import INDEX, Lottery, draw, lottery
 from mdpspec.simulation.traits import once_per_model
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 FAULTED = -1
+# Tables of more transitions miss the cache so often that a light step function is quicker.
+CACHED_TRANSITIONS, LIGHT_TRANSITIONS, LIGHT_WEIGHT = 2_000_000, 16, 2
+KEYS_PER_STATE = 8  # The most at which keys count as dense.
 
 
 class Tabled(NamedTuple):
@@ -26,10 +29,21 @@ class Tabled(NamedTuple):
     figures: Reals
 
 
+class Numbering(NamedTuple):
+    """How to find a state's number from its positions, without a search if keys are dense."""
+
+    keys: Ints
+    is_dense: bool
+    strides: Ints
+    by_key: Ints  # Empty if every key is a state's, and so is its number.
+
+
 class Stepped(NamedTuple):
     step: Any
     machine: Any
-    keys: Ints
+    numbering: Numbering
+    actions: int
+    held: Ints  # One number: the state that the machine is in, or -1.
 
 
 class World(NamedTuple):
@@ -56,22 +70,33 @@ class Dynamics(NamedTuple):
 class Simulation:
     """One user's hold on a model's world. Threads share the tables, but not a simulation."""
 
-    def __init__(self, model: Model) -> None:
-        self._world = _make_world(model)
-        self._simulator = model.simulator() if self._world.law is None else None
-        self._keys = model.states.keys
-        self.dynamics = TABLED if self._simulator is None else STEPPED
+    def __init__(self, model: Model, stepped: bool = False) -> None:
+        """It uses the step function if asked to, or if the model has no table of draws."""
+        self._world, self.dynamics, self.simulator = _make_world(model), TABLED, None
+        if stepped or model.draws is None:
+            self.dynamics, self.simulator = STEPPED, model.simulator()
+            machine, held = self.simulator.machine, np.full(1, -1)
+            self._law: Any = Stepped(None, machine, _numbering(model), len(model.actions), held)
+        else:
+            self._law = _tabled(model)
 
     def world(self, compiled: bool) -> World:
-        if self._simulator is None:
-            return self._world
-        step = self._simulator.step_function(compiled)
-        return self._world._replace(law=Stepped(step, self._simulator.machine, self._keys))
+        if self.simulator is None:
+            return World(*self._world[:-1], self._law)
+        step = self.simulator.step_function(compiled)
+        return World(*self._world[:-1], Stepped(step, *self._law[1:]))
 
-    def fault(self, status: int, action: int) -> SpecError:
+    def fault(self, status: int, choice: int) -> SpecError:
         """The error for a move whose target was `FAULTED`; its outcome is the status."""
-        assert self._simulator is not None
-        return self._simulator.fault(status, action)
+        assert self.simulator is not None
+        return self.simulator.fault(status, int(self._world.action[choice]))
+
+
+def is_quicker_stepped(model: Model) -> bool:
+    """For one walk at a time; a batch waits for many misses of the cache at once."""
+    transitions, choices = len(model.tables.target), len(model.tables.action)
+    is_long = CACHED_TRANSITIONS < transitions <= LIGHT_TRANSITIONS * choices
+    return is_long and model.source is not None and model.simulator().code.weight <= LIGHT_WEIGHT
 
 
 def specialised(kernel: Kernel, *names: str) -> Kernel:
@@ -111,12 +136,33 @@ def _tabled_figure(world: World, outcome: int, k: int) -> float:
 def _move_by_step(
     world: World, state: int, choice: int, rng: np.random.Generator
 ) -> tuple[int, int]:
-    step, machine, keys = world.law
-    sampling.enter_state(machine, keys, state)
-    status = sampling.sample_step(step, machine, world.action[choice], rng)
+    law, first = world.law, world.first_choice[state]
+    offers_all = world.first_choice[state + 1] - first == law.actions
+    status = step_from(law, state, choice - first if offers_all else world.action[choice], rng)
     if status == sampling.MOVED:
-        return sampling.state_number(machine, keys), status
-    return (len(keys) if status == sampling.ENDED else FAULTED), status
+        return law.held[0], status
+    return (len(law.numbering.keys) if status == sampling.ENDED else FAULTED), status
+
+
+@inlined
+def step_from(law: Stepped, state: int, action: int, rng: np.random.Generator) -> int:
+    """Gives the status. After a move, the new state is `held`."""
+    if law.held[0] != state:
+        sampling.enter_state(law.machine, law.numbering.keys, state)
+    status = sampling.sample_step(law.step, law.machine, action, rng)
+    law.held[0] = _number(law.machine, law.numbering) if status == sampling.MOVED else -1
+    return status
+
+
+@inlined
+def _number(machine: Any, numbering: Numbering) -> int:
+    keys, is_dense, strides, by_key = numbering
+    if not is_dense:
+        return sampling.state_number(machine, keys)
+    key = 0
+    for slot in range(len(strides)):
+        key += strides[slot] * sampling.get_position(machine, slot)
+    return int(by_key[key & INDEX]) if len(by_key) else key
 
 
 @inlined
@@ -126,24 +172,41 @@ def _stepped_figure(world: World, outcome: int, k: int) -> float:
 
 @once_per_model
 def _make_world(model: Model) -> World:
-    tables, draws = model.tables, model.draws
+    tables = model.tables
     starts = np.flatnonzero(tables.start)
     final = np.zeros(tables.state_count + 1)
     if tables.final_reward is not None:
         final[:-1] = model.objective.discount * tables.final_reward
-    law = draws and Tabled(
-        lottery(draws.first_outcome, draws.probability),
-        np.ascontiguousarray(draws.target, np.int32),
-        np.ascontiguousarray(draws.figures),
-    )
     return World(
         np.append(tables.first_choice, tables.first_choice[-1]).astype(np.int32),
         np.ascontiguousarray(tables.action, np.int32),
         lottery(np.array([0, len(starts)]), tables.start[starts]),
         starts,
         final,
-        law,
+        None,
     )
+
+
+@once_per_model
+def _tabled(model: Model) -> Tabled:
+    draws = model.draws
+    assert draws is not None
+    return Tabled(
+        lottery(draws.first_outcome, draws.probability),
+        np.ascontiguousarray(draws.target, np.int32),
+        np.ascontiguousarray(draws.figures),
+    )
+
+
+@once_per_model
+def _numbering(model: Model) -> Numbering:
+    keys, space = model.states.keys, model.space
+    span = int(keys[-1, 0]) + 1
+    is_dense = space.words == 1 and span <= min(KEYS_PER_STATE * len(keys), INDEX)
+    by_key = np.zeros(span if is_dense and span > len(keys) else 0, np.int32)
+    if len(by_key):
+        by_key[keys[:, 0]] = np.arange(len(keys))
+    return Numbering(keys, is_dense, space.stride, by_key)
 
 
 TABLED = Dynamics("tabled", begin, _move_by_table, _tabled_figure, parting)
