@@ -20,7 +20,9 @@ SECTIONS = {
     "solving": "Solving",
     "building": "Building and starting",
     "shapes": "Other shapes of model",
-    "simulating": "Simulating and learning",
+    "simulating": "Environments",
+    "learning": "Agents",
+    "running": "Experiments",
     "exchanging": "Import and export",
     "drawing": "Pictures",
 }

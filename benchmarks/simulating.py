@@ -1,8 +1,9 @@
-"""Environments and agents beside Gymnasium, EnvPool, gymnax and hand-written Numba loops.
+"""Environments beside Gymnasium's own, hand-written ones, EnvPool and gymnax.
 
-EnvPool and gymnax may live in another environment: set PEERS_PYTHON to its interpreter. Each rate
-is the best of a few, after compiling. Agents run on one core through `mdpspec.run`, so their times
-include curves and exact scores, which the hand-written loops lack.
+Both sides come from `gymnasium.make` or `make_vec`, and take random actions. A rate of steps
+includes the resets between episodes, and is the best of a few, after compiling. Making an
+environment includes its first `reset`, and for us reading the spec and building the model.
+EnvPool and gymnax may live in another environment: set PEERS_PYTHON to its interpreter.
 """
 
 import os
@@ -14,16 +15,30 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-import simulating_loops as loops
-from measuring import MDPSPEC, SPECS, Row, run_process, show
+import simulating_by_hand  # noqa: F401  (it registers its environments)
+from measuring import SPECS, Row, run_process, show
 from simulating_peers import best_time
 
 import mdpspec
 
+MODELS = Path(__file__).with_name("models")
 PEERS = Path(__file__).with_name("simulating_peers.py")
 PEERS_PYTHON = os.environ.get("PEERS_PYTHON", sys.executable)
-RATE = "steps/s"
-EPISODES, TAXI_OPTIONS = 100_000, {"alpha": 0.1, "gamma": 0.6, "epsilon": 0.1}
+OURS, RATE = "mdpspec.gym:Spec-v0", "steps/s"
+GAMES = {
+    "Taxi": (SPECS / "taxi.mdp", "Taxi-v4"),
+    "FrozenLake": (SPECS / "frozen_lake.mdp", "FrozenLake-v1"),
+    "CliffWalking": (SPECS / "cliff_walking.mdp", "CliffWalking-v1"),
+    "CliffWalking, slippery": (MODELS / "slippery_cliff.mdp", "CliffWalkingSlippery-v1"),
+    "Blackjack": (SPECS / "blackjack.mdp", "Blackjack-v1"),
+    "A million states": (MODELS / "reservoirs.mdp", "Reservoirs-v0"),
+    "Too large to build": (MODELS / "fleet.mdp", "Fleet-v0"),
+}
+SINGLES = [(game, "index") for game in list(GAMES)[:6]]
+SINGLES += [("Taxi", "vector"), ("Taxi", "dict"), ("Blackjack", "dict")]
+SINGLES += [("A million states", "dict"), ("Too large to build", "dict")]
+BATCHES = [("Taxi", "index"), ("Blackjack", "index"), ("Taxi", "dict"), ("Blackjack", "vector")]
+BATCHES += [("A million states", "index"), ("Too large to build", "dict")]
 LAKE = """
 param layout = [["S"]]
 grid layout
@@ -38,98 +53,93 @@ time_limit 200
 
 
 def rows() -> Iterator[Row]:
-    yield from single_rows()
-    yield from vector_rows()
-    yield from agent_rows()
-    yield from command_rows()
+    yield from step_rows()
+    yield from start_rows()
+    yield from batch_rows()
+    yield from lake_rows()
 
 
-def single_rows() -> Iterator[Row]:
-    for name, spec, peer, target in (
-        ("Taxi", "taxi", "Taxi-v4", 5),
-        ("FrozenLake", "frozen_lake", "FrozenLake-v1", None),
-    ):
-        ours = gymnasium.make("mdpspec.gym:Spec-v0", path=SPECS / f"{spec}.mdp")
-        rates = _single_rate(ours), _single_rate(gymnasium.make(peer))
-        yield Row(f"{name}, one `step`", rates[0], "Gymnasium", rates[1], RATE, target)
+def _makers(game, form="index", make=gymnasium.make):
+    path, peer = GAMES[game]
+    return partial(make, OURS, path=path, observation=form), partial(make, peer)
 
 
-def _single_rate(env, count=100_000):
-    actions = np.random.default_rng(0).integers(env.action_space.n, size=count).tolist()
+def _title(game, form, job):
+    return f"{game}, {job}" + ("" if form == "index" else f", as a {form}")
 
-    def walk():
+
+def _peer(game):
+    return "Gymnasium" if GAMES[game][1][-1] != "0" else "a hand-written environment"
+
+
+def _best_times(*jobs):
+    """The jobs take turns, so that a busy moment hits all."""
+    return np.min([[best_time(job, 1) for job in jobs] for _ in range(5)], axis=0).tolist()
+
+
+def step_rows(count=30_000) -> Iterator[Row]:
+    def walk(env, actions):
         env.reset(seed=0)
         for action in actions:
             _, _, terminated, truncated, _ = env.step(action)
             if terminated or truncated:
                 env.reset()
 
-    return count / best_time(walk)
+    for game, form in SINGLES:
+        envs = [make() for make in _makers(game, form)]
+        actions = np.random.default_rng(0).integers(envs[0].action_space.n, size=count).tolist()
+        ours, theirs = _best_times(*(partial(walk, env, actions) for env in envs))
+        title, target = _title(game, form, "one `step`"), 5 if _peer(game) == "Gymnasium" else 2
+        yield Row(title, count / ours, _peer(game), count / theirs, RATE, target)
 
 
-def vector_rows() -> Iterator[Row]:
+def start_rows(count=5000) -> Iterator[Row]:
+    def restart(env):
+        for _ in range(count):
+            env.reset()
+
+    for game in ("Taxi", "FrozenLake", "Blackjack"):
+        makers = _makers(game)
+        ours, theirs = _best_times(*(partial(restart, make()) for make in makers))
+        yield Row(f"{game}, `reset`", count / ours, "Gymnasium", count / theirs, "resets/s", 2)
+        ours, theirs = _best_times(*(lambda make=make: make().reset() for make in makers))
+        yield Row(f"{game}, making one", 1000 * ours, "Gymnasium", 1000 * theirs, "ms", 2)
+
+
+def batch_rows() -> Iterator[Row]:
+    for game, form in BATCHES:
+        make_ours, make_theirs = _makers(game, form, gymnasium.make_vec)
+        for count in (8, 64):
+            ours = _batch_rate(make_ours(num_envs=count), 2000 * count)
+            theirs = _batch_rate(make_theirs(num_envs=count, vectorization_mode="sync"), 10_000)
+            title = _title(game, form, f"{count} environments")
+            yield Row(title, ours, "SyncVectorEnv", theirs, RATE, 2)
+
+
+def _batch_rate(env, steps):
+    shape = steps // env.num_envs, env.num_envs
+    actions = np.random.default_rng(0).integers(env.single_action_space.n, size=shape)
+    env.reset(seed=0)
+    return actions.size / best_time(lambda: [env.step(row)[1][0] for row in actions], 5)
+
+
+def lake_rows() -> Iterator[Row]:
     layout = gymnasium.make("FrozenLake8x8-v1").unwrapped.desc.astype(str).tolist()
     lake = mdpspec.loads(LAKE, layout=layout)
     for count in (1024, 65_536):
-        ours = _vector_rate(lake.vector_env(count))
+        ours = _batch_rate(lake.vector_env(count), 10_000_000)
         for peer, target in (("EnvPool", 20), ("gymnax", 4)):
             if _has(peer.lower()):
                 theirs = float(run_process(PEERS_PYTHON, PEERS, peer.lower(), count).output)
-                yield Row(
-                    f"FrozenLake 8x8, {count:,} environments", ours, peer, theirs, RATE, target
-                )
+                title = f"FrozenLake 8x8, {count:,} environments"
+                yield Row(title, ours, peer, theirs, RATE, target)
             else:
                 print(f"skipped {peer}: it is not installed; see PEERS_PYTHON", file=sys.stderr)
-
-
-def _vector_rate(env, steps=10_000_000):
-    actions = np.random.default_rng(0).integers(4, size=(steps // env.num_envs, env.num_envs))
-    env.reset(seed=0)
-    return actions.size / best_time(lambda: [env.step(row)[0][0] for row in actions])
 
 
 def _has(package):
     probe = f"import importlib.util, sys; sys.exit(not importlib.util.find_spec({package!r}))"
     return subprocess.run([PEERS_PYTHON, "-c", probe], check=False).returncode == 0
-
-
-def agent_rows() -> Iterator[Row]:
-    taxi, restaurants = (mdpspec.load(SPECS / f"{name}.mdp") for name in ("taxi", "restaurants"))
-    run, episodes = partial(mdpspec.run, seed=0, workers=1), 10 * EPISODES
-    ours = partial(run, taxi, "q-learning", episodes=episodes, **TAXI_OPTIONS)
-    theirs = partial(loops.taxi_q_learning, *_taxi_tables(), episodes, *TAXI_OPTIONS.values())
-    yield _agent_row("Q-learning on Taxi", ours, theirs, theirs(), 0.5)
-    for agent, loop, runs, target in (
-        ("epsilon-greedy", loops.epsilon_greedy, 2000, 0.5),
-        ("ucb1", loops.ucb1, 2000, 0.5),
-        ("thompson", loops.thompson, 200, 2),
-    ):
-        ours = partial(run, restaurants, agent, episodes=1, runs=runs)
-        theirs = partial(loop, restaurants.tables.reward, 3000, runs)
-        yield _agent_row(f"Restaurants, {agent}, {runs:,} runs", ours, theirs, 3000 * runs, target)
-
-
-def _agent_row(job, ours, theirs, their_steps, target):
-    """The two take turns, so that a busy moment hits both."""
-    steps = ours().steps
-    times = np.min([(best_time(ours, 1), best_time(theirs, 1)) for _ in range(5)], axis=0).tolist()
-    return Row(job, steps / times[0], "a Numba loop", their_steps / times[1], RATE, target)
-
-
-def _taxi_tables():
-    taxi = gymnasium.make("Taxi-v4").unwrapped
-    table = np.array([[taxi.P[state][action][0] for action in range(6)] for state in range(500)])
-    columns = table[..., 1].astype(int), table[..., 2].copy(), table[..., 3].astype(bool)
-    return *columns, np.flatnonzero(taxi.initial_state_distrib)
-
-
-def command_rows() -> Iterator[Row]:
-    command = [MDPSPEC, "run", SPECS / "taxi.mdp", "--agent", "q-learning", "--seed", 0]
-    command += ["--episodes", EPISODES, *(f"--with={k}={v}" for k, v in TAXI_OPTIONS.items())]
-    ours = min(run_process(*command).seconds for _ in range(5))
-    theirs = run_process(sys.executable, PEERS, "q-learning", EPISODES).seconds
-    job = f"`mdpspec run`, Q-learning on Taxi, {EPISODES:,} episodes, whole process"
-    yield Row(job, ours, "the usual Gymnasium loop", theirs, "s", 20)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,8 @@
 
 simulating_peers.py envpool ENVIRONMENTS    prints steps per second on FrozenLake 8x8
 simulating_peers.py gymnax ENVIRONMENTS     the same, for a jitted scan
-simulating_peers.py q-learning EPISODES     the usual loop on Gymnasium's Taxi; prints its steps
 """
 
-import random
 import sys
 import time
 
@@ -46,22 +44,6 @@ def gymnax_rate(count):
     return actions.size / best_time(lambda: jax.block_until_ready(scan()))
 
 
-def usual_q_learning(episodes, alpha=0.1, gamma=0.6, epsilon=0.1):
-    import gymnasium
-
-    env, steps = gymnasium.make("Taxi-v4"), 0
-    q = np.zeros((env.observation_space.n, env.action_space.n))
-    for _ in range(episodes):
-        (state, _), over = env.reset(), False
-        while not over:
-            explore = random.random() < epsilon
-            action = env.action_space.sample() if explore else np.argmax(q[state])
-            after, reward, terminated, truncated, _ = env.step(action)
-            q[state, action] += alpha * (reward + gamma * np.max(q[after]) - q[state, action])
-            state, over, steps = after, terminated or truncated, steps + 1
-    return steps
-
-
 def best_time(job, repeats=3):
     """The first call also compiles, so it is seldom the best."""
     times = []
@@ -73,5 +55,5 @@ def best_time(job, repeats=3):
 
 
 if __name__ == "__main__":
-    jobs = {"envpool": envpool_rate, "gymnax": gymnax_rate, "q-learning": usual_q_learning}
+    jobs = {"envpool": envpool_rate, "gymnax": gymnax_rate}
     print(jobs[sys.argv[1]](int(sys.argv[2])))
