@@ -11,16 +11,17 @@ component becomes one state that can stop and be paid its gain. That is a weight
 their error carries over without growing.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Ints, Reals
+from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import WIDER, Search
 from mdpspec.solvers.merging import merge_sets, unmerged
-from mdpspec.solvers.problem import NO_DOUBT, UNIT, Answer, Problem, largest, restricted
-from mdpspec.solvers.residuals import shaped, survey
+from mdpspec.solvers.problem import NO_DOUBT, Answer, Problem, largest, restricted
+from mdpspec.solvers.ratios import UNIT
+from mdpspec.solvers.residuals import Details, finely_shaped, shaped, survey
 from mdpspec.solvers.total import Method, solve_losing
 
 LEAKS = (1e-8, 1e-12)
@@ -52,13 +53,15 @@ def solve_average(problem: Problem, tolerance: float, method: Method) -> tuple[A
     gain, policy = np.zeros(problem.states + 1), np.full(problem.states, -1, np.int32)
     gain[:-1][staying], policy[staying] = (gains.low + gains.high) / 2, origin[gains.policy]
     answer = Answer(gain, policy, (gains.width / 2 + 2 * UNIT * largest(gain)) * WIDER)
+    answer = answer._replace(cut_short=not _finished(gains, tolerance / 2))
     loss, advantage = np.zeros(len(inside)), gains.residual.reward
     loss[origin] = np.maximum(advantage[gains.policy][part.owners()] - advantage, 0)
     if not whole:
         unpaid = problem._replace(reward=np.zeros(len(inside)), doubt=NO_DOUBT)
         merger = merge_sets(unpaid, label, inside, gain)
         route = solve_losing(merger.problem, tolerance / 2, method)
-        route = route._replace(bound=(route.bound + answer.bound) * WIDER)
+        bound, cut_short = (route.bound + answer.bound) * WIDER, route.cut_short or answer.cut_short
+        route = route._replace(bound=bound, cut_short=cut_short)
         answer = unmerged(problem, inside, merger, route, policy)
         loss[(merger.origin[route.policy] >= 0)[merger.label[problem.owners()]]] = 0
     return answer, loss
@@ -108,14 +111,14 @@ def _in_decimals(problem: Problem, label: Ints, tolerance: float, best: Gains) -
     search, start = digits.PreciseSearch(), _bounded(problem, label)
     for length in digits.LENGTHS:
         with digits.precision(length):
-            found = _with_leak(start, label, tolerance, search, 10.0 ** (-length // 2))
+            found = _with_leak(start, label, tolerance, search, digits.number(10) ** (-length // 2))
             best = min(best, found, key=_width)
             if _finished(found, tolerance):
                 break
     return best
 
 
-def _with_leak(gains: Gains, label: Ints, tolerance: float, search: Search, leak: float) -> Gains:
+def _with_leak(gains: Gains, label: Ints, tolerance: float, search: Search, leak: Any) -> Gains:
     """Go on while each round halves the gap."""
     while not _finished(gains, tolerance):
         residual = gains.residual
@@ -125,11 +128,20 @@ def _with_leak(gains: Gains, label: Ints, tolerance: float, search: Search, leak
             reward=residual.reward - guess[label[residual.owners()]], leak=leak
         )
         values = search(discounted, lambda _: tolerance / 2).values
-        left = shaped(residual, values, exact_chances=values.dtype == object)
-        before, gains = gains, _bounded(left, label)
+        before, gains = gains, _bounded(_left_by(residual, values, tolerance), label)
         if not gains.width < before.width / 2:
             return min(before, gains, key=_width)
     return gains
+
+
+def _left_by(residual: Problem, values: Array, tolerance: float) -> Problem:
+    """The residual problem, in arithmetic that is fine enough for the tolerance if any is."""
+    if values.dtype == object:
+        from mdpspec.solvers import digits
+
+        return digits.rounded(shaped(residual, values, exact_chances=True))
+    left = shaped(residual, values)
+    return left if largest(left.doubt) < tolerance / 4 else finely_shaped(residual, values)
 
 
 def _finished(gains: Gains, tolerance: float) -> bool:
@@ -138,8 +150,9 @@ def _finished(gains: Gains, tolerance: float) -> bool:
 
 
 def _bounded(residual: Problem, label: Ints) -> Gains:
-    found = survey(residual, np.zeros(residual.states + 1))
+    each = Details(low=np.empty(residual.states), high=np.empty(residual.states))
+    found = survey(residual, np.zeros(residual.states + 1), details=each)
     low, high = np.full(label.max() + 1, np.inf), np.full(label.max() + 1, -np.inf)
-    np.minimum.at(low, label, found.low)
-    np.maximum.at(high, label, found.high)
-    return Gains(low[label], high[label], found.policy, largest(found.step - found.low), residual)
+    np.minimum.at(low, label, each.low)
+    np.maximum.at(high, label, each.high)
+    return Gains(low[label], high[label], found.policy, largest(found.step - each.low), residual)

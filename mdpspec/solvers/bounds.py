@@ -13,20 +13,23 @@ It holds where every policy either ends or loses without limit. There, with adva
 2. If every choice costs at least c > 0, multiplying v by 1 - x takes x * (A + c) or more from A.
 3. Otherwise, solve the residual problem twice: with each reward raised by a margin, for a ceiling,
    and lowered by it, for a floor. Then check the result, choice by choice.
+
+The first two also hold for a sum of two doubles: v, and the values of its residual problem.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.solvers.problem import NO_DOUBT, UNDERFLOW, UNIT, Answer, Problem, largest
+from mdpspec.solvers.problem import NO_DOUBT, UNDERFLOW, Answer, Problem, largest
+from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.residuals import Survey, shaped, unit_of
 
 # A goal tells a search what residual is small enough, given its values so far.
-Goal = Callable[[Array], float]
+Goal = Callable[[Array], Any]
 Search = Callable[[Problem, Goal], Survey]
 
 GUESSED_STEPS = 1e4  # For a first goal, where the length of an episode is unknown.
@@ -65,29 +68,34 @@ def goal_for(problem: Problem, tolerance: float) -> Goal:
 
 
 def prove_directly(problem: Problem, found: Survey) -> Answer:
-    """The first or second way; the bound is infinite if neither applies."""
-    low, high = float(found.low.min()), float(found.high.max())
-    if problem.leak and problem.endless():
-        return _between(found, low / problem.leak, high / problem.leak, np.ones(problem.states))
+    """The first or second way; the bound is infinite if neither applies.
+
+    Only the bounds on the advantages must be those of the very values that `found` rounds.
+    """
+    low, high, leak = found.low, found.high, problem.leak
+    sway = 2 * problem.leak_doubt if problem.leak_doubt < 0.5 else math.inf
+    if leak and problem.endless():
+        return _between(found, low / leak, high / leak, None, sway)
     low, high = min(low, 0), max(high, 0)
-    proofs: list[tuple[float, float, Array]] = []
-    if problem.leak:
-        proofs.append((low / problem.leak, high / problem.leak, problem.acting() * 1.0))
-    if (cost := _least_cost(problem)) > -2 * low:
-        proofs.append((low / (cost + low), high / (cost + high), -found.values[:-1]))
-    if not proofs:
-        return Answer(found.values, found.policy, math.inf)
-    return _between(found, *min(proofs, key=lambda p: (p[1] - p[0]) * largest(p[2])))
+    cost, values = _least_cost(problem), found.values
+    by_leak = (high - low) / leak if leak else math.inf
+    if cost > -2 * low:
+        down, up = low / (cost + low), high / (cost + high)
+        if (up - down) * largest(values) < by_leak:
+            return _between(found, down, up, -values[:-1], 0)
+    if leak:
+        return _between(found, low / leak, high / leak, problem.acting(), sway)
+    return Answer(values, found.policy, math.inf)
 
 
 def prove_side(
-    values: Array, residual: Problem, side: int, margin: float, search: Search
+    values: Array, residual: Problem, side: int, margin: Any, search: Search
 ) -> tuple[Reals, Ints] | None:
     """The third way: a ceiling (side 1) or a floor (side -1) with its policy, if one is found."""
     margins = margin + 2 * residual.doubt
     hopeless = largest(values) + largest(residual.reward) + 1000 * largest(margins)
 
-    def goal(more: Array) -> float:
+    def goal(more: Array) -> Any:
         return margin / 2 if more.max() <= hopeless else math.inf
 
     for _ in range(TRIES):
@@ -103,7 +111,7 @@ def prove_side(
         if not more.max() <= hopeless:
             break
         # Allow for the rounding in what was added.
-        margins += 4 * (left.doubt - residual.doubt) + 64 * float(unit_of(more)) * largest(more)
+        margins += 4 * (left.doubt - residual.doubt) + 64 * unit_of(more) * largest(more)
     return None
 
 
@@ -111,8 +119,8 @@ def uncentred(problem: Problem, found: Survey) -> Array:
     """Where only the leak ends an episode, a search leaves out a shift common to all states."""
     values = found.values
     if problem.leak and problem.endless():
-        leak = type(values[0])(problem.leak)
-        values[:-1] += (found.step.min() + found.step.max()) / 2 / leak
+        leak = type(found.least)(problem.leak)
+        values[:-1] += (found.least + found.most) / 2 / leak
     return values
 
 
@@ -121,12 +129,18 @@ def _least_cost(problem: Problem) -> float:
     return -float(highest.max()) / WIDER
 
 
-def _between(found: Survey, down: float, up: float, scale: Reals) -> Answer:
-    """The answer for a truth between v + down * scale and v + up * scale."""
-    values, longest = found.values.copy(), largest(scale)
-    reach, grain = max(abs(down), abs(up)) * longest, UNIT * largest(values) + UNDERFLOW
+def _between(found: Survey, down: float, up: float, scale: Array | None, sway: float) -> Answer:
+    """The answer for a truth between v + down * scale and v + up * scale; by default scale is 1.
+
+    `down` and `up` may be off by the share `sway`.
+    """
+    longest = largest(scale) if scale is not None and scale.dtype != bool else 1.0
+    reach = max(abs(down), abs(up)) * longest
+    grain = UNIT * largest(found.values) + UNDERFLOW
     if reach <= 1e4 * grain:  # Values that are as good as exact keep their round figures.
-        return Answer(values, found.policy, (reach + grain) * WIDER)
-    values[:-1] += (down + up) / 2 * scale
-    bound = ((up - down) / 2 * longest + 2 * grain + 8 * UNIT * reach) * WIDER
-    return Answer(values, found.policy, bound if bound < math.inf else math.inf)
+        values, bound = found.values, reach * (1 + sway) + 2 * grain
+    else:
+        values, shift = found.values.copy(), (down + up) / 2
+        values[:-1] += shift if scale is None else shift * scale
+        bound = (up - down) / 2 * longest + 3 * grain + (8 * UNIT + sway) * reach
+    return Answer(values, found.policy, bound * WIDER if bound < math.inf else math.inf)

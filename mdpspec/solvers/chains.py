@@ -8,7 +8,8 @@ from mdpspec.arrays import Bools, Ints, Reals
 from mdpspec.solvers import graphs
 from mdpspec.solvers.horizon import Weights
 from mdpspec.solvers.linear import visits_of
-from mdpspec.solvers.problem import NO_DOUBT, UNIT, Problem, offsets, selection
+from mdpspec.solvers.problem import NO_DOUBT, Problem, offsets, selection
+from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.sweeping import rows_of
 
 
@@ -23,6 +24,7 @@ def chain_of(problem: Problem, weights: Reals) -> tuple[Problem, Ints]:
     acting, paid = counts > 0, weights[used] * taken.reward
     doubt = (2 * counts + 4) * UNIT * taken.over_choices(np.add, np.abs(paid))
     reward = taken.over_choices(np.add, paid)
+    given = taken.over_choices(np.add, weights[used] * taken.doubt) if len(taken.doubt) else 0
     chain = Problem(
         offsets(acting),
         np.where(np.abs(reward) > doubt, reward, 0)[acting],  # Rewards that cancel do so exactly.
@@ -30,7 +32,8 @@ def chain_of(problem: Problem, weights: Reals) -> tuple[Problem, Ints]:
         taken.target,
         taken.probability * taken.per_transition(weights[used]),
         problem.leak,
-        np.where(np.abs(reward) > doubt, doubt, 0)[acting],
+        np.where(np.abs(reward) > doubt, doubt + given, 0)[acting],
+        problem.leak_doubt,
     )
     return chain, used[first[:-1][acting]]
 

@@ -16,10 +16,12 @@ import numpy as np
 from mdpspec.arrays import Array, Ints
 from mdpspec.solvers.bounds import Goal, uncentred
 from mdpspec.solvers.improving import improve
-from mdpspec.solvers.problem import Problem
+from mdpspec.solvers.problem import UNDERFLOW, Problem
+from mdpspec.solvers.ratios import UNIT, denominator
 from mdpspec.solvers.residuals import Survey
 
-LENGTHS = (60, 180, 540)
+LENGTHS = (60, 180, 540, 1620, 4860)
+SLOW_LENGTH = 600  # From here on, the digits cost more than the interpreter does.
 MOST_OPERATIONS = 30_000_000
 
 number = Decimal
@@ -44,27 +46,47 @@ def unit() -> Decimal:
     return Decimal(10) ** (1 - decimal.getcontext().prec)
 
 
-def is_exact(problem: Problem) -> bool:
-    """Whether all chances are short binary fractions, such as 3/8, and so were not rounded."""
-    chances = np.append(problem.probability, problem.leak)
-    sums = problem.over_targets(np.add, problem.probability)
-    return bool((chances * 2**20 % 1 == 0).all() and (sums == 1).all())
+def least_doubt(problem: Problem, exact_chances: bool) -> Decimal:
+    """For `residuals`: decimals leave only the doubt in the stored numbers."""
+    exact = exact_chances or all(map(denominator, np.unique(problem.probability).tolist()))
+    return 14 * unit() + (0 if exact else Decimal(5 * UNIT))
 
 
 def widened(problem: Problem) -> Problem:
+    """In decimals. Rewards that were doubles get the doubt of their rounding, as does the leak."""
+    reward, doubt = numbers(problem.reward), numbers(problem.doubt)
+    if problem.reward.dtype != object:
+        doubt = np.abs(reward) * np.array(Decimal(5 * UNIT)) + (doubt if len(doubt) else 0)
+    chances, codes = np.unique(problem.probability, return_inverse=True)
+    read = _ratio if all(map(denominator, chances.tolist())) else Decimal
+    leak_doubt = problem.leak_doubt + 5 * UNIT * isinstance(problem.leak, float)
     return problem._replace(
-        reward=numbers(problem.reward),
-        probability=numbers(problem.probability),
+        reward=reward,
+        probability=np.array(list(map(read, chances.tolist())), object)[codes],
         leak=Decimal(problem.leak),  # type: ignore[arg-type]
-        doubt=numbers(problem.doubt),
+        doubt=doubt,
+        leak_doubt=Decimal(leak_doubt),  # type: ignore[arg-type]
     )
+
+
+def rounded(problem: Problem) -> Problem:
+    """With doubles for its rewards. One that is too low for them is raised."""
+    hopeless = (problem.reward + problem.doubt < -1e200).astype(np.bool_)
+    reward = np.where(hopeless, -1e200, problem.reward).astype(np.float64)
+    doubt = np.where(hopeless, 0, problem.doubt).astype(np.float64)
+    return problem._replace(reward=reward, doubt=doubt * (1 + 4 * UNIT) + UNDERFLOW)
+
+
+def _ratio(stored: float) -> Decimal:
+    parts = int(denominator(stored))
+    return Decimal(round(stored * parts)) / parts
 
 
 class PreciseSearch:
     """Policy iteration. It evaluates by removing states one by one, the least connected first."""
 
     def __init__(self) -> None:
-        self.operations = 0
+        self.operations = 0.0
 
     def __call__(self, problem: Problem, goal: Goal) -> Survey:
         self._spend(10 * problem.size)
@@ -113,7 +135,7 @@ class PreciseSearch:
         return order
 
     def _spend(self, operations: int) -> None:
-        self.operations += operations
+        self.operations += operations * (1 + (decimal.getcontext().prec / SLOW_LENGTH) ** 2)
         if self.operations > MOST_OPERATIONS:
             raise TooSlowError
 

@@ -16,7 +16,7 @@ from mdpspec.solvers import chains, graphs
 from mdpspec.solvers.horizon import Stages
 from mdpspec.solvers.objectives import TOLERANCE, Solved, check_input, solve_unstaged, warn_if_wide
 from mdpspec.solvers.policies import Plan, plan_of
-from mdpspec.solvers.problem import Problem, problem_of
+from mdpspec.solvers.problem import NO_DOUBT, Problem, problem_of
 from mdpspec.solvers.searching import default_search
 from mdpspec.solvers.solution import Solution, solve
 from mdpspec.solvers.total import solve_total
@@ -114,7 +114,7 @@ class Evaluation(Valuation):
                 raise self._plan.fault(int(state), 0)
         answer = solve_unstaged(model, chain, self._tolerance, default_search, origin).answer
         if stuck.any():
-            undefined = graphs.reaching(graphs.arrivals_of(chain), np.flatnonzero(stuck)).order
+            undefined = graphs.reaching(chain, np.flatnonzero(stuck)).order
             answer.values[undefined] = math.nan
         return Solved(answer)
 
@@ -132,7 +132,7 @@ class Evaluation(Valuation):
     def _total(self, problem: Problem, amounts: Reals) -> float:
         objective = self.model.objective
         if problem.leak or objective.average or objective.stages is not None:
-            values = self._worth(problem._replace(reward=amounts)).answer.values
+            values = self._worth(problem._replace(reward=amounts, doubt=NO_DOUBT)).answer.values
             return start_mean(self.model, values)[0]
         # Each sign is added up as a cost, which may be infinite.
         gained, lost = (self._cost(problem, np.maximum(side * amounts, 0)) for side in (1, -1))
@@ -141,7 +141,7 @@ class Evaluation(Valuation):
     def _cost(self, problem: Problem, costs: Reals) -> float:
         if not costs.any():
             return 0.0
-        chain = chains.chain_of(problem._replace(reward=-costs), self._weights)[0]
+        chain = chains.chain_of(problem._replace(reward=-costs, doubt=NO_DOUBT), self._weights)[0]
         answer = solve_total(chain, self.model.start > 0, self._tolerance / 2, default_search)
         return 0.0 - start_mean(self.model, answer.values)[0]
 
@@ -159,5 +159,5 @@ def evaluate(model: Model, policy: Any, *, tolerance: float = TOLERANCE) -> Eval
     """
     check_input(model, tolerance)
     evaluation = Evaluation(model, plan_of(model, policy), tolerance)
-    warn_if_wide(evaluation.error_bound, tolerance)
+    warn_if_wide(evaluation._solved.answer, evaluation.error_bound, tolerance)
     return evaluation

@@ -1,11 +1,14 @@
 """What can reach what, and where an episode can go on for ever. Nothing here is approximate."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from mdpspec.arrays import Array, Bools, Ints
 from mdpspec.progress import report
+from mdpspec.solvers import digraphs
+from mdpspec.solvers.digraphs import Graph, Reach
 from mdpspec.solvers.problem import Problem, unsigned
 from mdpspec.solvers.running import run
 
@@ -18,9 +21,23 @@ class Arrivals(NamedTuple):
     owner: Array  # The state of each choice.
 
 
-class Reach(NamedTuple):
-    order: Array  # The states that can reach a goal, nearest first.
-    distance: Ints  # For each state and the end: the fewest steps to a goal, or -1.
+def graph_of(problem: Problem, allowed: Bools | None = None) -> Graph:
+    """The steps that the allowed choices can take."""
+    first, to = np.empty(problem.states + 2, np.uint32), problem.target
+    if allowed is None or allowed.all():
+        first[:-1] = problem.first_transition[problem.first_choice]
+    else:
+        to = np.empty(len(to), np.uint32)
+        run(_list_steps, problem.size, problem, allowed, first, to)
+    first[-1] = first[-2]
+    return Graph(first[:-1], first[1:], to[: first[-1]])
+
+
+def graph_under(problem: Problem, policy: Ints) -> Graph:
+    begin, end = (np.zeros(problem.states + 1, np.uint32) for _ in range(2))
+    begin[:-1] = problem.first_transition[policy]  # For -1 this is past every end.
+    end[:-1] = problem.first_transition[policy + 1]
+    return Graph(begin, end, problem.target)
 
 
 def arrivals_of(problem: Problem) -> Arrivals:
@@ -36,39 +53,30 @@ def endings(problem: Problem) -> Ints:
 
 
 def reaching(
-    arrivals: Arrivals, goals: Array, allowed: Bools | None = None, spares: Array | None = None
+    problem: Problem, goals: Array, allowed: Bools | None = None, spares: Array | None = None
 ) -> Reach:
     """Search backwards from the goals. Each spare that is still not found then becomes a goal."""
-    count = len(arrivals.first) - 1
-    reach = Reach(np.empty(count, np.uint32), np.full(count, -1, np.int32))
-    allowed = np.ones(len(arrivals.owner), np.bool_) if allowed is None else allowed
-    seeds = unsigned(goals if spares is None else np.append(goals, spares))
-    found = run(_search, len(arrivals.choice) + count, arrivals, allowed, seeds, len(goals), reach)
-    return Reach(reach.order[:found], reach.distance)
+    return digraphs.searched(digraphs.backwards(graph_of(problem, allowed)), goals, spares)
 
 
 def reached_from(problem: Problem, starts: Bools) -> Bools:
     """The states that some policy can visit."""
-    # A forward search is a backward one in which each state is its own list of arrivals.
-    first = problem.first_transition[np.append(problem.first_choice, problem.first_choice[-1])]
-    forwards = Arrivals(first, problem.target, np.arange(problem.states + 1, dtype=np.uint32))
-    return np.asarray(reaching(forwards, np.flatnonzero(starts)).distance[:-1] >= 0)
+    reach = digraphs.searched(graph_of(problem), np.flatnonzero(starts))
+    return np.asarray(reach.distance[:-1] >= 0)
 
 
 def heading(problem: Problem, distance: Ints, allowed: Bools) -> Ints:
     """A policy that may come nearer at every step, and of those the nearest on average."""
-    closer = problem.over_targets(np.minimum, distance[problem.target]) < distance[problem.owners()]
-    mean = problem.expected(distance.astype(np.float64))
-    return problem.first_best(np.where(allowed, np.where(closer, -mean, -len(distance)), -np.inf))
+    nearest = problem.in_blocks(np.minimum, lambda at: distance[problem.target[at]])
+    scores = -problem.expected(distance)
+    scores[nearest >= distance[problem.owners()]] = -len(distance)
+    scores[~allowed] = -np.inf
+    return problem.first_best(scores)
 
 
 def components(problem: Problem, allowed: Bools | None = None) -> Ints:
     """The strong component of each state and the end. No step leads to a higher number."""
-    count = problem.states + 1
-    allowed = np.ones(len(problem.reward), np.bool_) if allowed is None else allowed
-    label, frames = np.zeros(count, np.int32), np.empty((count, 4), np.int32)
-    run(_tarjan, problem.size, problem, allowed, label, frames, np.empty(count, np.int32))
-    return np.invert(label, out=label)
+    return digraphs.components(graph_of(problem, allowed)).label
 
 
 def end_components(problem: Problem, allowed: Bools) -> tuple[Ints, Bools]:
@@ -81,28 +89,39 @@ def end_components(problem: Problem, allowed: Bools) -> tuple[Ints, Bools]:
     while inside.any():
         report("finding loops")
         label = components(problem, inside)
-        if not run(_drop_crossing, problem.size, problem, label, inside):
+        if _is_whole(problem, label) or not run(
+            _drop_crossing, problem.size, problem, label, inside
+        ):
             return label, inside
         arrivals = arrivals or arrivals_of(problem)
         _drop_stranded(problem, arrivals, inside, np.zeros(problem.states + 1, np.bool_))
     return np.arange(problem.states + 1, dtype=np.int32), inside
 
 
+def _is_whole(problem: Problem, label: Ints) -> bool:
+    """Whether all states are one component, which no choice leaves."""
+    return bool(label.max() == 1) and problem.endless()
+
+
 def surely_ending(problem: Problem, allowed: Bools | None = None) -> tuple[Reach, Bools]:
     """The states from which some policy surely ends, and the choices that keep it so."""
-    arrivals, goals = arrivals_of(problem), endings(problem)
+    arrivals, goals = None, endings(problem)
     safe = np.ones(len(problem.reward), np.bool_) if allowed is None else allowed.copy()
-    if allowed is not None:
-        _drop_stranded(problem, arrivals, safe, np.append(~problem.acting(), True))
     while True:
-        reach = reaching(arrivals, goals, safe)
-        if len(reach.order) > problem.states:
-            return reach, safe
-        lost = safe & (reach.distance < 0)[arrivals.owner]
+        reach = reaching(problem, goals, safe)
+        if len(reach.order) > problem.states or len(reach.order) == len(goals):
+            return reach, safe & (len(reach.order) > problem.states)
+        lost = safe & problem.in_blocks(np.logical_or, partial(_is_lost, problem, reach))
+        lost |= safe & (reach.distance < 0)[problem.owners()]
         if not lost.any():
             return reach, safe
         safe &= ~lost
+        arrivals = arrivals or arrivals_of(problem)
         _drop_stranded(problem, arrivals, safe, reach.distance == 0)
+
+
+def _is_lost(problem: Problem, reach: Reach, transitions: slice) -> Bools:
+    return np.asarray(reach.distance[problem.target[transitions]] < 0)
 
 
 def _drop_stranded(problem: Problem, arrivals: Arrivals, allowed: Bools, exempt: Bools) -> None:
@@ -123,59 +142,14 @@ def _sort_by_target(problem: Problem, first: Array, sources: Array) -> None:
             first[slot] += 1
 
 
-def _search(arrivals: Arrivals, allowed: Bools, seeds: Array, goals: int, reach: Reach) -> int:
-    order, distance = reach
-    found = done = 0
-    for number in range(len(seeds)):
-        if distance[seeds[number]] < 0:
-            distance[seeds[number]], order[found] = 0, seeds[number]
-            found += 1
-        while done < found and number >= goals - 1:
-            state = order[done]
-            done += 1
-            for at in range(arrivals.first[state], arrivals.first[state + 1]):
-                source = arrivals.owner[arrivals.choice[at]]
-                if distance[source] < 0 and allowed[arrivals.choice[at]]:
-                    distance[source], order[found] = distance[state] + 1, source
-                    found += 1
-    return found
-
-
-def _tarjan(problem: Problem, allowed: Bools, mark: Ints, frames: Ints, waiting: Ints) -> None:
-    """Tarjan's algorithm, with its recursion in `frames`.
-
-    A state's mark is 0 at first, then its place among the waiting, and at last ~ its component.
-    """
-    first_choice, _, first_transition, target, _, _, _ = problem
-    mark[len(mark) - 1], labels, height = ~0, 1, 0
-    for root in range(len(mark) - 1):
-        state, depth = root, -1 if mark[root] else 0
-        choice = at = low = 0
-        while depth >= 0:
-            if not mark[state]:
-                waiting[height], height = state, height + 1
-                mark[state], low, choice = height, height, first_choice[state] + 0
-                at = first_transition[choice] + 0
-            seen = -1
-            while seen and choice < first_choice[state + 1]:
-                if at == first_transition[choice + 1] or not allowed[choice]:
-                    choice, at = choice + 1, first_transition[choice + 1] + 0
-                else:
-                    seen, at = mark[target[at]] + 0, at + 1
-                    low = min(low, seen) if seen > 0 else low
-            if not seen:
-                frames[depth, 0], frames[depth, 1] = state, choice
-                frames[depth, 2], frames[depth, 3] = at, low
-                state, depth = target[at - 1] + 0, depth + 1
-                continue
-            if low == mark[state]:
-                for place in range(low - 1, height):
-                    mark[waiting[place]] = ~labels
-                labels, height = labels + 1, low - 1
-            depth -= 1
-            if depth >= 0:
-                state, choice = frames[depth, 0] + 0, frames[depth, 1] + 0
-                at, low = frames[depth, 2] + 0, min(low, frames[depth, 3] + 0)
+def _list_steps(problem: Problem, allowed: Bools, first: Array, to: Array) -> None:
+    first[0] = listed = 0
+    for state in range(len(first) - 2):
+        for choice in range(problem.first_choice[state], problem.first_choice[state + 1]):
+            begin, end = problem.first_transition[choice], problem.first_transition[choice + 1]
+            for at in range(begin, end if allowed[choice] else begin):
+                to[listed], listed = problem.target[at], listed + 1
+        first[state + 1] = listed
 
 
 def _drop_crossing(problem: Problem, label: Ints, allowed: Bools) -> int:

@@ -19,7 +19,8 @@ import numpy as np
 
 from mdpspec.arrays import Ints, Reals
 from mdpspec.progress import report
-from mdpspec.solvers.problem import UNDERFLOW, UNIT, Answer, Problem, largest
+from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem, largest
+from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.running import SHARED_WORK, run, run_shared
 
 BLOCK_ENTRIES = 2_000_000
@@ -123,7 +124,7 @@ def _step_back(
     block_begins: int,
 ) -> float:
     """Gives the largest error of a value without its rest."""
-    first_choice, reward, first_transition, target, probability, leak, _ = problem
+    first_choice, reward, first_transition, target, probability, leak, given, leak_doubt = problem
     worst = 0.0
     for step in range(last_step - 1, first_step - 1, -1):
         now, later, row = step & 1, 1 - (step & 1), min(step - first_step, len(weights) - 1)
@@ -145,6 +146,8 @@ def _step_back(
                 advantage = reward[choice] + (1 - leak) * drift - leak * own
                 size = abs(reward[choice]) + spread + abs(leak * own) + carried
                 doubt = (end - begin + 14) * UNIT * size + (1 - leak) * carried
+                doubt += leak_doubt * leak * (abs(own) + spread + carried)
+                doubt += given[choice] if len(given) else 0.0
                 if row >= 0:
                     chosen, best = choice, best + weights[row, choice] * advantage
                     error += weights[row, choice] * (doubt + (2 * count + 4) * UNIT * size)

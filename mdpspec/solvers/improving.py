@@ -5,6 +5,7 @@ rounding of the last, and a linear solver need not be exact.
 """
 
 import math
+import zlib
 from collections.abc import Callable
 
 from mdpspec.arrays import Array, Ints
@@ -32,15 +33,19 @@ def improve(
     smallest, stalls, policy = math.inf, 0, None
     while True:
         found = survey(problem, values, policy)
-        residual, noise = found.residual(centred), 4 * float(unit_of(values)) * largest(values)
+        residual, noise = found.residual(centred), 4 * unit_of(values) * largest(values)
         report(f"policy iteration: residual {residual:.1e}")
-        key = hash(found.policy.tobytes())
+        key = zlib.crc32(found.policy.data)
         repeated = residual > seen.get(key, math.inf) / 2
-        stalls += repeated or smallest / 2 < residual < 1e4 * noise
+        stalls += repeated or smallest / 2 < residual < 10_000 * noise
         if not residual > max(goal(values), noise) or stalls >= PATIENCE:
             # Ties go to the first choice again, whichever way the search came.
-            return survey(problem, values) if options and policy is not None else found
+            if not options or policy is None:
+                return found
+            del found, policy
+            return survey(problem, values)
         seen[key], smallest, policy = residual, min(smallest, residual), found.policy
         values[:-1] += evaluate(problem, found.policy, found.step)
-        if sweep and options and residual > 1e4 * noise:
+        del found
+        if sweep and options and residual > 10_000 * noise:
             values = sweep(values)

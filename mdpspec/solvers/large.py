@@ -1,7 +1,7 @@
 """The search for a large problem; see `searching`."""
 
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,12 +9,13 @@ from mdpspec.arrays import Array, Reals
 from mdpspec.progress import report
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import Goal
+from mdpspec.solvers.digraphs import Reach
 from mdpspec.solvers.improving import improve
 from mdpspec.solvers.linear import SparseEvaluator
 from mdpspec.solvers.mixing import mix
-from mdpspec.solvers.problem import Problem, largest
+from mdpspec.solvers.problem import Problem, largest, unsigned
 from mdpspec.solvers.residuals import Survey, survey
-from mdpspec.solvers.sweeping import Rows, rows_of, sweep_once
+from mdpspec.solvers.sweeping import Layout, sweep_once
 from mdpspec.solvers.windows import Levels, levels_of, slide
 
 SWEEPS = 30  # Between two evaluations, which take about as long.
@@ -23,7 +24,7 @@ SWEEPS = 30  # Between two evaluations, which take about as long.
 class LargeSearch:
     """Remembers the order of the states, and which ways have failed, from one call to the next."""
 
-    def __init__(self, reach: graphs.Reach | None) -> None:
+    def __init__(self, reach: Reach | None) -> None:
         self.reach, self.mixes = reach, reach is None
         self.prepared: tuple[Levels, SparseEvaluator] | None = None
 
@@ -34,16 +35,14 @@ class LargeSearch:
             if self.mixes:
                 return survey(problem, values)
             best = int(values[:-1].argmax())
+            del values
         cold = self.prepared is None
         levels, solver = self.prepared = self.prepared or self._prepare(problem, best)
-        # The rows are as large as the problem, and often not needed after the window has passed.
-        rows = partial(rows_of, problem, levels.order)
         values = np.zeros(problem.states + 1)
         if cold:
             expected = np.array([-largest(problem.reward) * len(levels.first)])
-            values[levels.order] = slide(rows(), levels, goal(expected) / 8)[:-1]
-        sweep = partial(_swept, cache(rows), levels.order, goal)
-        return improve(problem, values, goal, solver, sweep)
+            values[levels.order] = slide(problem, levels, goal(expected) / 8)[:-1]
+        return improve(problem, values, goal, solver, partial(_swept, problem, levels.order, goal))
 
     def _prepare(self, problem: Problem, best: int) -> tuple[Levels, SparseEvaluator]:
         """The goal is the best prize if there is one; else the endings, or the best state."""
@@ -55,16 +54,24 @@ class LargeSearch:
                 goals = np.array([best])
             elif prize > 0:
                 goals = problem.owners()[problem.reward == prize]
-            spares = np.concatenate([endings, [best], np.arange(problem.states)])
-            reach = graphs.reaching(graphs.arrivals_of(problem), goals, spares=spares)
+            everyone = np.arange(problem.states, dtype=np.uint32)
+            spares = np.append(unsigned(np.append(endings, best)), everyone)
+            del everyone
+            reach = graphs.reaching(problem, goals, spares=spares)
         levels = levels_of(problem, reach)
         return levels, SparseEvaluator(*levels)
 
 
-def _swept(rows: Callable[[], Rows], order: Array, goal: Goal, values: Reals) -> Reals:
-    ordered, settled = np.append(values[order], 0), goal(values) / 4
-    for number in range(SWEEPS):
-        if sweep_once(rows(), ordered, backwards=number % 2 == 0) <= settled:
-            break
-    values[order] = ordered[:-1]
+def _swept(problem: Problem, order: Array, goal: Goal, values: Reals) -> Reals:
+    """Each span is swept to and fro while it is in the processor's cache."""
+    layout, settled = Layout(problem, order), goal(values) / 4
+    values[:-1] = values[order]
+    spans = layout.spans
+    for first, last in pairwise(len(order) * part // spans for part in range(spans + 1)):
+        rows = layout.rows(first, last)
+        for number in range(SWEEPS):
+            if sweep_once(rows, values, backwards=number % 2 == 0) <= settled:
+                break
+        del rows
+    values[:] = values[layout.place]
     return values

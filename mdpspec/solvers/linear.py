@@ -1,4 +1,4 @@
-"""Solves x = b + Q x for the chain of a policy: densely, by sparse LU or by BiCGSTAB.
+"""Solves x = b + Q x for the chain of a policy: densely, as a band, by sparse LU or by BiCGSTAB.
 
 No bound depends on these solutions being accurate.
 """
@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.solvers import graphs
+from mdpspec.arrays import Array, Bools, Ints, Reals
+from mdpspec.solvers import digraphs, graphs
+from mdpspec.solvers.banded import band_of, solve_banded
 from mdpspec.solvers.problem import Problem
-from mdpspec.solvers.sweeping import Rows, rows_of, sweep_once
+from mdpspec.solvers.running import run
+from mdpspec.solvers.sweeping import Rows, rows_of, stay_for, sweep_once
 from mdpspec.threads import interruptibly
 
 DENSE_STATES = 1000
@@ -39,53 +41,57 @@ class SparseEvaluator:
 
     def __init__(self, order: Array, first_in_level: Array) -> None:
         self.order, self.first_in_level, self.krylov_failed = order, first_in_level, False
-        self.policy, self.leak, self.size = np.full(len(order), -2), 0.0, 0.0
+        self.size = 0.0
         self.chain: _Chain | None = None
 
     def __call__(self, problem: Problem, policy: Ints, rewards: Reals) -> Reals:
         before, self.size = self.size, float(rewards.max() - rewards.min())
-        if self.chain is None or problem.leak != self.leak or (policy != self.policy).any():
-            self.policy, self.leak, self.chain = policy, problem.leak, None
+        if not (self.chain and self.chain.is_for(problem, policy)):
+            self.chain = None
             self.chain = self._split(problem, policy)
-        chain = self.chain
-        np.multiply(rewards[chain.order], chain.rows.stay, out=chain.rows.reward)
-        ordered, values = np.zeros(problem.states + 1), np.empty(problem.states)
-        if count := len(chain.core.reward):
+        chain, values = self.chain, np.zeros(problem.states + 1)
+        if count := len(chain.core):
+            np.multiply(rewards[chain.core], chain.rows.stay, out=chain.rows.reward)
             # A close solution pays once residuals fall quickly, or if the core is a small part.
             fall = self.size / before if self.size < before else 1
             reduction = min(max(fall**2, 1e-4), KRYLOV_REDUCTION) ** (problem.states / count)
-            ordered[:count] = self._solve_core(chain, max(reduction, 1e-10))
-        sweep_once(chain.rows, ordered, count)
-        values[chain.order] = ordered[:-1]
-        return values
+            values[chain.core] = self._solve_core(chain, max(reduction, 1e-10))
+        work = len(chain.rest) * problem.size // len(problem.reward)
+        run(_follow_on, work, problem, chain.rest, policy, rewards, values)
+        return values[:-1]
 
     def _split(self, problem: Problem, policy: Ints) -> "_Chain":
-        rows, order = rows_of(problem, self.order, policy), self.order
-        core, rest = _core_and_rest(Problem(*rows[:5]))
-        if len(rest):
-            order = order[np.append(core, rest)]
-            del rows
-            rows = rows_of(problem, order, policy)
-        width = np.diff(np.searchsorted(core, self.first_in_level)).max()
-        leading = _leading(rows, len(core))
+        in_core, rest = _core_and_rest(graphs.graph_under(problem, policy))
+        places = np.flatnonzero(in_core[self.order])
+        core, width = (
+            self.order[places],
+            np.diff(np.searchsorted(places, self.first_in_level)).max(),
+        )
+        rows = rows_of(problem, core, policy)
         direct = width <= NARROW_LEVELS or len(core) <= DENSE_STATES
-        return _Chain(order, rows, leading, bool(direct), cache(partial(factorised, leading)))
+        factors = cache(partial(_banded_or_factorised, rows, problem.leak))
+        return _Chain(policy, problem.leak, core, rest, rows, bool(direct), factors)
 
     def _solve_core(self, chain: "_Chain", reduction: float) -> Reals:
         if not chain.direct and not self.krylov_failed:
-            solved = by_krylov(chain.core, reduction)
+            solved = by_krylov(chain.rows, reduction)
             if solved is not None:
                 return solved
             self.krylov_failed = True
-        return chain.factors()(chain.core.reward)
+        return chain.factors()(chain.rows.reward)
 
 
 class _Chain(NamedTuple):
-    order: Array  # The core comes first.
-    rows: Rows
-    core: Rows
+    policy: Ints
+    leak: float
+    core: Array
+    rest: Array
+    rows: Rows  # Of the core.
     direct: bool
     factors: Callable[[], Callable[[Reals], Reals]]
+
+    def is_for(self, problem: Problem, policy: Ints) -> bool:
+        return problem.leak == self.leak and np.array_equal(policy, self.policy)
 
 
 def evaluator_for(problem: Problem) -> Callable[[Problem, Ints, Reals], Reals]:
@@ -95,22 +101,35 @@ def evaluator_for(problem: Problem) -> Callable[[Problem, Ints, Reals], Reals]:
     return SparseEvaluator(np.arange(problem.states), np.array([0, problem.states]))
 
 
-def _core_and_rest(chain: Problem) -> tuple[Ints, Ints]:
+def _core_and_rest(graph: digraphs.Graph) -> tuple[Bools, Array]:
     """The rest comes in an order in which no state leads to a later one."""
-    label = graphs.components(chain)[:-1]
-    core = graphs.reached_from(chain, np.bincount(label)[label] > 1)
-    by_label = np.full(chain.states + 1, -1, np.int32)
-    by_label[label[~core]] = np.flatnonzero(~core)
-    return np.flatnonzero(core), by_label[by_label >= 0]
+    label, order = digraphs.components(graph)
+    label = label[order]
+    looping = order[1:][label[1:] == label[:-1]]
+    del label
+    in_core = digraphs.searched(graph, looping).distance >= 0
+    return in_core, order[~in_core[order]]
 
 
-def _leading(rows: Rows, count: int) -> Rows:
-    """The first rows of a chain, which lead only to each other and to the end."""
-    if count == len(rows.reward):
-        return rows
-    first = rows.first_transition[: count + 1]
-    moves = np.minimum(rows.target[: first[-1]], count), rows.weight[: first[-1]]
-    return Rows(rows.first_row[: count + 1], rows.reward[:count], first, *moves, rows.stay[:count])
+def _follow_on(problem: Problem, order: Array, policy: Ints, rewards: Reals, values: Reals) -> None:
+    """Work out the values of states that lead only to those before them."""
+    for state in order:
+        choice, total, moving = policy[state], 0.0, 0.0
+        if choice >= 0:
+            for at in range(problem.first_transition[choice], problem.first_transition[choice + 1]):
+                if problem.target[at] != state:
+                    total += problem.probability[at] * values[problem.target[at]]
+                    moving += problem.probability[at]
+            moving = problem.leak + (1 - problem.leak) * moving
+            values[state] = (rewards[state] + (1 - problem.leak) * total) * stay_for(moving)
+
+
+def _banded_or_factorised(rows: Rows, leak: float) -> Callable[[Reals], Reals]:
+    count = len(rows.reward)
+    band = band_of(rows) if count >= THREADED_STATES else None
+    if band and (count > DENSE_STATES or band.work < count**2 / 5):
+        return partial(solve_banded, rows, band, leak, TRACE)
+    return factorised(rows)
 
 
 def factorised(rows: Rows, transposed: bool = False) -> Callable[[Reals], Reals]:

@@ -53,8 +53,8 @@ def unmerged(problem: Problem, inside: Bools, merger: Merger, answer: Answer, st
     leaving, policy = leaving[leaving >= 0], stay.copy()
     if len(leaving):
         doors = problem.owners()[leaving]
-        distance = graphs.reaching(graphs.arrivals_of(problem), doors, inside).distance
+        distance = graphs.reaching(problem, doors, inside).distance
         if distance.max() > 0:
             policy = np.where(distance[:-1] > 0, graphs.heading(problem, distance, inside), stay)
         policy[doors] = leaving
-    return Answer(answer.values[merger.label], policy, answer.bound)
+    return answer._replace(values=answer.values[merger.label], policy=policy)

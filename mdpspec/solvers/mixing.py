@@ -12,19 +12,21 @@ import numpy as np
 from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.progress import report
 from mdpspec.solvers.bounds import Goal
-from mdpspec.solvers.problem import UNIT, Problem, largest, offsets
+from mdpspec.solvers.problem import Problem, largest, offsets
+from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.running import run_shared
 
 ROUNDS_TO_HALVE = 5
 MOST_SWEEPS = 30
 FORCING = 0.5
+FEW_CHOICES = 3  # For each state. With fewer, neither copies nor ceilings repay their memory.
 
 
 class Held(NamedTuple):
-    """The policy, with a copy of its rows: read in place, each would miss the cache."""
+    """The policy, with a copy of its rows: read among many others, each would miss the cache."""
 
     choice: Ints
-    begin: Array  # Each state has room for its longest row.
+    begin: Array  # In the copy, where each state has room for its longest row; else in the problem.
     end: Array
     target: Array
     probability: Reals
@@ -39,26 +41,33 @@ def mix(problem: Problem, goal: Goal) -> tuple[Reals, bool]:
     residuals: list[float] = []
     while True:
         arguments = problem, held, risen, values, step
-        changed = sum(run_shared(_choose, problem.size, problem.states, *arguments))
-        residual = _measured(float(step[:-1].min()), float(step[:-1].max()), centred)[1]
+        parts = run_shared(_choose, problem.size, problem.states, *arguments)
+        changes, lows, highs = zip(*parts, strict=True)
+        middle, residual = _measured(min(lows), max(highs), centred)
         report(f"modified policy iteration: residual {residual:.1e}")
         wanted = max(goal(values), 16 * UNIT * largest(values))
         if residual <= wanted:
             return values, True
         # The more states have just changed their choice, the less an exact evaluation is worth.
-        wanted = max(wanted / 2, residual * FORCING * changed / problem.states)
-        before = values.copy()
+        wanted = max(wanted / 2, residual * FORCING * sum(changes) / problem.states)
+        before = values.copy() if len(held.ceiling) else None
         stalled = len(residuals) >= ROUNDS_TO_HALVE and residual > residuals[-ROUNDS_TO_HALVE] / 2
         residuals.append(residual)
-        if stalled or not _evaluate(held, 1 - problem.leak, values, step, centred, wanted):
+        if stalled or not _evaluate(problem, held, values, step, centred, middle, residual, wanted):
             return values, False
-        risen += float((values - before)[: problem.states + (not centred)].max())
+        if before is not None:
+            risen += float(np.subtract(values, before, out=before)[: len(step) - centred].max())
+            del before
 
 
 def _room_for(problem: Problem) -> Held:
+    policy = np.full(problem.states, -1, np.int32)
+    if len(problem.reward) < FEW_CHOICES * problem.states:
+        begin, end = (np.zeros(problem.states, np.uint32) for _ in range(2))
+        return Held(policy, begin, end, np.zeros(0, np.uint32), np.zeros(0), np.zeros(0))
     first = offsets(problem.over_choices(np.maximum, np.diff(problem.first_transition)))
     rows = first[:-1], first[:-1].copy(), np.empty(first[-1], np.uint32), np.empty(first[-1])
-    return Held(np.full(problem.states, -1, np.int32), *rows, problem.reward.copy())
+    return Held(policy, *rows, np.empty(len(problem.reward)))
 
 
 def _measured(low: float, high: float, centred: bool) -> tuple[float, float]:
@@ -68,67 +77,94 @@ def _measured(low: float, high: float, centred: bool) -> tuple[float, float]:
 
 
 def _evaluate(
-    held: Held, discount: float, values: Reals, step: Reals, centred: bool, wanted: float
+    problem: Problem,
+    held: Held,
+    values: Reals,
+    step: Reals,
+    centred: bool,
+    middle: float,
+    size: float,
+    wanted: float,
 ) -> bool:
     """Add the policy's further steps to the values; tell whether they shrink quickly enough."""
-    following, count = np.zeros(len(step)), len(held.choice)
-    middle, size = _measured(float(step[:-1].min()), float(step[:-1].max()), centred)
+    following, count = np.zeros(len(step)), problem.states
+    source: Held | Problem = held if len(held.ceiling) else problem
+    rows = held.begin, held.end, source.target, source.probability
+    work = count + len(problem.target) * count // len(problem.reward)
     slow = 0.6 * size
     for number in range(1, MOST_SWEEPS + 1):
         if size <= wanted:
             break
-        arguments = *held[1:5], discount, middle, step, following, values
-        ranges = run_shared(_follow, count + len(held.target), count, *arguments)
+        arguments = *rows, 1 - problem.leak, middle, step, following, values
+        ranges = run_shared(_follow, work, count, *arguments)
         lows, highs = zip(*ranges, strict=True)
         (middle, size), step, following = _measured(min(lows), max(highs), centred), following, step
         if number % 10 == 0 and not centred and (ratio := _common_ratio(following, step)):
-            values += step / (1 - ratio)
+            values += np.divide(step, 1 - ratio, out=following)
             return True
-    values[:-1] += step[:-1] - middle
+    values[:-1] += np.subtract(step, middle, out=following)[:-1]
     return size <= max(wanted, slow)
 
 
 def _common_ratio(before: Reals, step: Reals) -> float:
-    """The factor between two steps, if all steps to come can be summed as a geometric series."""
-    peak = np.abs(before).argmax()
+    """The factor between two steps, if all steps to come can be summed as a geometric series.
+
+    `before` is used up.
+    """
+    peak = max(before.argmax(), before.argmin(), key=lambda at: abs(before[at]))
     ratio = float(step[peak] / before[peak])
-    alike = 0 < ratio < 1 and largest(step - ratio * before) < 0.1 * (1 - ratio) * abs(step[peak])
-    return ratio if alike else 0
+    before *= ratio
+    before -= step
+    return ratio if 0 < ratio < 1 and largest(before) < 0.1 * (1 - ratio) * abs(step[peak]) else 0
 
 
 def _choose(
     first: int, last: int, problem: Problem, held: Held, risen: float, values: Reals, step: Reals
-) -> int:
-    """Improve the policy and count the changes. A choice that cannot have caught up is skipped."""
-    first_choice, reward, first_transition, target, probability, leak, _ = problem
-    changed, lift = 0, (1 - leak) * risen
+) -> tuple[int, float, float]:
+    """Improve the policy; give the number of changes and the range of the steps.
+
+    A choice that cannot have caught up is skipped.
+    """
+    first_choice, reward, first_transition, target, probability, leak, _, _ = problem
+    changed, lift, low, high = 0, (1 - leak) * risen, np.inf, -np.inf
+    copying = len(held.ceiling) > 0
     for state in range(first, last):
         chosen, best = held.choice[state] + 0, -np.inf
-        if chosen >= 0:
+        fresh = chosen < 0  # In the first round all values are 0.
+        if copying and not fresh:
             total = 0.0
             for at in range(held.begin[state], held.end[state]):
                 total += held.probability[at] * values[held.target[at]]
             best = reward[chosen] + (1 - leak) * total
             held.ceiling[chosen] = best - lift
         for choice in range(first_choice[state] + 0, first_choice[state + 1]):
-            if held.ceiling[choice] + lift > best and choice != held.choice[state]:
-                worth = reward[choice]
-                if held.choice[state] >= 0:  # In the first round all values are 0.
-                    total = 0.0
-                    for at in range(first_transition[choice], first_transition[choice + 1]):
-                        total += probability[at] * values[target[at]]
-                    worth += (1 - leak) * total
+            worth = reward[choice]
+            if not fresh:
+                if copying and (
+                    held.ceiling[choice] + lift <= best or choice == held.choice[state]
+                ):
+                    continue
+                total = 0.0
+                for at in range(first_transition[choice], first_transition[choice + 1]):
+                    total += probability[at] * values[target[at]]
+                worth += (1 - leak) * total
+            if copying:
                 held.ceiling[choice] = worth - lift
-                if worth > best:
-                    chosen, best = choice, worth
-        step[state] = best - values[state] if chosen >= 0 else 0.0
+            if worth > best:
+                chosen, best = choice, worth
+        step[state] = rise = best - values[state] if chosen >= 0 else 0.0
+        low, high = min(low, rise), max(high, rise)
         if chosen != held.choice[state]:
-            to = held.begin[state] + 0
-            for at in range(first_transition[chosen], first_transition[chosen + 1]):
-                held.target[to], held.probability[to] = target[at], probability[at]
-                to += 1
-            held.choice[state], held.end[state], changed = chosen, to, changed + 1
-    return changed
+            held.choice[state], changed = chosen, changed + 1
+            begin, end = first_transition[chosen] + 0, first_transition[chosen + 1] + 0
+            if copying:
+                to = held.begin[state] + 0
+                for at in range(begin, end):
+                    held.target[to], held.probability[to] = target[at], probability[at]
+                    to += 1
+                begin, end = held.begin[state] + 0, to
+            held.begin[state], held.end[state] = begin, end
+    return changed, low, high
 
 
 def _follow(

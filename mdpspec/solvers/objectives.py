@@ -10,9 +10,11 @@ import numpy as np
 from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.diagnostics import SpecError, counted, error
 from mdpspec.model import Model
+from mdpspec.solvers.acyclic import solve_acyclic
 from mdpspec.solvers.problem import Answer, Problem, largest
+from mdpspec.solvers.searching import default_search
 from mdpspec.solvers.total import Loop, Method, UnboundedError, solve_total
-from mdpspec.solvers.transient import solve_transient
+from mdpspec.solvers.transient import FINEST, finished, solve_transient
 
 if TYPE_CHECKING:
     from mdpspec.solvers.horizon import Stages
@@ -44,6 +46,9 @@ def solve_unstaged(
 
         answer, loss = solve_average(problem, tolerance, method)
         return Solved(answer, loss=loss)
+    quick = solve_acyclic(problem) if method is default_search else None
+    if quick and finished(quick, tolerance):
+        return Solved(quick)
     if problem.leak:
         return Solved(solve_transient(problem, tolerance, method(problem, None)))
     try:
@@ -63,13 +68,19 @@ def check_input(model: Model, tolerance: float) -> None:
         raise error(message, model.name, "use a larger unit")
 
 
-def warn_if_wide(bound: float, tolerance: float) -> None:
-    if bound > tolerance:
-        message = (
-            f"the tolerance {tolerance:g} is beyond double precision for this model; "
-            f"the bound reached is {bound:.2g}"
-        )
-        warnings.warn(message, PrecisionWarning, stacklevel=3)
+def warn_if_wide(answer: Answer, bound: float, tolerance: float) -> None:
+    """`bound` also covers the mean over the starts."""
+    if bound <= tolerance:
+        return
+    size = largest(answer.values[np.isfinite(answer.values)])
+    if bound <= 2 * FINEST * size:
+        cause = f"doubles hold too few digits for values as large as {size:.2g}"
+    elif answer.cut_short:
+        cause = "episodes are too long to prove more in a reasonable time"
+    else:
+        cause = "the rounding of the model's probabilities, rewards and discount adds up to more"
+    message = f"the tolerance {tolerance:g} is out of reach: {cause}; "
+    warnings.warn(f"{message}the bound reached is {bound:.2g}", PrecisionWarning, stacklevel=3)
 
 
 def _unbounded(model: Model, loop: Loop) -> SpecError:

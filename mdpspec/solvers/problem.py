@@ -4,18 +4,19 @@ Values have one entry more than there are states: the last, always 0, stands for
 is the number of a choice for each state, or -1.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mdpspec.arrays import Array, Bools, Ints, Reals
+from mdpspec.solvers.ratios import leak_of
 from mdpspec.solvers.running import run_shared
 from mdpspec.tables import Tables
 
-UNIT = 2.0**-53  # The relative error of one rounding.
 UNDERFLOW = 1e-280  # Far more than is ever lost in numbers too small for a double.
 NO_DOUBT = np.zeros(0)
-LARGEST_DENOMINATOR = 2 * 10**7  # Much larger, and most doubles would pass for a ratio.
+BLOCK = 250_000  # Transitions that NumPy takes at once, so that its temporaries stay small.
 
 
 class Problem(NamedTuple):
@@ -33,6 +34,7 @@ class Problem(NamedTuple):
     probability: Reals
     leak: float = 0.0  # 1 - discount
     doubt: Reals = NO_DOUBT  # How far each reward may be from the true one; empty for not at all.
+    leak_doubt: float = 0.0  # The same for the leak, as a share of it.
 
     @property
     def states(self) -> int:
@@ -62,9 +64,21 @@ class Problem(NamedTuple):
     def per_transition(self, per_choice: Array) -> Array:
         return np.repeat(per_choice, np.diff(self.first_transition))
 
-    def expected(self, values: Reals) -> Reals:
+    def expected(self, values: Array) -> Reals:
         """The mean of the values over the targets of each choice."""
-        return self.over_targets(np.add, self.probability * values[self.target])
+        return self.in_blocks(np.add, lambda at: self.probability[at] * values[self.target[at]])
+
+    def in_blocks(self, combine: np.ufunc, figures: Callable[[slice], Array]) -> Array:
+        """`over_targets` of figures that are made for a slice of the transitions at a time."""
+        if len(self.target) <= BLOCK:
+            return self.over_targets(combine, figures(slice(None)))
+        combined = np.empty(len(self.reward), figures(slice(0)).dtype)
+        rows = max(BLOCK * len(self.reward) // len(self.target), 1)
+        for row in range(0, len(self.reward), rows):
+            first = self.first_transition[row : row + rows + 1]
+            block = figures(slice(first[0], first[-1]))
+            combine.reduceat(block, first[:-1] - first[0], out=combined[row : row + rows])
+        return combined
 
     def over_targets(self, combine: np.ufunc, per_transition: Array) -> Array:
         return np.asarray(combine.reduceat(per_transition, self.first_transition[:-1]))
@@ -92,36 +106,26 @@ class Answer(NamedTuple):
     values: Reals
     policy: Ints
     bound: float
+    cut_short: bool = False  # The proof ran out of digits or of time, not of accurate tables.
 
 
 def problem_of(tables: Tables, discount: float) -> Problem:
+    leak, leak_doubt = leak_of(float(discount))
     return Problem(
         unsigned(tables.first_choice),
         np.ascontiguousarray(tables.reward, np.float64),
         unsigned(tables.first_transition),
         unsigned(tables.target),
         np.ascontiguousarray(tables.probability, np.float64),
-        _leak_of(float(discount)),
+        leak,
+        (tables.reward != 0) * float(tables.reward_doubt) if tables.reward_doubt else NO_DOUBT,
+        leak_doubt,
     )
 
 
-def _leak_of(discount: float) -> float:
-    """1 - discount. A discount such as 0.9999 or 1 / 1.000003 means that decimal or that ratio,
-    whose distance from 1 is known more exactly than a subtraction of doubles would give it.
-    """
-    if round(discount, 7) != discount:
-        from fractions import Fraction
-
-        ratio = Fraction(discount).limit_denominator(LARGEST_DENOMINATOR)
-        if abs(ratio - Fraction(discount)) <= 2 * UNIT:
-            return float(1 - ratio)
-    return round(1 - discount, 15) if round(discount, 15) == discount else 1 - discount
-
-
 def unsigned(indices: Array) -> Array:
-    if indices.dtype != np.uint32:
-        indices = np.ascontiguousarray(indices, np.int32).view(np.uint32)
-    return indices
+    kind = np.uint32 if indices.dtype == np.uint32 else np.int32
+    return np.ascontiguousarray(indices, kind).view(np.uint32)
 
 
 def offsets(lengths: Array) -> Array:
@@ -136,7 +140,8 @@ def selection(problem: Problem, first_choice: Array, choices: Array, label: Arra
     first = offsets(np.diff(problem.first_transition)[choices])
     doubt = problem.doubt[choices] if len(problem.doubt) else NO_DOUBT
     rows = first, np.empty(first[-1], np.uint32), np.empty(first[-1])
-    selected = Problem(first_choice, problem.reward[choices], *rows, problem.leak, doubt)
+    reward = problem.reward[choices]
+    selected = Problem(first_choice, reward, *rows, problem.leak, doubt, problem.leak_doubt)
     arguments = problem, unsigned(choices), unsigned(label), selected
     run_shared(_copy_rows, selected.size, len(choices), *arguments)
     return selected
@@ -168,9 +173,10 @@ def picked(numbers: Array, policy: Ints) -> Ints:
     return np.where(policy >= 0, numbers[policy], -1).astype(np.int32, copy=False)
 
 
-def largest(values: Array) -> float:
-    """The largest magnitude."""
-    return float(max(values.max(initial=0), -values.min(initial=0)))
+def largest(values: Array) -> Any:
+    """The largest magnitude: a float, or of decimals a decimal."""
+    magnitude = max(values.max(initial=0), -values.min(initial=0))
+    return magnitude if values.dtype == object else float(magnitude)
 
 
 def _copy_rows(

@@ -11,10 +11,13 @@ and each stored number may stand for one that is 4 roundings away. So the true a
 
     doubt = (n + 12) * 2^-53 * size
 
-of A; the 2 to spare cover terms of second order and the rounding of the doubt itself.
+of A; the 2 to spare cover terms of second order and the rounding of the doubt itself. The doubts
+that the problem states, of its rewards and of its leak, are added.
 
 The advantages of v, taken as rewards, make a problem whose values are the old ones less v, for
 every policy that ends. `shaped` builds it; solving it recovers the digits that v could not hold.
+`finely_shaped` keeps what each operation rounds off. That leaves the 4 roundings of r and of the
+leak, and those of the chances unless all in a row are simple ratios (see `ratios`).
 """
 
 from typing import Any, NamedTuple
@@ -22,7 +25,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.solvers.problem import UNIT, Problem, largest
+from mdpspec.solvers.problem import NO_DOUBT, Problem
+from mdpspec.solvers.ratios import UNIT, denominator, product, shortfall, total
 from mdpspec.solvers.running import run_shared
 
 
@@ -32,23 +36,64 @@ class Survey(NamedTuple):
     values: Array
     policy: Ints
     step: Array  # The advantage of the policy's choice.
-    low: Reals  # Its true advantage is at least this,
-    high: Reals  # and that of every choice is at most this.
+    least: Any  # The range of the steps.
+    most: Any
+    low: Any  # The true advantages of the policy's choices are at least this,
+    high: Any  # and those of all choices are at most this.
 
-    def residual(self, centred: bool = False) -> float:
+    def residual(self, centred: bool = False) -> Any:
         """The largest step; or its distance from the mid-range, where a common shift is free."""
-        return float(self.step.max() - self.step.min()) / 2 if centred else largest(self.step)
+        return (self.most - self.least) / 2 if centred else max(self.most, -self.least)
 
 
-def survey(problem: Problem, values: Array, held: Ints | None = None) -> Survey:
-    """Of choices that tie up to rounding, the one `held` is taken, or else the first."""
-    return _surveyed(problem, values, held, np.zeros(0), np.zeros(0))
+class Details(NamedTuple):
+    """What a survey can also write down. Each pair is empty if it is not wanted."""
+
+    advantage: Array = NO_DOUBT  # For each choice.
+    doubt: Array = NO_DOUBT
+    low: Reals = NO_DOUBT  # For each state.
+    high: Reals = NO_DOUBT
+
+
+def survey(
+    problem: Problem,
+    values: Array,
+    held: Ints | None = None,
+    details: Details = Details(),  # noqa: B008
+    exact_chances: bool = False,
+) -> Survey:
+    """Of choices that tie up to rounding, the one `held` is taken, or else the first.
+
+    With decimal values, `exact_chances` leaves the chances' own rounding to the caller.
+    """
+    count = problem.states
+    values[:-1][~problem.acting()] = values[-1] = 0  # Whatever a search has left there.
+    policy = np.full(count, -1, np.int32) if held is None else held.copy()
+    found = values, policy, np.empty(count, values.dtype)
+    if values.dtype == object:
+        from mdpspec.solvers import digits
+
+        least_doubt = digits.least_doubt(problem, exact_chances)
+        arguments = digits.widened(problem), digits.unit(), least_doubt, *found, details
+        return Survey(*found, *_survey(0, count, *arguments))
+    parts = run_shared(_survey, problem.size, count, problem, UNIT, 12 * UNIT, *found, details)
+    if len(parts) == 1:
+        return Survey(*found, *parts[0])
+    lowest, highest = np.min(parts, axis=0).tolist(), np.max(parts, axis=0).tolist()
+    return Survey(*found, lowest[0], highest[1], lowest[2], highest[3])
 
 
 def shaped(problem: Problem, values: Array, exact_chances: bool = False) -> Problem:
-    """With decimal values, `exact_chances` leaves the chances' own rounding to the caller."""
+    """Its rewards are in the arithmetic of the values."""
+    advantage, doubt = (np.empty(len(problem.reward), values.dtype) for _ in range(2))
+    survey(problem, values, None, Details(advantage, doubt), exact_chances)
+    return problem._replace(reward=advantage, doubt=doubt)
+
+
+def finely_shaped(problem: Problem, values: Reals) -> Problem:
+    """The values must be 0 where there is no choice."""
     advantage, doubt = np.empty(len(problem.reward)), np.empty(len(problem.reward))
-    _surveyed(problem, values, None, advantage, doubt, exact_chances)
+    run_shared(_shape, 10 * problem.size, problem.states, problem, values, advantage, doubt)
     return problem._replace(reward=advantage, doubt=doubt)
 
 
@@ -61,52 +106,23 @@ def unit_of(values: Array) -> Any:
     return digits.unit()
 
 
-def _surveyed(
-    problem: Problem,
-    values: Array,
-    held: Ints | None,
-    advantage: Reals,
-    doubt: Reals,
-    exact: bool = False,
-) -> Survey:
-    count = problem.states
-    values[np.append(~problem.acting(), True)] = 0  # Whatever a search has left there.
-    policy = np.full(count, -1, np.int32) if held is None else held.copy()
-    found = Survey(values, policy, np.empty(count, values.dtype), np.empty(count), np.empty(count))
-    if values.dtype != object:
-        run_shared(_survey, problem.size, count, problem, UNIT, 12 * UNIT, found, advantage, doubt)
-        return found
-    from mdpspec.solvers import digits
-
-    # Decimals leave only the doubt in the stored numbers, and in the doubles that are handed back.
-    least = 12 * digits.unit() + (
-        0 if exact or digits.is_exact(problem) else digits.number(5 * UNIT)
-    )
-    given = 5 * UNIT * np.abs(problem.reward) + (problem.doubt if len(problem.doubt) else 0)
-    widened = digits.widened(problem._replace(doubt=given))
-    _survey(0, count, widened, digits.unit(), least, found, advantage, doubt)
-    doubt += 4 * UNIT * np.abs(advantage)
-    return found._replace(
-        low=np.nextafter(found.low, -np.inf), high=np.nextafter(found.high, np.inf)
-    )
-
-
 def _survey(
     first: int,
     last: int,
     problem: Problem,
     unit: Any,
     least_doubt: Any,
-    found: Survey,
-    advantages: Reals,
-    doubts: Reals,
-) -> None:
+    values: Array,
+    policy: Ints,
+    step: Array,
+    details: Details,
+) -> tuple[Any, Any, Any, Any]:
     """Written without real literals, so that it also runs on decimals."""
-    first_choice, rewards, first_transition, target, probability, leak, given_doubt = problem
-    values, zero = found.values, unit - unit
+    first_choice, rewards, first_transition, target, probability, leak, given, leak_doubt = problem
+    least = most = lowest = highest = spoilt = zero = unit - unit
     for state in range(first, last):
         own = values[state]
-        leaked, held, chosen = leak * own, found.policy[state], -1
+        leaked, held, chosen = leak * own, policy[state], -1
         best = low = high = to_beat = zero
         for choice in range(first_choice[state] + 0, first_choice[state + 1]):
             begin, end = first_transition[choice], first_transition[choice + 1]
@@ -118,14 +134,53 @@ def _survey(
             advantage = rewards[choice] + (1 - leak) * drift - leaked
             size = abs(rewards[choice]) + spread + abs(leaked)
             doubt = ((end - begin) * unit + least_doubt) * size
-            if len(given_doubt):
-                doubt += given_doubt[choice]
-            if len(advantages):
-                advantages[choice], doubts[choice] = advantage, doubt
+            if leak_doubt:
+                doubt += leak_doubt * (abs(leaked) + leak * spread)
+            if len(given):
+                doubt += given[choice]
+            if len(details.advantage):
+                details.advantage[choice], details.doubt[choice] = advantage, doubt
             high = advantage + doubt if chosen < 0 else max(high, advantage + doubt)
+            spoilt += zero * doubt  # An overflow must not get lost in `min` and `max`.
             noise = 4 * unit * (size + abs(own))
             score = advantage + 2 * noise if choice == held else advantage
             if chosen < 0 or score > to_beat:
                 chosen, best, low, to_beat = choice, advantage, advantage - doubt, score + noise
-        found.policy[state], found.step[state] = chosen, best
-        found.low[state], found.high[state] = low, high
+        policy[state], step[state] = chosen, best
+        if len(details.low):
+            details.low[state], details.high[state] = low, high
+        if state == first:
+            least, most, lowest, highest = best, best, low, high
+        least, most = min(least, best), max(most, best)
+        lowest, highest = min(lowest, low), max(highest, high)
+    return least + spoilt, most + spoilt, lowest + spoilt, highest + spoilt
+
+
+def _shape(
+    first: int, last: int, problem: Problem, values: Reals, advantages: Reals, doubts: Reals
+) -> None:
+    """Each rest is a rounding's worth of the size, and there are under 6 (n + 2) of them."""
+    first_choice, rewards, first_transition, target, probability, leak, given, leak_doubt = problem
+    for state in range(first, last):
+        own = values[state]
+        for choice in range(first_choice[state], first_choice[state + 1]):
+            begin, end = first_transition[choice], first_transition[choice + 1]
+            drift = rest = spread = lacking = 0.0
+            parts = 1.0
+            for at in range(begin, end):
+                rise, lost = total(values[target[at]], -own)
+                term, dropped = product(probability[at], rise)
+                drift, spilt = total(drift, term)
+                rest, spread = rest + (probability[at] * lost + dropped + spilt), spread + abs(term)
+                parts = denominator(probability[at]) if parts else 0.0
+                lacking += shortfall(probability[at], parts) * rise if parts else 0.0
+            rest += lacking if parts else 0.0
+            leaked = leak * (own + drift + rest)
+            advantage, spilt = total(rewards[choice], drift)
+            advantages[choice] = advantage = (advantage - leaked) + (rest + spilt)
+            stored = abs(rewards[choice]) + (0.0 if parts else spread)
+            size = abs(rewards[choice]) + spread + abs(leaked)
+            doubt = 5 * UNIT * (stored + abs(advantage))
+            doubt += (9 * UNIT + leak_doubt) * (abs(leaked) + leak * spread)
+            doubt += (8 * (end - begin + 3) * UNIT) ** 2 * size
+            doubts[choice] = doubt + given[choice] if len(given) else doubt

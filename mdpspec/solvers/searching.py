@@ -12,13 +12,14 @@ import numpy as np
 from mdpspec.arrays import Reals
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import Goal, Search
+from mdpspec.solvers.digraphs import Reach
 from mdpspec.solvers.improving import Evaluator, improve
 from mdpspec.solvers.linear import DENSE_STATES, evaluator_for
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.residuals import Survey
 
 
-def default_search(problem: Problem, reach: graphs.Reach | None) -> Search:
+def default_search(problem: Problem, reach: Reach | None) -> Search:
     """A search for problems with these transitions. `reach` is from the endings, if all can end.
 
     After its first call a search is given residual problems, for which 0 is a good start.
@@ -31,7 +32,7 @@ def default_search(problem: Problem, reach: graphs.Reach | None) -> Search:
 
 
 class _SmallSearch:
-    def __init__(self, problem: Problem, reach: graphs.Reach | None) -> None:
+    def __init__(self, problem: Problem, reach: Reach | None) -> None:
         self.reach, self.evaluate, self.cold = reach, evaluator_for(problem), True
 
     def __call__(self, problem: Problem, goal: Goal) -> Survey:
@@ -44,7 +45,7 @@ class _SmallSearch:
         return improve(problem, values, goal, self.evaluate, sweep)
 
 
-def first_values(problem: Problem, reach: graphs.Reach | None, evaluate: Evaluator) -> Reals:
+def first_values(problem: Problem, reach: Reach | None, evaluate: Evaluator) -> Reals:
     """Where policy iteration starts: at zeros, or without a discount at a policy that ends."""
     values = np.zeros(problem.states + 1)
     if reach and problem.has_options():

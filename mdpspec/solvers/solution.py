@@ -8,7 +8,8 @@ from mdpspec.arrays import Bools, Ints
 from mdpspec.model import Model, StateLike
 from mdpspec.render import is_picture
 from mdpspec.solvers.objectives import TOLERANCE, Solved, check_input, solve_unstaged, warn_if_wide
-from mdpspec.solvers.problem import UNIT, picked, problem_of
+from mdpspec.solvers.problem import picked, problem_of
+from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.searching import default_search
 from mdpspec.solvers.total import Method
 from mdpspec.solvers.valuation import Valuation
@@ -85,7 +86,7 @@ def solve(model: Model, *, method: str | None = None, tolerance: float = TOLERAN
         stages = Stages(problem, horizon, model.tables.final_reward)
         solved = Solved(stages.answer, stages)
     solution = Solution(model, solved)
-    warn_if_wide(solution.error_bound, tolerance)
+    warn_if_wide(solved.answer, solution.error_bound, tolerance)
     return solution
 
 

@@ -1,7 +1,7 @@
 """Gauss-Seidel sweeps over a copy of the problem that is laid out for them.
 
 In the copy the states stand in the order in which news should travel, and a choice is repeated
-until it moves, so that no row refers to its own state.
+until it moves, so that no row refers to its own state. A large problem is copied a span at a time.
 """
 
 from typing import NamedTuple
@@ -13,6 +13,8 @@ from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.solvers.problem import Problem, offsets, unsigned
 from mdpspec.solvers.running import run, run_shared
 
+SPAN_WORK = 1_000_000  # About 10 MB of rows.
+
 
 class Rows(NamedTuple):
     """The value of a state is the best of its rows: reward + the weighted sum over targets."""
@@ -23,71 +25,88 @@ class Rows(NamedTuple):
     target: Array
     weight: Reals
     stay: Reals  # The expected, discounted number of steps that a policy's row stands for.
+    base: int  # The place of the first state. Targets are places too.
+
+    @property
+    def size(self) -> int:
+        return len(self.target) + len(self.reward)
+
+
+class Layout:
+    """Some states in an order. They lead only to each other and to the end, which comes last."""
+
+    def __init__(self, problem: Problem, order: Array) -> None:
+        self.problem, self.order = problem, unsigned(order)
+        self.place = np.full(problem.states + 1, len(order), np.uint32)
+        self.place[order] = np.arange(len(order), dtype=np.uint32)
+        self.spans = max(problem.size // SPAN_WORK, 1)
+
+    def rows(self, first: int, last: int, policy: Ints | None = None, cut: bool = False) -> Rows:
+        """For the places from `first` up to `last`: a row for each choice, or for the policy's,
+        whose -1 makes a row worth 0. With `cut`, a step to a later place counts as staying."""
+        problem, states = self.problem, self.order[first:last]
+        if policy is None:
+            first_row = offsets(problem.first_choice[1:][states] - problem.first_choice[states])
+        else:
+            first_row = np.arange(len(states) + 1, dtype=np.uint32)
+        choices = unsigned(problem.first_choice if policy is None else policy).view(np.int32)
+        count, end = int(first_row[-1]), len(self.order)
+        # In the order of their numbers, the states are read from memory several times as quickly.
+        source = problem, np.sort(states), self.place, choices, last if cut else end, end
+        work = problem.size * count // max(len(problem.reward), 1)
+        moves, stay = np.zeros(count + 1, np.uint32), np.zeros(0 if policy is None else count)
+        rows = Rows(first_row, np.zeros(count), moves, moves[:0], stay[:0], stay, first)
+        run_shared(_copy, work, len(states), *source, rows, True)
+        np.cumsum(moves, out=moves)
+        rows = rows._replace(target=np.empty(moves[-1], np.uint32), weight=np.empty(moves[-1]))
+        run_shared(_copy, work, len(states), *source, rows, False)
+        return rows
 
 
 def rows_of(problem: Problem, order: Array, policy: Ints | None = None) -> Rows:
-    """A row for each choice, or one for each state under a policy; its -1 makes a row worth 0."""
-    states, first_row = problem.states, np.arange(problem.states + 1, dtype=np.uint32)
-    label = first_row.copy()
-    label[order] = first_row[:-1]
-    if policy is None:
-        first_row = offsets(np.diff(problem.first_choice)[order])
-    first_choices = unsigned(problem.first_choice if policy is None else policy).view(np.int32)
-    count, source = int(first_row[-1]), (problem, label, first_choices)
-    work = problem.size * count // max(len(problem.reward), 1)
-    first = np.zeros(count + 1, np.uint32)
-    run_shared(_count_moves, work, states, *source, first_row, first[1:])
-    np.cumsum(first, out=first)
-    moves = np.empty(first[-1], np.uint32), np.empty(first[-1])
-    rows = Rows(first_row, np.zeros(count), first, *moves, np.zeros(0 if policy is None else count))
-    run_shared(_fill_rows, work, states, *source, rows)
-    return rows
+    return Layout(problem, order).rows(0, len(order), policy)
 
 
-def sweep_once(rows: Rows, values: Reals, first: int = 0, backwards: bool = False) -> float:
-    """Update the states from `first` on, in place and in order; give the largest change."""
-    work = len(rows.target) + len(rows.reward)
-    return run(sweep, work, rows, values, first, len(values) - 1, backwards)
+def sweep_once(rows: Rows, values: Reals, backwards: bool = False) -> float:
+    """Update the rows' states, in place and in order; give the largest change."""
+    return run(sweep, rows.size, rows, values, 0, len(rows.first_row) - 1, backwards)
 
 
-def _count_moves(
+def _copy(
     first: int,
     last: int,
     problem: Problem,
-    label: Array,
+    states: Array,
+    place: Array,
     choices: Ints,
-    first_row: Array,
-    lengths: Array,
+    cut: int,
+    end: int,
+    rows: Rows,
+    counting: bool,
 ) -> None:
-    for state in range(first, last):
-        place = label[state]
-        for row in range(first_row[place] + 0, first_row[place + 1]):
-            choice, moves = choices[state] + (row - first_row[place]), 0
-            if choice >= 0:
-                begin, end = problem.first_transition[choice], problem.first_transition[choice + 1]
-                for at in range(begin, end):
-                    moves += problem.target[at] != state
-            lengths[row] = moves
-
-
-def _fill_rows(
-    first: int, last: int, problem: Problem, label: Array, choices: Ints, rows: Rows
-) -> None:
+    """Fill the rows; or just count their moves, into `first_transition`."""
     discount = 1 - problem.leak
-    for state in range(first, last):
-        place = label[state]
-        for row in range(rows.first_row[place] + 0, rows.first_row[place + 1]):
-            choice = choices[state] + (row - rows.first_row[place])
-            to, moving = rows.first_transition[row] + 0, problem.leak
+    for number in range(first, last):
+        state = states[number]
+        own = place[state]
+        begin, finish = rows.first_row[own - rows.base] + 0, rows.first_row[own - rows.base + 1]
+        for row in range(begin, finish):
+            choice = choices[state] + (row - begin)
             if choice < 0:
                 continue
+            to, moving = 0 if counting else rows.first_transition[row] + 0, problem.leak
             for at in range(problem.first_transition[choice], problem.first_transition[choice + 1]):
-                if problem.target[at] != state:
-                    rows.target[to] = label[problem.target[at]]
-                    rows.weight[to] = discount * problem.probability[at]
-                    moving += rows.weight[to]
+                target = place[problem.target[at]]
+                if target != own and not cut <= target < end:
+                    if not counting:
+                        rows.target[to] = target
+                        rows.weight[to] = discount * problem.probability[at]
+                        moving += rows.weight[to]
                     to += 1
-            stay = 1 / moving if moving > 1e-150 else 1e14  # Staying for ever is just very long.
+            if counting:
+                rows.first_transition[row + 1] = to
+                continue
+            stay = stay_for(moving)
             for at in range(rows.first_transition[row], to):
                 rows.weight[at] *= stay
             rows.reward[row] = problem.reward[choice] * stay
@@ -95,18 +114,24 @@ def _fill_rows(
                 rows.stay[row] = stay
 
 
+@jit.inlined
+def stay_for(moving: float) -> float:
+    return 1 / moving if moving > 1e-150 else 1e14  # Staying for ever is just very long.
+
+
 @jit.jitable
 def sweep(rows: Rows, values: Reals, first: int, last: int, backwards: bool) -> float:
-    first_row, reward, first_transition, target, weight, _ = rows
+    first_row, reward, first_transition, target, weight, _, base = rows
     change = 0.0
-    for place in range(first, last):
-        state = max(first + last - 1 - place if backwards else place, 0)
+    for number in range(first, last):
+        state = max(first + last - 1 - number if backwards else number, 0)
         best = 0.0 if first_row[state] == first_row[state + 1] else -np.inf
         for row in range(first_row[state], first_row[state + 1]):
             total = reward[row]
             for at in range(first_transition[row], first_transition[row + 1]):
                 total += weight[at] * values[target[at]]
             best = max(best, total)
-        change = max(change, abs(best - values[state]))
-        values[state] = best
+        place = max(base + state, 0)
+        change = max(change, abs(best - values[place]))
+        values[place] = best
     return change

@@ -18,11 +18,13 @@ from mdpspec.progress import report
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import Goal, Search
 from mdpspec.solvers.chains import chain_of
+from mdpspec.solvers.digraphs import Reach
 from mdpspec.solvers.evaluation import evaluate
 from mdpspec.solvers.improving import improve
 from mdpspec.solvers.linear import evaluate_directly, evaluator_for
 from mdpspec.solvers.objectives import TOLERANCE, check_input
-from mdpspec.solvers.problem import UNIT, Problem, largest, picked, problem_of
+from mdpspec.solvers.problem import Problem, largest, picked, problem_of
+from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.residuals import Survey
 from mdpspec.solvers.searching import first_values
 from mdpspec.solvers.solution import METHODS
@@ -79,7 +81,7 @@ def method_named(name: str) -> Method:
         hint = suggestion(str(name), METHODS) or f"try {listing(METHODS, 'or')}"
         raise error(f"there is no method `{name}`", hint=hint)
 
-    def search_for(whole: Problem, reach: graphs.Reach | None) -> Search:
+    def search_for(whole: Problem, reach: Reach | None) -> Search:
         evaluator, calls = evaluator_for(whole), itertools.count()
 
         def search(problem: Problem, goal: Goal) -> Survey:

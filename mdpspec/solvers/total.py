@@ -18,11 +18,13 @@ import numpy as np
 from mdpspec.arrays import Bools, Ints, Reals
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import Search
-from mdpspec.solvers.problem import UNIT, Answer, Problem, largest, merged, picked, restricted
+from mdpspec.solvers.digraphs import Reach
+from mdpspec.solvers.problem import Answer, Problem, largest, merged, picked, restricted
+from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.transient import solve_transient
 
 # Makes the search for a problem; it may be given the backward search from the problem's endings.
-Method = Callable[[Problem, graphs.Reach | None], Search]
+Method = Callable[[Problem, Reach | None], Search]
 
 
 class Loop(NamedTuple):
@@ -69,7 +71,7 @@ def _solve_unfree(problem: Problem, starts: Bools, finish: Callable[[Problem], A
     unbounded = _unbounded(problem, starts, label, inside, mixed) if mixed.any() else mixed
     if not unbounded.any():
         return finish(problem)
-    reach = graphs.reaching(graphs.arrivals_of(problem), np.flatnonzero(unbounded))
+    reach = graphs.reaching(problem, np.flatnonzero(unbounded))
     defined = reach.distance[:-1] < 0
     part, origin = restricted(problem, defined, np.ones_like(inside))
     return _widened(problem, defined, origin, finish(part), math.nan)
@@ -151,9 +153,7 @@ def _sure_prize(problem: Problem, tolerance: float) -> Answer | None:
     allowed = np.where(ending > 0, least >= prize - rounding, (problem.reward == 0) & (doubt == 0))
     if not 0 < 2 * rounding <= tolerance:
         return None
-    distance = graphs.reaching(
-        graphs.arrivals_of(problem), graphs.endings(problem), allowed
-    ).distance
+    distance = graphs.reaching(problem, graphs.endings(problem), allowed).distance
     if distance.min() < 0:
         return None
     return Answer(
@@ -188,4 +188,4 @@ def _widened(problem: Problem, kept: Bools, origin: Ints, answer: Answer, other:
     values[np.append(kept, True)] = answer.values
     policy = problem.first_choice[:-1].astype(np.int32)
     policy[kept] = picked(origin, answer.policy)
-    return Answer(values, policy, answer.bound)
+    return answer._replace(values=values, policy=policy)

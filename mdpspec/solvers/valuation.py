@@ -12,7 +12,8 @@ from mdpspec.arrays import Reals
 from mdpspec.diagnostics import error
 from mdpspec.model import Model
 from mdpspec.solvers.objectives import Solved
-from mdpspec.solvers.problem import UNIT, problem_of
+from mdpspec.solvers.problem import problem_of
+from mdpspec.solvers.ratios import UNIT
 
 
 class Valuation:
@@ -81,7 +82,7 @@ class Valuation:
 
 def start_mean(model: Model, values: Reals) -> tuple[float, float]:
     """The mean over the starts, and a bound on its rounding."""
-    starts = np.flatnonzero(model.start)
+    starts = np.flatnonzero(model.start > 0)
     at_starts = values[starts]
     if len(starts) == 1 or not np.isfinite(at_starts).all():
         with np.errstate(invalid="ignore"):

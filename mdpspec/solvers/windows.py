@@ -5,6 +5,7 @@ level of states with each sweep, and lets go of the levels that have settled. Ea
 swept a few dozen times, in the processor's cache, however long the way to the goal is.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,14 @@ from mdpspec import jit
 from mdpspec.arrays import Array, Reals
 from mdpspec.progress import report
 from mdpspec.solvers import graphs
-from mdpspec.solvers.problem import UNIT, Problem, unsigned
+from mdpspec.solvers.digraphs import Reach
+from mdpspec.solvers.problem import Problem, unsigned
+from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.running import LONG_WORK, run
-from mdpspec.solvers.sweeping import Rows, sweep
+from mdpspec.solvers.sweeping import Layout, Rows, sweep
 
 WIDEST = 100  # Levels. If the window grows past this, the problem has too little direction.
+MARGIN = 4  # Levels with rows on either side of the window.
 
 
 class Levels(NamedTuple):
@@ -27,67 +31,90 @@ class Levels(NamedTuple):
     first: Array  # Where each level begins in `order`, and where the last one ends.
 
 
-def levels_of(problem: Problem, reach: graphs.Reach) -> Levels:
+def levels_of(problem: Problem, reach: Reach) -> Levels:
+    component = graphs.components(problem)
     order = reach.order[reach.order < problem.states]
-    component = graphs.components(problem)[order]
-    if (np.diff(component) < 0).any():
+    component = component[order]
+    if (component[1:] < component[:-1]).any():
         sorting = np.argsort(component, kind="stable")
         order, component = order[sorting], component[sorting]
-    steps = np.flatnonzero(np.diff(component) | np.diff(reach.distance[order])) + 1
-    return Levels(order, unsigned(np.concatenate([[0], steps, [len(order)]])))
+    distance, begins = reach.distance[order], np.ones(len(order) + 1, np.bool_)
+    begins[1:-1] = (component[1:] != component[:-1]) | (distance[1:] != distance[:-1])
+    return Levels(order, unsigned(np.flatnonzero(begins)))
 
 
-def slide(rows: Rows, levels: Levels, residual: float) -> Reals:
+def slide(problem: Problem, levels: Levels, residual: float) -> Reals:
     """Values in the order of the levels. They are settled, unless the window grew too wide."""
-    count, level_count = len(levels.order), len(levels.first) - 1
-    values, low, high = np.zeros(count + 1), 0, 0
-    work = len(rows.target) + len(rows.reward)
+    layout, first, level_count = Layout(problem, levels.order), levels.first, len(levels.first) - 1
+    values, low, high, guessed = np.zeros(problem.states + 1), 0, 0, 0
     while low < level_count:
-        report("sweeping", levels.first[low] / count)
-        budget = min(20 * work, LONG_WORK)
-        low, high = run(_slide, budget, rows, levels.first, values, low, high, residual, budget)
+        # The rows of the window, of a few levels behind it and of a good stretch ahead.
+        floor, front = max(low - MARGIN, 0), int(first[min(high + MARGIN, level_count)])
+        stretch = max(-(-problem.states // layout.spans), (front - int(first[floor])) // 2)
+        ahead = min(front + stretch, problem.states)
+        roof = int(np.searchsorted(first, np.uint32(ahead)))
+        rows = layout.rows(int(first[floor]), int(first[roof]), cut=True)
+        edges, budget = first[floor : roof + 1] - first[floor], min(20 * rows.size, LONG_WORK)
+        while low < level_count and (roof == level_count or high + MARGIN <= roof):
+            report("sweeping", first[low] / problem.states)
+            window = low - floor, high - floor, min(guessed, roof) - floor, level_count - floor
+            moved = run(_slide, budget, rows, edges, values, *window, residual, budget)
+            low, high, guessed = moved[0] + floor, moved[1] + floor, roof
+            if moved[1] - moved[0] > WIDEST or high > 2 * level_count + 10:
+                low = high = roof  # Only guesses are left to make.
+                residual = math.inf
+        del rows
     return values
 
 
 def _slide(
-    rows: Rows, first: Array, values: Reals, low: int, high: int, residual: float, budget: int
+    rows: Rows,
+    first: Array,
+    values: Reals,
+    low: int,
+    high: int,
+    guessed: int,
+    levels: int,
+    residual: float,
+    budget: int,
 ) -> tuple[int, int]:
-    """Move the window over the levels from `low` up to `high`, until the budget is spent."""
-    levels = len(first) - 1
-    if not high:
-        _guess(rows, values, 0, first[levels] + 0)
-    while low < levels and budget > 0:
+    """Move the window over the levels from `low` up to `high`, as far as rows and budget allow."""
+    held = len(first) - 1
+    _guess(rows, values, first[guessed] + 0, first[held] + 0)
+    if residual == np.inf:
+        return held, held
+    while low < levels and budget > 0 and (held == levels or high + MARGIN <= held):
         high += 1
-        _guess(rows, values, first[min(high - 1, levels)] + 0, first[min(high + 1, levels)] + 0)
+        _guess(rows, values, first[min(high - 1, held)] + 0, first[min(high + 1, held)] + 0)
         unsettled = high
-        for level in range(low, min(high, levels)):
+        for level in range(low, min(high, held)):
             begin, end = first[level] + 0, first[level + 1] + 0
-            change = sweep(rows, values, begin, end, False)
-            if unsettled == high and change > max(residual, 8 * UNIT * abs(values[begin])):
+            change, noise = sweep(rows, values, begin, end, False), values[rows.base + begin]
+            if unsettled == high and change > max(residual, 8 * UNIT * abs(noise)):
                 unsettled = level
             budget -= rows.first_transition[rows.first_row[end]] + end
             budget += rows.first_transition[rows.first_row[begin]] + begin
         low = max(unsettled - 1, 0) if unsettled < levels else levels
-        if high - low > min(WIDEST, levels + 10):
-            _guess(rows, values, first[min(high, levels)] + 0, first[levels] + 0)
-            low = levels
+        if high - low > WIDEST or high > 2 * levels + 10:
+            _guess(rows, values, first[min(high, held)] + 0, first[held] + 0)
+            break
     return low, high
 
 
 @jit.jitable
 def _guess(rows: Rows, values: Reals, first: int, last: int) -> None:
     """A sweep that takes every later state to be worth as much as the one in hand."""
-    first_row, reward, first_transition, target, weight, _ = rows
+    first_row, reward, first_transition, target, weight, _, base = rows
     for state in range(first, last):
         best = -np.inf
         for row in range(first_row[state], first_row[state + 1]):
             total, known = reward[row], 1.0
             for at in range(first_transition[row], first_transition[row + 1]):
-                if state < target[at] < len(values) - 1:
+                if base + state < target[at] < len(values) - 1:
                     known -= weight[at]
                 else:
                     total += weight[at] * values[target[at]]
             if known > 1e-13:
                 best = max(best, total / known)
         if best > -np.inf:
-            values[state] = best
+            values[base + state] = best

@@ -106,7 +106,7 @@ def test_ties_steps_and_tables():
 def test_a_tolerance_out_of_reach_is_said():
     result = run_cli("solve", SPECS / "maze.mdp", "--tolerance", "1e-30")
     assert result.exit_code == 0
-    assert "warning: the tolerance 1e-30 is beyond" in result.stderr
+    assert "warning: the tolerance 1e-30 is out of reach: doubles hold too few" in result.stderr
     assert re.search(r"0.7453082191\d+ \(within [\d.]+e-1\d\)", result.stdout)
 
 
