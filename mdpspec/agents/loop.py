@@ -8,7 +8,7 @@ from typing import NamedTuple
 from numpy.random import Generator
 
 # Compiled loops hold these modules' rules; the imports let the cache notice when those change.
-from mdpspec.agents import bandits, control, fixed, unbuilt  # noqa: F401
+from mdpspec.agents import bandits, control, fixed, guests, unbuilt  # noqa: F401
 from mdpspec.agents.minds import Mind, Spot, Step
 from mdpspec.agents.options import turn
 from mdpspec.arrays import Ints, Reals
@@ -62,14 +62,14 @@ def life(
         """Go on for some steps, or until the log has this many marks."""
         place, episode = log.place, log.episode
         state, time, ticks = place[STATE], place[TIME], place[TICKS]
-        due = course.marks[place[MARKS]]
+        due, here = course.marks[place[MARKS]], _spot(world, course, state, time, False)
         for _ in range(steps):
             if time == 0:
                 state = begin(world, rng)
                 if state < 0:
                     return FAULTED
-            state &= INDEX
-            here = _spot(world, course, state, time, False)
+                state &= INDEX
+                here = _spot(world, course, state, time, False)
             entry = choose(mind, here, rng)
             if entry < 0:
                 place[STATE], place[TIME] = state, time
@@ -84,7 +84,7 @@ def life(
             for k in range(1, len(episode) - REWARD):
                 episode[REWARD + k] += figure(world, outcome, k)
             gap = course.gaps[(time * course.gap_stride + choice) & course.gap_mask & INDEX]
-            state, time = int(target), time + 1
+            state, time = int(target) & INDEX, time + 1
             episode[REWARD] += reward
             if time == course.horizon:
                 final = parting(world, state)
@@ -98,6 +98,7 @@ def life(
             terminated = there.first == there.last
             over = terminated or time == course.time_limit
             learn(mind, Step(here, entry, reward, there, over), rng)
+            here = there
             if over:
                 _close(log, time, terminated)
                 time = 0

@@ -13,10 +13,10 @@ from mdpspec.agents import loop
 from mdpspec.agents.arena import Arena, Worth
 from mdpspec.agents.bandits import OutOfRange
 from mdpspec.agents.fixed import FOLLOWER
+from mdpspec.agents.guests import HOST, Guest
 from mdpspec.agents.loop import Course, Log, life
 from mdpspec.agents.minds import AGENTS, Agent, Mind, Setup
 from mdpspec.agents.options import FIRST, LAST, Schedule, schedule
-from mdpspec.agents.own import HOST, Guest
 from mdpspec.agents.scoring import greedy_policy, tabulated
 from mdpspec.agents.streams import Stream
 from mdpspec.agents.unbuilt import WANDERER, Unbuilt
@@ -50,11 +50,12 @@ class Runner:
         self.arena, self.entrant = arena, arena.entrants[number]
         self._script, self._keep_going = arena.scripts[number], keep_going
         model, entrant = arena.model, self.entrant
-        self.simulation: Any
-        if arena.built:  # Interpreted, as a user's agent is, tables are always quicker.
-            self.simulation = Simulation(model, entrant.kind != "own" and is_quicker_stepped(model))
-        else:
-            self.simulation = Unbuilt(model, entrant.source)
+        self.simulation: Any = (
+            Simulation(model, is_quicker_stepped(model))
+            if arena.built
+            else Unbuilt(model, entrant.source)
+        )
+        self._guest: Guest | None = None
         self.agent = self._agent()
         self._stages = 1 if self.agent.timeless else model.objective.stages or 1
         if self._script is not None:
@@ -63,7 +64,7 @@ class Runner:
         require_within("transitions", self._stages * self._choices, "the agent needs {} values")
         self._dial_names, self._dials = self._first_dials()
         self._course, self._chunk = self._make_course(), FIRST_CHUNK
-        self.use(self.agent.choose, self.agent.learn, in_python=self.agent is HOST)
+        self.use(self.agent.choose, self.agent.learn, in_python=False)
 
     def use(self, choose: Callable[..., int], learn: Callable[..., None], in_python: bool) -> None:
         """Set the functions that choose, and that are shown each step."""
@@ -91,6 +92,8 @@ class Runner:
             if learns:
                 policy, worth = self._judge(mind)
                 worths.append(worth)
+        if self._guest:
+            self._guest.leave()
         worths = worths or [self._script.worth if self._script else Worth()]
         return Run(log, worths, policy, mind.values)
 
@@ -119,12 +122,16 @@ class Runner:
         return q[0] if len(q) == 1 else q
 
     def _advance(self, mind: Mind, course: Course, log: Log, marks: int, rng: Generator) -> None:
-        began = time.perf_counter()
+        began, guest, chunk = time.perf_counter(), self._guest, self._chunk
+        if guest:
+            mind = mind._replace(own=guest.line(is_compiled(self._live)))
         try:
-            status = self._live(self._world, mind, course, log, self._chunk, marks, rng)
+            status = self._live(self._world, mind, course, log, chunk, marks, rng)
         except OutOfRange:
             message = f"`{self.entrant.name}` met a reward beyond its `low` and `high`"
             raise error(message, self.arena.model.name) from None
+        if guest and guest.problem:
+            raise guest.problem
         if status == loop.NO_CHOICE:
             raise self.arena.fault(self.entrant, *log.place[[loop.STATE, loop.TIME]].tolist())
         if status == loop.FAULTED:
@@ -134,7 +141,8 @@ class Runner:
             self._chunk = self._chunk // 4 + 1
         elif seconds < CHUNK_SECONDS and log.place[loop.MARKS] < marks:
             self._chunk *= 4
-        self._add_work(WORK_PER_SECOND * seconds)
+        # A user's agent may be slow, but compiling saves only the loop's own time.
+        self._add_work(min(WORK_PER_SECOND * seconds, WORK_PER_STEP * chunk if guest else math.inf))
 
     def _add_work(self, work: float) -> None:
         if self._may_compile:
@@ -143,15 +151,17 @@ class Runner:
             if is_compiled(live):
                 self._adopt(live)
                 Stream.introduce_to(live)
-                self._may_compile, self._chunk = False, 64 * FIRST_CHUNK
+                self._may_compile = False
+                self._chunk = self._chunk if self.agent is HOST else 64 * FIRST_CHUNK
 
     def _adopt(self, live: Callable[..., int]) -> None:
         self._live, self._world = live, self.simulation.world(is_compiled(live))
 
     def _judge(self, mind: Mind) -> tuple[Any, Worth]:
-        if self.agent.scores is None:
-            policy = mind.own.policy()
+        if self._guest:
+            policy = self._guest.policy()
             return policy, Worth() if policy is None else self.arena.worth_of_given(policy)
+        assert self.agent.scores
         model, scores = self.arena.model, self.agent.scores(mind).reshape(self._stages, -1)
         policy = greedy_policy(model, scores, self._course.entries)
         return policy, self.arena.worth_of_learnt(policy)
@@ -197,7 +207,7 @@ class Runner:
         settings = entrant.settings if self.agent.scores else {}
         own: Any
         if self.agent is HOST:
-            own = Guest(entrant.source, entrant.settings, model, rng)
+            own, self._guest = None, Guest(entrant.source, entrant.settings, model, rng)
         elif self._script is not None:
             own = self._script.chances.ravel(), self._script.sure
         else:

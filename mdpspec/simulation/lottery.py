@@ -26,6 +26,8 @@ def lottery(first: Ints, probability: Reals) -> Lottery:
     lengths = np.diff(first)
     keep = probability * np.repeat(lengths, lengths)
     made = Lottery(first.astype(np.int32), keep, np.arange(len(keep), dtype=np.int32))
+    if len(keep) == len(lengths) and lengths.all():  # Nothing is left to chance.
+        return made
     pair_up = sized(_pair_up, 3 * len(keep))
     breaks = np.searchsorted(first, range(0, len(keep), TICKETS_PER_CHUNK)).tolist()
     for begin, end in zip(breaks, [*breaks[1:], len(lengths)], strict=False):
