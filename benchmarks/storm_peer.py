@@ -19,13 +19,17 @@ def build(path: str, query: str, constants: dict[str, float]) -> tuple[object, o
     return stormpy.build_model(program, [formula]), formula
 
 
-def solve(model: object, formula: object, method: str) -> float:
+def environment_for(method: str) -> object:
     environment = stormpy.Environment()
     solvers = environment.solver()
     solvers.min_max().method = getattr(stormpy.environments.MinMaxMethod, method)
     for solver in (solvers.min_max(), solvers.native()):
         solver.precision, solver.relative_termination_criterion = stormpy.Rational(1e-6), False
-    values = stormpy.model_checking(model, formula, environment=environment)
+    return environment
+
+
+def solve(model: object, formula: object, method: str) -> float:
+    values = stormpy.model_checking(model, formula, environment=environment_for(method))
     return values[model.initial_states[0]].value
 
 
