@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from mdpspec.api import loads as loads
     from mdpspec.diagnostics import SpecError as SpecError
     from mdpspec.formats.comparison import diff as diff
-    from mdpspec.formats.outside import from_arrays as from_arrays
-    from mdpspec.formats.outside import from_gymnasium as from_gymnasium
+    from mdpspec.formats.array_import import from_arrays as from_arrays
+    from mdpspec.formats.gymnasium_import import from_gymnasium as from_gymnasium
     from mdpspec.grid import Cell as Cell
     from mdpspec.limits import raise_limits as raise_limits
     from mdpspec.model import Model as Model
@@ -40,8 +40,8 @@ _HOMES = {
     "save_gif": "render.playback",
     "load_ipython_extension": "notebook",
     "diff": "formats.comparison",
-    "from_arrays": "formats.outside",
-    "from_gymnasium": "formats.outside",
+    "from_arrays": "formats.array_import",
+    "from_gymnasium": "formats.gymnasium_import",
     "evaluate": "solvers.evaluation",
     "Evaluation": "solvers.evaluation",
     "PrecisionWarning": "solvers.objectives",

@@ -80,7 +80,7 @@ def _open_files(paths: list[str], settings: dict[str, Any], seed: int | None) ->
 
 def _environment(name: str, others: list[Model]) -> Model:
     """An environment has no objective of its own, so it takes the other model's."""
-    from mdpspec.formats.outside import from_gymnasium
+    from mdpspec.formats.gymnasium_import import from_gymnasium
 
     model = from_gymnasium(name)
     if others:

@@ -53,6 +53,7 @@ def write(model: Model, path: str) -> list[str]:
         "grid": model.grid and _grid_entry(model.grid, arrays),
         "tracked": list(tables.tracked),
         "policies": model.policy_names,
+        "reward_doubt": tables.reward_doubt,
         "bandit": model.is_bandit,
         "mean_rewards_only": only_means,
         "spec": recipe and recipe_entry(recipe, arrays),
@@ -155,34 +156,45 @@ def _tables(archive: _Archive, action_count: int) -> Tables:
     first_transition = archive.offsets("first_transition", choices, 1)
     transitions = int(first_transition[-1])
     tracked = enumerate(texts(archive.about["tracked"]))
-    tables = Tables(
+    large = archive.together(
+        probability=lambda: archive.law("probability", first_transition),
+        transition_reward=lambda: archive.optional("transition_reward", transitions),
+        target=lambda: archive.indices("target", transitions, 0, states),
+        reward=lambda: archive.array("reward", "f8", choices),
+        action=lambda: _actions(archive, first_choice, action_count),
+        start=lambda: archive.law("start", np.array([0, states])),
+    )
+    require(np.diff(first_choice)[large["start"] > 0].all(), "a start is terminal")
+    doubt = float(archive.about.get("reward_doubt", 0.0))
+    require(0 <= doubt < np.inf, "the rewards' margin is not a size")
+    return Tables(
         first_choice=first_choice,
-        action=archive.indices("action", choices, 0, action_count - 1),
-        reward=archive.array("reward", "f8", choices),
         first_transition=first_transition,
-        target=archive.indices("target", transitions, 0, states),
-        probability=archive.law("probability", first_transition),
-        transition_reward=archive.optional("transition_reward", transitions),
         terminal=terminal,
-        start=archive.law("start", np.array([0, states])),
         final_reward=archive.optional("final_reward", states),
         tracked={name: archive.array(f"tracked_{n}", "f8", choices) for n, name in tracked},
+        reward_doubt=doubt,
+        **large,
     )
-    rising = np.append(True, np.diff(tables.action, append=action_count) > 0)
+
+
+def _actions(archive: _Archive, first_choice: Ints, count: int) -> Ints:
+    action = archive.indices("action", int(first_choice[-1]), 0, count - 1)
+    rising = np.concatenate([[True], action[1:] > action[:-1], [True]])
     rising[first_choice] = True
     require(rising.all(), "a state's actions are out of order")
-    require(np.diff(first_choice)[tables.start > 0].all(), "a start is terminal")
-    return tables
+    return action
 
 
 def _draws(archive: _Archive, tables: Tables) -> Draws:
     first = archive.offsets("draws_first_outcome", len(tables.action), 1)
-    return Draws(
-        first,
-        archive.indices("draws_target", int(first[-1]), 0, tables.state_count),
-        archive.law("draws_probability", first),
-        archive.array("draws_figures", "f8", int(first[-1]), 1 + len(tables.tracked)),
+    count, figures = int(first[-1]), 1 + len(tables.tracked)
+    large = archive.together(
+        probability=lambda: archive.law("draws_probability", first),
+        figures=lambda: archive.array("draws_figures", "f8", count, figures),
+        target=lambda: archive.indices("draws_target", count, 0, tables.state_count),
     )
+    return Draws(first, **large)
 
 
 def _policy(archive: _Archive, number: int, tables: Tables, action_count: int) -> Ints:

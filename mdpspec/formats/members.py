@@ -2,7 +2,9 @@
 
 import math
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextvars import copy_context
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -10,9 +12,10 @@ from numpy.lib import format as npy
 
 from mdpspec.arrays import Array, Ints
 from mdpspec.limits import limit, require_memory, require_within
+from mdpspec.threads import in_parallel
 
 BYTES_AT_ONCE = 2**18  # So few are still in the cache when their checksum is taken.
-ALIGNMENT = 16  # The header of a member is longer, so the gaps need no room of their own.
+ALIGNMENT, WORTH_THREADS = 64, 2**21  # Bytes.
 
 
 def write_members(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
@@ -29,14 +32,23 @@ class Members:
 
     def __init__(self, path: str, file: BinaryIO) -> None:
         self.path, self._zip = path, zipfile.ZipFile(file)
-        self._names = set(self._zip.namelist())
         # One block for all: the system gives that in large pages, which fill several times faster.
-        size = sum(member.file_size for member in self._zip.infolist())
+        self._places, size = {}, 0
+        for member in self._zip.infolist():
+            self._places[member.filename] = size
+            size += member.file_size + -member.file_size % ALIGNMENT
         require_memory(size, "the archive holds large arrays", path)
         self._room = np.empty(size, np.uint8)
 
     def __contains__(self, name: str) -> bool:
-        return f"{name}.npy" in self._names
+        return f"{name}.npy" in self._places
+
+    def together(self, **jobs: Callable[[], Any]) -> dict[str, Any]:
+        """Read and check several members, on all cores if they are large."""
+        if len(self._room) < WORTH_THREADS:
+            return {name: job() for name, job in jobs.items()}
+        within_limits = [partial(copy_context().run, job) for job in jobs.values()]
+        return dict(zip(jobs, in_parallel(within_limits), strict=True))
 
     def array(self, name: str, dtype: str, *shape: int | None) -> Array:
         """A member of this shape, where None is any length. Its header is checked first."""
@@ -52,7 +64,7 @@ class Members:
             left = self._zip.getinfo(file.name).file_size - file.tell()
             require(size * stored.itemsize == left, f"`{name}` has the wrong size")
             require_within("transitions", size, f"`{name}` has {{}} entries", self.path)
-            content, self._room = self._room[:left], self._room[left + -left % ALIGNMENT :]
+            content = self._room[self._places[file.name] :][:left]
             for low in range(0, left, BYTES_AT_ONCE):  # The last read verifies the checksum.
                 content.data[low : low + BYTES_AT_ONCE] = file.read(BYTES_AT_ONCE)
         shaped = content.view(stored).reshape(found, order="F" if by_columns else "C")

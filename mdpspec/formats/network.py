@@ -1,47 +1,140 @@
-"""A model as a networkx graph."""
+"""A model as a networkx graph, and as the GraphML of that graph."""
 
-from typing import Any
+import gc
+import html
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
-import networkx as nx
 import numpy as np
 
-from mdpspec.arrays import Bools
+from mdpspec import progress
+from mdpspec.arrays import Array, Bools
 from mdpspec.formats.naming import state_labels
-from mdpspec.formats.rows import stops, table_rows
+from mdpspec.formats.rows import Rows, stops, table_rows
 from mdpspec.model import Model
+from mdpspec.reading.spreadsheet import written
+from mdpspec.states import States
+from mdpspec.storage import replacing
+
+if TYPE_CHECKING:
+    from networkx import MultiDiGraph
+
+EDGES_AT_ONCE = 20_000
+_ATTRIBUTES = {
+    "graph": {"name": "string", "discount": "double"},
+    "node": {"label": "string", "start": "double", "terminal": "boolean"},
+    "edge": {"action": "string", "probability": "double", "reward": "double", "done": "boolean"},
+}
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def to_networkx(
-    model: Model, choices: Bools | None = None, states: Bools | None = None
-) -> "nx.MultiDiGraph[int]":
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """The garbage collector would search the growing graph again and again, and find nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collections()
+def to_networkx(model: Model) -> "MultiDiGraph[int]":
     """A node for each state number and an edge for each transition, keyed by its action's name.
 
     As in `Model.outcomes`, a step that ends with `end` leads back to its own state and is `done`;
     its key is "ACTION (end)". Attributes are plain numbers and texts, so any writer takes them.
-    The masks `choices` and `states` keep a part.
     """
-    tables, objective = model.tables, model.objective
-    graph: nx.MultiDiGraph[int] = nx.MultiDiGraph(name=model.name, discount=objective.discount)
-    nodes = zip(
-        state_labels(model.states), tables.start.tolist(), tables.terminal.tolist(), strict=True
-    )
+    from networkx import MultiDiGraph
+
+    graph: Any = MultiDiGraph(name=model.name, discount=model.objective.discount)
     graph.add_nodes_from(
         (number, {"label": label, "start": start, "terminal": terminal})
-        for number, (label, start, terminal) in enumerate(nodes)
-        if states is None or states[number]
+        for number, label, start, terminal in _nodes(model)
     )
-    rows = table_rows(tables)
-    if choices is not None:
-        rows = rows.taken(np.repeat(choices, np.diff(tables.first_transition)))
-    ended = rows.target == tables.state_count
+    rows, ended, done = _edges(model)
     names = np.array(model.actions, object)
-    keys = np.where(ended, (names + " (end)")[rows.action], names[rows.action])
-    target, done = np.where(ended, rows.state, rows.target), stops(tables)[rows.target]
-    columns: list[Any] = [rows.state, target, keys, names[rows.action], *rows[3:], done]
+    keys = np.append(names, names + " (end)")[rows.action + len(names) * ended]
+    columns = rows.state, rows.target, keys, names[rows.action], *rows[3:], done
+    # `add_edge` takes several times as long to fill the same dictionaries.
+    leaving, entering = list(graph._succ.values()), list(graph._pred.values())
     for state, to, key, action, probability, reward, over in zip(
-        *(c.tolist() for c in columns), strict=True
+        *(column.tolist() for column in columns), strict=True
     ):
-        graph.add_edge(
-            state, to, key, action=action, probability=probability, reward=reward, done=over
+        edge = {"action": action, "probability": probability, "reward": reward, "done": over}
+        if to in leaving[state]:
+            leaving[state][to][key] = edge
+        else:
+            leaving[state][to] = entering[to][state] = {key: edge}
+    return graph  # type: ignore[no-any-return]
+
+
+def write_graphml(
+    model: Model, path: str | os.PathLike[str], choices: Bools, states: Bools
+) -> None:
+    """The part of the graph that two masks keep."""
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        file.write('<?xml version="1.0" encoding="utf-8"?>\n')
+        file.write('<graphml xmlns="http://graphml.graphdrawing.org/xmlns">\n')
+        file.writelines(
+            f'<key id="{name}" for="{owner}" attr.name="{name}" attr.type="{kind}"/>\n'
+            for owner, attributes in _ATTRIBUTES.items()
+            for name, kind in attributes.items()
         )
-    return graph
+        file.write(f'<graph edgedefault="directed">\n{_data("name", model.name)}')
+        file.write(f"{_data('discount', model.objective.discount)}\n")
+        file.writelines(
+            f'<node id="{number}">{_data("label", label)}{_data("start", start)}'
+            f"{_data('terminal', terminal)}</node>\n"
+            for number, label, start, terminal in _nodes(model, states)
+        )
+        file.writelines(_edge_elements(model, choices))
+        file.write("</graph>\n</graphml>\n")
+
+
+def _nodes(model: Model, kept: Bools | None = None) -> Iterator[tuple[int, str, float, bool]]:
+    tables = model.tables
+    numbers = np.arange(tables.state_count) if kept is None else np.flatnonzero(kept)
+    labels = state_labels(States(model.space, model.states.keys[numbers]))
+    marks = tables.start[numbers].tolist(), tables.terminal[numbers].tolist()
+    return zip(numbers.tolist(), labels, *marks, strict=True)
+
+
+def _edges(model: Model, choices: Bools | None = None) -> tuple[Rows, Bools, Bools]:
+    """The transitions; which of them run `end`; and which are done, by that or otherwise."""
+    tables, rows = model.tables, table_rows(model.tables)
+    if choices is not None:
+        rows = rows.where(np.repeat(choices, np.diff(tables.first_transition)))
+    ended, done = rows.target == tables.state_count, stops(tables)[rows.target]
+    return rows._replace(target=np.where(ended, rows.state, rows.target)), ended, done
+
+
+def _edge_elements(model: Model, choices: Bools) -> Iterator[str]:
+    rows, _, done = _edges(model, choices)
+    actions = np.array([_data("action", name) for name in model.actions], object)
+    for low in range(0, len(done), EDGES_AT_ONCE):
+        progress.report("writing", low / len(done))
+        part = slice(low, low + EDGES_AT_ONCE)
+        figures = {"probability": rows.probability, "reward": rows.reward, "done": done}
+        columns = [rows.state[part], rows.target[part], actions[rows.action[part]]]
+        columns += [_column(name, each[part]) for name, each in figures.items()]
+        edges = enumerate(zip(*(column.tolist() for column in columns), strict=True), low)
+        yield "".join(
+            f'<edge id="e{n}" source="{state}" target="{to}">{action}{chance}{paid}{over}</edge>\n'
+            for n, (state, to, action, chance, paid, over) in edges
+        )
+
+
+def _column(name: str, values: Array) -> Array:
+    return written(values, lambda value: _data(name, value))
+
+
+def _data(name: str, value: str | float) -> str:
+    is_text = isinstance(value, str)
+    text = html.escape(_NOT_XML.sub("\ufffd", str(value)), False) if is_text else str(value).lower()
+    return f'<data key="{name}">{text}</data>'

@@ -4,77 +4,92 @@ Wildcards are never expanded just to be overwritten: `T: * : * : * 0` costs one 
 """
 
 import math
-from array import array
-from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Ints, Reals
+from mdpspec.arrays import Array, Ints, Reals
 
 ANY = -1
 
 
+class Group(NamedTuple):
+    """The entries that have their wildcards in the same places, in the order of their keys."""
+
+    wild: tuple[bool, ...]
+    keys: Ints  # With 0 for each wildcard.
+    members: Ints
+
+
 class Overrides:
-    """Values for the triples (action, state, target) of a given shape; 0 where none is given."""
+    """Values for the triples (state, action, target); 0 where none is given. A key is a triple."""
 
-    def __init__(self, shape: tuple[int, int, int]) -> None:
-        self.shape = shape
-        # A first entry that matches everything, then three indices and a place for each entry.
-        self._entries, self._values = array("q", (ANY, ANY, ANY, 0)), array("d", [0])
+    def __init__(self, states: int, actions: int) -> None:
+        self._shape = states, actions, states
+        self._strides = actions * states, states, 1
+        self._given: list[tuple[Array, ...]] = []
+        self.set(ANY, ANY, ANY, 0.0, -1)
 
-    def set(self, action: int, state: int, target: int, value: float, place: int) -> None:
-        self._entries.extend((action, state, target, place))
-        self._values.append(value)
-
-    def set_many(
-        self, action: int, states: Ints | int, targets: Ints, values: Reals, place: int
-    ) -> None:
-        entries = np.column_stack(np.broadcast_arrays(action, states, targets, place))
-        self._entries.frombytes(entries.astype(np.int64).tobytes())
-        self._values.frombytes(values.tobytes())
+    def set(self, action: Any, state: Any, target: Any, value: Any, place: Any) -> None:
+        """Numbers, or arrays of them. The latest place counts, and within it the latest call."""
+        self._given.append(np.broadcast_arrays(state, action, target, np.atleast_1d(value), place))
 
     def size(self) -> int:
         """How many triples the entries that are not 0 cover, counting each entry's apart."""
-        sizes = ((len(members), self._breadth(wild)) for wild, members in self._groups(True))
-        return sum(count * breadth for count, breadth in sizes)
+        return sum(
+            int(np.count_nonzero(self._columns[3][members])) * math.prod(self._extents(wild))
+            for wild, _, members in self._groups
+        )
 
-    def support(self) -> tuple[Ints, ...]:
-        """Every triple that some entry gives a value other than 0."""
-        keys = [np.zeros(0, np.int64)]
-        for wild, members in self._groups(True):
-            spread = np.ix_(
-                *(np.arange(n if w else 1) for n, w in zip(self.shape, wild, strict=True))
-            )
-            fixed = self._keys(tuple(self._table[members, :3].T), wild)
-            keys.append(np.add.outer(fixed, np.ravel_multi_index(spread, self.shape)).ravel())
-        ordered = np.sort(np.concatenate(keys))
-        return np.unravel_index(ordered[np.diff(ordered, prepend=-1) > 0], self.shape)
+    def support(self) -> Ints:
+        """The key of every triple that some entry gives a value other than 0, in order."""
+        found = [np.zeros(0, np.int64)]
+        for wild, keys, members in self._groups:
+            if len(paying := keys[self._columns[3][members] != 0]):
+                spread = self._keys(np.ix_(*map(np.arange, self._extents(wild))))
+                found.append(np.add.outer(paying, spread).ravel())
+        ordered = np.sort(np.concatenate(found))
+        return ordered[np.diff(ordered, prepend=-1) > 0]
 
-    def look_up(self, triples: tuple[Ints, ...]) -> tuple[Reals, Ints]:
+    def indices(self, keys: Ints) -> tuple[Ints, ...]:
+        pairs = keys // self._strides[1]
+        states = pairs // self._shape[1]
+        return states, pairs - states * self._shape[1], keys - pairs * self._strides[1]
+
+    def look_up(self, keys: Ints) -> tuple[Reals, Ints]:
         """The value of each triple, and the place of the entry that gave it."""
-        latest = np.zeros(len(triples[0]), np.int64)
-        for wild, members in self._groups(False):
-            given = self._keys(tuple(self._table[members, :3].T), wild)
-            order, wanted = np.argsort(given, kind="stable"), self._keys(triples, wild)
-            found = order[np.searchsorted(given[order], wanted, side="right") - 1]
-            latest = np.maximum(latest, np.where(given[found] == wanted, members[found], 0))
-        return np.frombuffer(self._values)[latest], self._table[latest, 3]
+        latest = np.zeros(len(keys), np.int64)
+        for wild, given, members in self._groups:
+            if all(wild):
+                latest = np.maximum(latest, members[-1])
+                continue
+            wanted = self._keys(self.indices(keys), wild) if any(wild) else keys
+            found = np.searchsorted(given, wanted, side="right") - 1
+            latest = np.maximum(latest, members[found] * (given[found] == wanted))
+        return self._columns[3][latest], self._columns[4][latest]
 
-    @property
-    def _table(self) -> Ints:
-        return np.frombuffer(self._entries, np.int64).reshape(-1, 4)
+    @cached_property
+    def _columns(self) -> list[Array]:
+        columns = [np.concatenate(parts) for parts in zip(*self._given, strict=True)]
+        order = np.argsort(columns[4], kind="stable")
+        return [column[order] for column in columns]
 
-    def _groups(self, nonzero: bool) -> Iterator[tuple[tuple[bool, ...], Ints]]:
-        """The entries that have their wildcards in the same places."""
-        patterns = (self._table[:, :3] == ANY) @ np.array([1, 2, 4])
-        wanted = np.frombuffer(self._values) != 0 if nonzero else True
-        for pattern in range(8):
-            if len(members := np.flatnonzero((patterns == pattern) & wanted)):
-                yield tuple(bool(pattern >> bit & 1) for bit in range(3)), members
+    @cached_property
+    def _groups(self) -> list[Group]:
+        triples, groups = self._columns[:3], []
+        patterns = sum((each == ANY).view(np.int8) << bit for bit, each in enumerate(triples))
+        for pattern in np.flatnonzero(np.bincount(patterns)).tolist():
+            wild = tuple(bool(pattern >> bit & 1) for bit in range(3))
+            members = np.flatnonzero(patterns == pattern)
+            keys = self._keys([each[members] for each in triples], wild)
+            order = np.argsort(keys, kind="stable")
+            groups.append(Group(wild, keys[order], members[order]))
+        return groups
 
-    def _keys(self, triples: tuple[Ints, ...], wild: tuple[bool, ...]) -> Ints:
-        kept = tuple(indices * (not any_) for indices, any_ in zip(triples, wild, strict=True))
-        return np.ravel_multi_index(kept, self.shape)
+    def _keys(self, triples: Any, wild: tuple[bool, ...] = (False,) * 3) -> Ints:
+        weights = (np.int64(0 if any_ else n) for n, any_ in zip(self._strides, wild, strict=True))
+        return np.asarray(sum(map(np.multiply, triples, weights)))
 
-    def _breadth(self, wild: tuple[bool, ...]) -> int:
-        return math.prod(size for size, any_ in zip(self.shape, wild, strict=True) if any_)
+    def _extents(self, wild: tuple[bool, ...]) -> list[int]:
+        return [size if any_ else 1 for size, any_ in zip(self._shape, wild, strict=True)]

@@ -21,8 +21,11 @@ class Rows(NamedTuple):
     probability: Reals
     reward: Reals
 
-    def taken(self, index: Ints | Bools) -> "Rows":
-        return Rows(*(column[index] for column in self))  # type: ignore[arg-type]
+    def taken(self, index: Ints) -> "Rows":
+        return Rows(*(column.take(index) for column in self))  # type: ignore[arg-type]
+
+    def where(self, kept: Bools) -> "Rows":
+        return self if kept.all() else self.taken(np.flatnonzero(kept))
 
 
 def offsets(lengths: Ints) -> Ints:
@@ -37,18 +40,24 @@ def gather(first: Ints, runs: Ints) -> tuple[Ints, Ints]:
     return np.repeat(shifts, lengths) + np.arange(lengths.sum()), lengths
 
 
-def normalised(rows: Rows, fault: Callable[[int, float], Exception]) -> Rows:
+def normalised(
+    rows: Rows, fault: Callable[[int, float], Exception], tolerance: float = SUM_TOLERANCE
+) -> Rows:
     """The possible rows, sorted, each choice summing to 1. `fault` takes a row and a wrong sum."""
     choice = rows.state.astype(np.int64) * (int(rows.action.max()) + 1) + rows.action
-    order = np.lexsort((rows.target, choice))
-    rows, begins = rows.taken(order), _begins(choice[order])
+    order = np.argsort(choice, kind="stable")  # Quick for rows that are nearly in order.
+    begins = _begins(choice[order])
+    lengths = np.diff(begins, append=len(order))
+    ranks = np.repeat(np.arange(len(begins)) << 32, lengths)
+    order = order[np.argsort(ranks + rows.target[order], kind="stable")]
+    rows = rows.taken(order)
     sums = np.add.reduceat(rows.probability, begins)
-    wrong = np.flatnonzero(np.abs(sums - 1) > SUM_TOLERANCE * (1 + 1e-6))
+    wrong = np.flatnonzero(np.abs(sums - 1) > tolerance * (1 + 1e-6))
     if len(wrong):
         first_rows = np.minimum.reduceat(order, begins)[wrong]
         raise fault(int(first_rows.min()), float(sums[wrong[first_rows.argmin()]]))
-    rows.probability[:] /= np.repeat(sums, np.diff(begins, append=len(order)))
-    return rows.taken(rows.probability > 0)
+    rows.probability[:] /= np.repeat(sums, lengths)
+    return rows.where(rows.probability > 0)
 
 
 def idle_states(rows: Rows, count: int) -> Bools:
@@ -62,12 +71,13 @@ def assemble(rows: Rows, start: Reals) -> tuple[Tables, Draws]:
     """Tables from normalised rows. A state without rows is terminal."""
     choices = _begins(rows.state, rows.action)
     transitions = _begins(rows.state, rows.action, rows.target)
-    paid = rows.probability * rows.reward
-    probability = np.add.reduceat(rows.probability, transitions)
-    transition_reward = _means(rows.reward, paid, probability, transitions)
-    reward = _means(rows.reward, paid, np.ones(len(choices)), choices)
-    first_outcome = np.append(choices, len(paid)).astype(np.int32)
-    first_transition = np.searchsorted(transitions, first_outcome).astype(np.int32)
+    first_outcome = np.append(choices, len(rows.state)).astype(np.int32)
+    reward = means(rows.reward, rows.probability, choices)
+    probability, transition_reward, first_transition = rows.probability, rows.reward, first_outcome
+    if len(transitions) < len(rows.state):
+        probability = np.add.reduceat(rows.probability, transitions)
+        transition_reward = means(rows.reward, rows.probability, transitions, probability)
+        first_transition = np.searchsorted(transitions, first_outcome).astype(np.int32)
     varies = (transition_reward != np.repeat(reward, np.diff(first_transition))).any()
     offered = np.bincount(rows.state[choices], minlength=len(start))
     target = rows.target.astype(np.int32)
@@ -87,12 +97,16 @@ def assemble(rows: Rows, start: Reals) -> tuple[Tables, Draws]:
     return tables, Draws(first_outcome, target, rows.probability, rows.reward[:, None])
 
 
-def _means(rewards: Reals, paid: Reals, weights: Reals, begins: Ints) -> Reals:
+def means(rewards: Reals, chances: Reals, begins: Ints, weights: Reals | float = 1.0) -> Reals:
     """The mean reward of each run; exactly its reward where that does not vary."""
-    lowest, highest = np.minimum.reduceat(rewards, begins), np.maximum.reduceat(rewards, begins)
+    changes = np.append(False, rewards[1:] != rewards[:-1])
+    changes[begins] = False
+    if not changes.any():
+        return rewards[begins]
+    paid = chances * rewards
     total = np.add.reduceat(paid, begins)
     total[np.abs(total) <= CANCELLED * np.add.reduceat(np.abs(paid), begins)] = 0
-    return np.where(lowest == highest, lowest, total / weights)
+    return np.where(np.logical_or.reduceat(changes, begins), total / weights, rewards[begins])
 
 
 def _begins(*columns: Ints) -> Ints:
@@ -120,6 +134,8 @@ def closed(tables: Tables, add_end: bool = True) -> Tables:
     extra = int(add_end and tables.target.max() == tables.state_count)
     stopped = stops(tables)[: tables.state_count + extra]
     resting = np.flatnonzero(stopped)
+    if not len(resting):
+        return tables._replace(terminal=stopped)
     choice_at = tables.first_choice[resting]
     transition_at = tables.first_transition[choice_at]
     paid, final = tables.transition_reward, tables.final_reward

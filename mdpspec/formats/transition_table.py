@@ -140,7 +140,7 @@ class _Reading:
         ends = done & ~(terminal | rowless)[rows.target]
         rows = normalised(rows._replace(target=np.where(ends, count, rows.target)), self._wrong_sum)
         moving = ~terminal[rows.state]
-        return rows.taken(moving) if moving.any() else rows
+        return rows.where(moving) if moving.any() else rows
 
     def start(self, chosen: object) -> Reals:
         """The weights that a setting or a column gives; all 0 if there are none."""

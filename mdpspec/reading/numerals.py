@@ -14,6 +14,7 @@ PLAIN = re.compile(
     r"-?(?![1-9][0-9]{0,2}\.[0-9]{3}(?![0-9]))[0-9]{1,99}(?:\.[0-9]+)?(?:e[-+][0-9]{2})?"
 ).fullmatch
 _ZEROS = str.maketrans("123456789", "0" * 9)
+_ONES = str.maketrans("23456789", "1" * 8)
 _LOOK_ALIKES = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '")
 _SHAPES = {
     point: re.compile(
@@ -71,7 +72,8 @@ class Habits(NamedTuple):
 
 def shapes(texts: Iterable[str]) -> set[str]:
     """Far fewer texts that are written in the same ways. A leading digit matters; the rest not."""
-    return {text[:4] + text[4:].translate(_ZEROS) for text in texts}
+    coarse = set("\0".join(texts).translate(_ONES).split("\0"))
+    return {text[:4] + text[4:].translate(_ZEROS) for text in coarse}
 
 
 def habits(texts: Iterable[str], usual_point: str | None) -> Habits:

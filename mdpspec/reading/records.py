@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import struct
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -40,7 +41,7 @@ class Cells(NamedTuple):
         return np.fromiter(meanings, dtype, len(self.texts))[self.codes]
 
     def filled(self) -> Bools:
-        return self.mapped(map(bool, self.texts), bool)
+        return np.not_equal(self.codes, self.texts.index("") if "" in self.texts else -1)
 
     def first_row(self, text: str) -> int:
         return int(np.argmax(self.codes == self.texts.index(text)))
@@ -92,19 +93,20 @@ class Records:
         """The cells of `after(header)` by column, with empty ones to fill short rows."""
         width, reader = len(header.cells), self._reader(header)
         numberings = [_numbering() for _ in range(width)]
-        codes: list[list[int]] = [[] for _ in range(width)]
+        codes = [bytearray() for _ in range(width)]
         try:
             while block := list(islice(reader, ROWS_AT_ONCE)):
                 turned = list(zip_longest(*block, fillvalue=""))
                 if "".join(map("".join, turned[width:])).strip():
                     self._find_fault(header)
                 turned += [("",) * len(block)] * (width - len(turned))
+                pack = struct.Struct(f"{len(block)}i").pack  # The quickest way into an array.
                 for column, numbers, cells in zip(codes, numberings, turned, strict=False):
-                    column += map(numbers.__getitem__, cells)
+                    column += pack(*map(numbers.__getitem__, cells))
         except csv.Error:
             self._find_fault(header)
         columns = [
-            Cells(list(numbers), np.fromiter(column, np.int32, len(column))).rewritten(str.strip)
+            Cells(list(numbers), np.frombuffer(column, np.int32)).rewritten(str.strip)
             for numbers, column in zip(numberings, codes, strict=True)
         ]
         filled = np.logical_or.reduce([column.filled() for column in columns])

@@ -10,7 +10,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,6 +26,7 @@ ROWS_AT_ONCE = 10_000
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\n\r]').search
+_THREE_DECIMALS = re.compile(r"-?1[01]{0,2}\.[01]{3}").fullmatch
 _TRUTHS = {"true": True, "false": False}
 
 
@@ -43,6 +44,7 @@ class Sheet:
         # Columns without a name are dropped if empty, or if they come first, as row numbers do.
         self._kept = [at for at, name in enumerate(names) if name]
         self.names = [names[at] for at in self._kept]
+        self._shapes = cache(lambda column: shapes(cells[self._kept[column]].texts))
         self._cells = [cells[at] for at in self._kept]
         for at in range(self._kept[0], len(cells)):
             if at not in self._kept and any(cells[at].texts):
@@ -81,6 +83,8 @@ class Sheet:
     def numbers(self, column: int, blank: float | None = None, fractions: bool = False) -> Reals:
         """A column of finite numbers. `blank` stands for an empty cell; `fractions` allows 1/3."""
         cells, points = self._cells[column], set[str]()
+        if all(map(self._is_plain, self._shapes(column))):
+            return cells.mapped(map(float, cells.texts), float)
         values = (
             float(text) if PLAIN(text) else self._number(text, column, points, blank, fractions)
             for text in cells.texts
@@ -94,20 +98,27 @@ class Sheet:
     def values(self, column: int) -> list[int] | list[float] | list[bool] | list[str]:
         """A column in its own type. If one cell is a number or a truth value, all must be."""
         cells = self._cells[column]
-        found = [readings(shape) for shape in shapes(cells.texts)]
+        found = [readings(shape) for shape in self._shapes(column)]
         if any(found):
             numbers = self.numbers(column)
             if (numbers % 1).any() or not all(any(r.whole for r in each) for each in found):
-                return list(map(float, numbers))
+                return numbers.tolist()  # type: ignore[no-any-return]
             for row in np.flatnonzero(np.abs(numbers) >= 2**53)[:1]:
                 raise error("this integer is too large to hold exactly", self.place(row, column))
-            return list(map(int, numbers))
+            return numbers.astype(np.int64).tolist()  # type: ignore[no-any-return]
         if not any(text.lower() in _TRUTHS for text in cells.texts):
             return self.texts(column)
         for text in cells.texts:
             if text.lower() not in _TRUTHS:
                 raise self._fault(text, column, "is neither true nor false")
         return list(map(bool, cells.mapped((_TRUTHS[t.lower()] for t in cells.texts), bool)))
+
+    def _is_plain(self, shape: str) -> bool:
+        """Whether `float` reads texts of this shape as the file means them."""
+        if _THREE_DECIMALS(shape):
+            settled = self._habits.settle(readings(shape))
+            return settled is not None and settled.uses == "."
+        return bool(PLAIN(shape))
 
     def _number(
         self, text: str, column: int, points: set[str], blank: float | None, fractions: bool
@@ -133,7 +144,7 @@ class Sheet:
     @cached_property
     def _habits(self) -> Habits:
         usual_point = None if self._records.delimiter == ";" else "."
-        return habits(chain.from_iterable(cells.texts for cells in self._cells), usual_point)
+        return habits(chain.from_iterable(map(self._shapes, range(len(self.names)))), usual_point)
 
     def _fault(self, text: str, column: int, finding: str, hint: str | None = None) -> Exception:
         place, name = self.place(self._cells[column].first_row(text), column), self.names[column]
@@ -154,8 +165,10 @@ def read_sheet(source: Source, is_header: Callable[[list[str]], bool] | None = N
 def read_columns(source: Source) -> dict[str, list[int] | list[float] | list[bool] | list[str]]:
     """Each column by its name, in its own type."""
     sheet = read_sheet(source)
-    last = sheet.row_count - 1
-    if last and re.fullmatch(r"(grand )?(totals?|sum):?", sheet.texts(0)[last], re.IGNORECASE):
+    first, last = sheet.cells(0), sheet.row_count - 1
+    if last and re.fullmatch(
+        r"(grand )?(totals?|sum):?", first.texts[first.codes[last]], re.IGNORECASE
+    ):
         raise error("this row of totals would be read as data", sheet.place(last), "remove it")
     return {name: sheet.values(sheet.find(name)) for name in sheet.names}
 

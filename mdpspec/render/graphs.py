@@ -86,20 +86,14 @@ def _fitting(model: Model, view: View) -> Excerpt:
 
 def save_graphml(model: Model, view: View, path: str | os.PathLike[str]) -> None:
     """The graph of `Model.graph`, less what the view leaves out."""
-    from networkx import write_graphml_xml
-
-    from mdpspec.formats.network import to_networkx
+    from mdpspec.formats.network import write_graphml
 
     choices, states = kept_choices(model, view)
     size = int(np.diff(model.tables.first_transition)[choices].sum() + states.sum())
     if size > MOST_IN_GRAPHML:
         finding = f"the graph has {size:,} nodes and edges; GraphML takes {MOST_IN_GRAPHML:,}"
         raise error(finding, hint="keep a part with --around, or export with `compile -o FILE.csv`")
-    graph = to_networkx(model, choices, states)
-    for number, (*_, attributes) in enumerate(graph.edges(data=True)):
-        attributes["name"] = f"e{number}"  # Other tools need each edge's id to be its own.
-    with replacing(path) as scratch:
-        write_graphml_xml(graph, scratch, named_key_ids=True, edge_id_from_attribute="name")
+    write_graphml(model, path, choices, states)
 
 
 @contextmanager

@@ -100,13 +100,29 @@ INDEX = st.integers(ANY, 2)
 
 @given(st.lists(st.tuples(INDEX, INDEX, INDEX, st.sampled_from([0.0, 1.0, 2.0]))))
 def test_later_entries_replace_earlier_ones_as_in_a_dense_array(entries):
-    dense, sparse = np.zeros((3, 3, 3)), Overrides((3, 3, 3))
+    dense, sparse = np.zeros((3, 3, 3)), Overrides(3, 3)
     for *indices, value in entries:
         dense[tuple(slice(None) if index == ANY else index for index in indices)] = value
-        sparse.set(*indices, value, 0)
+        sparse.set(indices[1], indices[0], indices[2], value, 0)
     found, support = np.zeros((3, 3, 3)), sparse.support()
-    found[support] = sparse.look_up(support)[0]
+    found[sparse.indices(support)] = sparse.look_up(support)[0]
     assert (found == dense).all()
+
+
+@pytest.mark.parametrize("colon", [":", ": ", " :", " : ", "\t:\n", "  :  "])
+def test_a_colon_needs_no_spaces_and_allows_any(colon):
+    text = "discount:0.5 values:reward states:T R actions:T T:T:T:R 1 T:T:R:T 1 R:T:R:T:* 4"
+    model = parsed(text.replace(":", colon))
+    assert [model.outcomes(s, 0) for s in (0, 1)] == [[(1, 1, 0, False)], [(1, 0, 4, False)]]
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [("T: 0 :: 0 1", "2:4: error: two colons"), ("T: 0 : 0 :", "2:8: error: the file ends")],
+)
+def test_a_stray_colon_is_named(entry, words):
+    with pytest.raises(mdpspec.SpecError, match=words):
+        parsed(f"discount: 0.5 values: reward states: 1 actions: 1\n{entry}")
 
 
 def test_the_exported_text(tmp_path):

@@ -143,3 +143,27 @@ def test_end_adds_no_node_and_keeps_its_own_edge():
     model = mdpspec.loads("action go:\n  chance:\n    0.25: end\n    else: reward 1")
     edges = {key: (data["probability"], data["done"]) for key, data in model.graph()[0][0].items()}
     assert edges == {"go": (0.75, False), "go (end)": (0.25, True)}
+
+
+def test_the_graph_is_what_networkx_itself_would_build(tmp_path):
+    import networkx
+
+    model = mdpspec.load(SPECS / "secretary.mdp", n=4)
+    graph, expected = model.graph(), networkx.MultiDiGraph()
+    for state in range(len(model.states)):
+        for name in (model.actions[action] for action in model.offered(state)):
+            for chance, after, reward, done in model.outcomes(state, name):
+                figures = {"action": name, "probability": chance, "reward": reward, "done": done}
+                expected.add_edge(state, after, name + " (end)" * done, **figures)
+    assert (graph.succ, graph.pred) == (expected.succ, expected.pred)
+    model.draw().save(tmp_path / "a.graphml")
+    back = networkx.read_graphml(tmp_path / "a.graphml", int, force_multigraph=True)
+    assert dict(back.nodes) == dict(graph.nodes) and back.graph["name"] == "secretary"
+    assert list(back.edges(data=True)) == list(graph.edges(data=True))
+    graph.remove_edge(0, 0, "hire (end)")
+    assert 0 not in graph.pred[0]
+
+
+def test_an_infinite_reward_of_one_transition_is_refused():
+    with pytest.raises(mdpspec.SpecError, match="state 1, action 0 has the reward inf"):
+        mdpspec.from_arrays(np.full((1, 2, 2), 0.5), [[[0, 1], [2, np.inf]]])

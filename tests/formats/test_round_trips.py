@@ -78,6 +78,22 @@ def test_version_1_still_says_that_it_lost_continuous_rewards(tmp_path):
     assert "mean" in mdpspec.load(tmp_path / "a.npz").warnings()[0].message
 
 
+def test_a_large_archive_is_checked_as_a_small_one_is(tmp_path):
+    model, path = mdpspec.load(SPECS / "field.mdp", n=20), tmp_path / "a.npz"
+    model.save(path)
+    arrays = dict(np.load(path)) | {"unknown": np.zeros(10**6)}
+    assert mdpspec.diff(reopened(arrays), model).same
+    with pytest.raises(mdpspec.SpecError, match="`target` is out of range"):
+        reopened(arrays | {"target": arrays["target"] + 2})
+
+
+def test_the_margin_of_the_rewards_is_kept(tmp_path):
+    plain = mdpspec.from_arrays([[[1]]], [1], discount=0.5)
+    tables = plain.tables._replace(reward_doubt=1e-9)
+    mdpspec.Model("a", plain.objective, ["go"], plain.states, tables).save(tmp_path / "a.npz")
+    assert mdpspec.load(tmp_path / "a.npz").tables.reward_doubt == 1e-9
+
+
 def test_numpy_reads_what_is_saved(tmp_path):
     model = mdpspec.load(SAVED / "courier.mdp")
     model.save(tmp_path / "a.npz")
