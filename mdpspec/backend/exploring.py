@@ -9,6 +9,7 @@ from mdpspec import jit, progress
 from mdpspec.arrays import Array, Ints
 from mdpspec.backend import expansion, faults, search
 from mdpspec.backend import memory as m
+from mdpspec.backend.census import refuse_if_vast
 from mdpspec.backend.code import Code
 from mdpspec.backend.forecast import refuse_if_hopeless
 from mdpspec.backend.runner import Outgrown, Runner, compiling_pays
@@ -22,6 +23,7 @@ LARGEST_DIRECT_TABLE = 2**25
 FIRST_SIZE = 4096
 CALLS_TO_JUDGE_BY = 1000
 CALLS_IN_DOUBT = 4000  # Interpreted while the model may still be of any size.
+LONG_COUNT = 2_000_000  # States. Finding them takes about as long as a census.
 SHOWN_STEPS = 8
 
 _NO_INTS, _NO_REALS = np.zeros(0, np.int32), np.zeros(0)
@@ -47,6 +49,7 @@ class Search:
         self.cursor = np.zeros(search.CURSOR_SIZE, np.int64)
         self.start = np.zeros(0)  # The probabilities of the first states.
         self.reachable = self.forecast_at = 0
+        self.had_census = False
         self.has_averaged = False  # Whether outcomes that pay differently have been merged.
 
     def run(self) -> "Search":
@@ -133,6 +136,7 @@ class Search:
                 self._foresee()
             elif status == search.PAUSED:
                 self._forecast()
+                self._take_census()
             progress.report(f"exploring: {cursor[STATE]:,} of {cursor[FOUND]:,} states so far")
 
     def _foresee(self) -> None:
@@ -151,6 +155,16 @@ class Search:
         if is_due and transitions / (state + 1) * found > limit("transitions"):
             self.forecast_at = transitions
             refuse_if_hopeless(self.runner.twin(), self.keys()[state + 1 :], self.path)
+
+    def _take_census(self) -> None:
+        """Once, when the count has gone on for a while and may go on for far longer."""
+        state, found, transitions = self.cursor[[STATE, FOUND, TRANSITIONS]].tolist()
+        room = min(limit("states"), limit("transitions") * (state + 1) // (transitions + 1))
+        is_long = found >= LONG_COUNT or transitions >= 8 * LONG_COUNT
+        if is_long and 5 * found < room < self.combinations and not self.had_census:
+            self.had_census = True
+            progress.report("sampling states, to see whether the model can be built")
+            refuse_if_vast(self.runner, self.keys()[state:], self.path)
 
     def _make_room(self, more: int) -> None:
         """Memory is not taken until it is written, so only a hash table grows in steps."""

@@ -159,16 +159,18 @@ def intern(found: Found, at: Any, source: Any, key: int, words: int) -> int:
     keys, table, place = raw(found.keys), raw(found.table), source[key]
     if not found.is_direct:
         mixed, mask = 0, len(found.table) - 1
-        for word in range(words):
+        for word in range(words - 1):
             mixed = frames.mix(mixed, source[key + word])
-        place = frames.spread(mixed) & mask
+        # Neighbours in the last variable lie side by side, and each probe leaves their run.
+        last = source[key + words - 1]
+        place = (frames.spread(frames.mix(mixed, last >> 4)) + (last & 15)) & mask
         while table[place]:
             other, word = (table[place] - 1) * words, 0
             while word < words and keys[other + word] == source[key + word]:
                 word += 1
             if word == words:
                 break
-            place = (place + 1) & mask
+            place = (place + 17) & mask
     if table[place] == 0:
         for word in range(words):
             keys[at[FOUND] * words + word] = source[key + word]
