@@ -51,6 +51,12 @@ class Actions:
         self.by_name |= {name.text: self.groups[-1] for name in node.names}
         self.count += count
 
+    def declared(self) -> tuple[ir.Action, ...]:
+        return tuple(
+            ir.Action(numbers, node.span, node.guard.span if node.guard else None)
+            for node, _, numbers in self.groups
+        )
+
     def names(self) -> tuple[str, ...]:
         found: list[str] = []
         for node, domains, _ in self.groups:

@@ -37,9 +37,9 @@ def build_board(context: Context, grid: syntax.Command, cells: Sequence[syntax.C
         raise error("every cell of the grid is a wall", grid.span)
     if not (painter.flags["start"] & is_open).any():
         _require_no_start_picked(cells)
-    places = np.flatnonzero(is_open)
-    number = np.full(is_open.shape, -1, np.int64)
-    number[is_open] = np.arange(len(places))
+    places = np.flatnonzero(is_open).astype(np.int32)
+    number = np.full(is_open.shape, -1, np.int32)
+    number[is_open] = np.arange(len(places), dtype=np.int32)
     context.grid = Grid(
         number,
         places,

@@ -37,6 +37,14 @@ class Series:
         """The element at an index that is known to be in range."""
         return self._at(index)
 
+    @cached_property
+    def generic(self) -> "tuple[Var, Expr, Value]":
+        """A loop variable, its value, and the element there. It is kept, or each level of nested
+        comprehensions would check the levels inside it again.
+        """
+        counter, index = sc.counter(self.most)
+        return counter, index, self.at(index)
+
     def elements(self) -> "list[Value]":
         require_within("operations", self.most * WRITTEN_OUT_COST, TOO_LONG)
         return [self.at(sc.constant(index)) for index in range(self.most)]

@@ -156,12 +156,11 @@ class _Comprehension:
         if not count or (sources[1:] and not all(each.length.is_constant for each in sources)):
             return None
         counter, index = sc.counter(count)
+        items = Series(length, partial(self._item, sources))
+        keep = Series(length, lambda at: self._kept(self.clauses, self._scope(sources, at)))
         try:
-            return self._filtered(
-                Series(length, partial(self._item, sources)),
-                Series(length, lambda at: self._kept(self.clauses, self._scope(sources, at))),
-                index,
-            )
+            items.generic = counter, index, items.at(index)  # Finds the faults in it now.
+            return self._filtered(items, keep, index)
         except NeedsUnrolling as need:
             if counter not in need.counters:
                 raise
@@ -174,7 +173,6 @@ class _Comprehension:
         return sc.after(index, item) if isinstance(item, Expr) else item
 
     def _filtered(self, items: Series, keep: Series, index: Expr) -> Series:
-        items.at(index)  # Finds the faults in it now.
         kept = expect.scalar(keep.at(index), self.span)
         if sc.is_value(kept, 1):
             return items

@@ -51,8 +51,8 @@ class Function(NamedTuple):
 def _fold(site: Site, op: str, series: Series, type: Type | None = None) -> Expr:
     """Fold the elements that pass the filter with an operator; `type` is theirs, or a number."""
     site.context.spend(0, site.span, ahead=series.most)
-    counter, index = sc.counter(series.most)
-    element = series.at(index) if series.most else sc.constant(0, type)
+    nothing = *sc.counter(0), sc.constant(0, type)
+    counter, index, element = series.generic if series.most else nothing
     if not isinstance(element, Expr):
         found = f"each element of {expect.quoted(site.spans[0])} is {expect.noun(element)}"
         hint = "go through both levels, as in `sum(sum(row) for row in rows)`"

@@ -105,9 +105,7 @@ class _Lowering:
         objective = settings.objective(context, outline, self.clocked)
         actions = Actions(context, outline.actions)
         start, uniform = start_block(context, self.states, outline.sections.get("start"))
-        offered, terminal = actions.offered(), self._terminal("state")
-        if self.on_leave and not sc.is_value(offered, 1):  # The last step offers every action.
-            offered = sc.either(terminal, offered)
+        offered, terminal = self._offered_and_terminal(actions)
         step, assertions = self._step(actions), self._assertions()
         final_reward = self._final_reward("state")
         policies = Policies(actions, outline.definitions("policy")).lower()
@@ -127,10 +125,7 @@ class _Lowering:
             holds_all_states="states" in outline.uses,
             action=actions.var,
             action_names=actions.names(),
-            actions=tuple(
-                ir.Action(numbers, node.span, node.guard.span if node.guard else None)
-                for node, _, numbers in actions.groups
-            ),
+            actions=actions.declared(),
             is_bandit=all(node.keyword == "arm" for node in outline.actions),
             tracked=tuple(self.tracked),
             drawn=context.drawn,
@@ -147,6 +142,12 @@ class _Lowering:
             policies=policies,
         )
         return program, self._param_values()
+
+    def _offered_and_terminal(self, actions: Actions) -> tuple[ir.Expr, ir.Expr]:
+        offered, terminal = actions.offered(), self._terminal("state")
+        if self.on_leave and not sc.is_value(offered, 1):  # The last step offers every action.
+            offered = sc.either(terminal, offered)
+        return offered, terminal
 
     def _param_values(self) -> dict[str, Any]:
         names = (node.name.text for node in self.outline.definitions("param"))

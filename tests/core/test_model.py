@@ -105,3 +105,11 @@ def test_a_dense_start_does_not_mislead_the_forecast(monkeypatch):
     spec = "state x: 0..999 = 0\naction go: x' ~ uniform(0..999) if x < 3 else x"
     with mdpspec.raise_limits(transitions=3 * 1000 + 997):
         assert len(mdpspec.loads(spec).tables.target) == 3997
+
+
+def test_sums_nested_too_deep_are_refused_by_their_true_work():
+    term = "x"
+    for level in range(20):
+        term = f"sum({term} for i{level} in 0..2)"
+    with pytest.raises(mdpspec.SpecError, match=r"one step would take \d,\d{3},\d{3},\d{3} oper"):
+        mdpspec.loads(f"state x: 0..3 = 0\naction go: reward {term}")
