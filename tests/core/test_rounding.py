@@ -1,10 +1,14 @@
 """Rounding in the tables must not change an answer that is exact in the spec's decimals."""
 
+import math
+from fractions import Fraction
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import mdpspec
+from mdpspec.backend import runner
 
 RARE_ENDINGS = [
     "chance:\n        {p}: pass\n        else: end",
@@ -82,3 +86,104 @@ def test_a_fair_bet_in_a_table_is_zero(tmp_path):
 def test_a_discount_near_one_means_its_ratio(discount, steps):
     solution = mdpspec.solve(mdpspec.loads(f"action go: reward 1\ndiscount {discount}"))
     assert abs(solution.value - steps) <= solution.error_bound <= 1e-6
+
+
+def solved(spec, exact, bound=1e-6):
+    solution = mdpspec.solve(mdpspec.loads(spec))
+    assert abs(Fraction(solution.value) - Fraction(exact)) <= solution.error_bound <= bound
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        *RARE_ENDINGS,
+        "failures ~ binomial(1, 1 - {p})\n    if failures == 1: end",
+        "working ~ binomial(1, {p})\n    if working == 0: end",
+        "pick ~ categorical([{p}, 1 - {p}])\n    if pick == 1: end",
+        "chance:\n        [{p}, 0.5][x - 1]: pass\n        else: end",
+        "chance:\n        {p} if x == 1 else 0.5: pass\n        else: end",
+    ],
+)
+@pytest.mark.parametrize(
+    ("lasting", "steps"),
+    [
+        ("(1 - 1 / 300000)", 300_000),
+        ("(299999 / 300000)", 300_000),
+        ("exp(-0.000003)", 1 / -math.expm1(-3e-6)),
+        ("(1 - 1 / 700000) ** 2", Fraction(700_000**2, 2 * 700_000 - 1)),
+    ],
+)
+def test_what_is_left_of_a_constant_chance_keeps_its_digits(ending, lasting, steps):
+    solved("state x: 1..2 = 1\naction go:\n    cost 1\n    " + ending.format(p=lasting), steps)
+
+
+@pytest.mark.parametrize("ending", RARE_ENDINGS)
+@pytest.mark.parametrize(
+    ("lasting", "steps"),
+    [
+        ("(1 - x / 300000)", 300_000),
+        ("((300000 - x) / 300000)", 300_000),
+        ("exp(-0.000003 * x)", 1 / -math.expm1(-3e-6)),
+        ("(1 - 1 / 300000) ** x", 300_000),
+    ],
+)
+@pytest.mark.parametrize("compiled", [False, True])
+def test_so_does_one_that_depends_on_the_state(ending, lasting, steps, compiled, monkeypatch):
+    monkeypatch.setattr(runner, "compiling_pays", lambda _: compiled)
+    solved("state x: 1..2 = 1\naction go:\n    cost 1\n    " + ending.format(p=lasting), steps)
+
+
+def test_a_chance_that_is_nothing_in_decimals_makes_no_transition():
+    spec = """
+state x: 0..1 = 0
+action go:
+    chance:
+        0.7: pass
+        0.3: x' = 1
+        1 - 0.7 - 0.3: x' = x + 2
+"""
+    assert len(mdpspec.loads(spec).outcomes(0, "go")) == 2
+
+
+def test_comparisons_and_rounding_keep_the_doubles_of_python():
+    spec = "action go: reward floor(0.29 * 100) + (0.1 + 0.2 == 0.3)"
+    assert mdpspec.loads(spec).tables.reward[0] == math.floor(0.29 * 100)
+
+
+CANCELLING = [
+    "reward {gain}\n    cost {loss}",
+    "reward {gain} - {loss}",
+    "reward {gain} * x - {loss} * x",
+    "reward [{gain}, 3][x - 1]\n    cost {loss}",
+    "let margin = {gain} * x - {loss}\n    reward margin * x",
+    "var net = 0\n    for i in 0..1: net = net + [{gain}, -{loss}][i] * x\n    reward net",
+    "reward sum([[{gain}, -{loss}][i] * x for i in 0..1])",
+    "reward min({gain} * x - {loss}, 1e12)",
+]
+
+
+def forever(body):
+    return f"state x: 1..2 = 1\ndiscount 0.999999\naction go:\n    {body}"
+
+
+@pytest.mark.parametrize("body", CANCELLING)
+@pytest.mark.parametrize("gain", ["1000000.1", "1000000.07", "1000001"])
+def test_payments_that_nearly_cancel_keep_their_decimals(body, gain):
+    solved(forever(body.format(gain=gain, loss=10**6)), (Fraction(gain) - 10**6) * 10**6)
+
+
+@pytest.mark.filterwarnings("ignore:.*bound")
+@pytest.mark.parametrize(
+    ("body", "net"),
+    [
+        *((each.format(gain="(1e6 + 1 / 3)", loss=10**6), Fraction(1, 3)) for each in CANCELLING),
+        ("chance:\n        0.3: reward 7000001\n        else: cost 3000000", Fraction(3, 10)),
+        (
+            "k ~ binomial(9, 0.3)\n    reward 1e6 * k\n"
+            "    b ~ bernoulli(0.1)\n    cost 2699999 + b",
+            0.9,
+        ),
+    ],
+)
+def test_other_cancellation_is_within_the_bound(body, net):
+    solved(forever(body), net * 10**6, bound=0.1)
