@@ -48,7 +48,8 @@ def _not_bandit(model: Model, settings: dict[str, Any]) -> tuple[str, str] | Non
     if "low" in settings and None in (settings["low"], settings["high"]):
         if reward_levels(model) is None:
             hint = "set `low` and `high` if they are bounded; else try `ucb1` or `thompson`"
-            return "it needs rewards within known bounds, and these are continuous", hint
+            kind = "continuous, or too many to list"
+            return f"it needs rewards within known bounds, and these are {kind}", hint
     elif "low" in settings and settings["low"] >= settings["high"]:
         return "its `low` must be less than its `high`", "they are the bounds of one step's figure"
     return None

@@ -206,13 +206,17 @@ def _extend(legs: Legs, step: Step, gamma: float) -> None:
 
 
 class Recollections(NamedTuple):
-    """The latest outcomes of each entry: a model to sample from, also of a random world."""
+    """The latest outcomes of each entry: a model to sample from, also of a random world.
 
-    reward: Reals  # entries x kept
-    there: Ints  # entries x kept x (first, last)
-    seen: Ints  # How many outcomes each entry has had.
-    known: Ints  # The entries that have had any,
-    size: Ints  # and their number.
+    Rows are given out as entries are tried, so that a large model's other rows take no memory.
+    """
+
+    reward: Reals  # rows x kept
+    there: Ints  # rows x kept x (first, last)
+    seen: Ints  # How many outcomes each row has had.
+    known: Ints  # The entry of each row,
+    size: Ints  # and the number of rows in use.
+    row_after: Ints  # For each entry, its row + 1; 0 if it has none.
     planning: int
 
     @staticmethod
@@ -220,7 +224,7 @@ class Recollections(NamedTuple):
         shape = setup.entries, setup.settings["memory"]
         require_within("transitions", shape[0] * shape[1], "`dyna-q` would keep {} outcomes")
         outcomes = np.zeros(shape), np.zeros((*shape, 2), np.int32)
-        counts = setup.zeros(int), setup.zeros(int), np.zeros(1, int)
+        counts = setup.zeros(int), setup.zeros(int), np.zeros(1, int), setup.zeros(np.int32)
         return Recollections(*outcomes, *counts, setup.settings["planning"])
 
 
@@ -238,22 +242,25 @@ def dyna_q(mind: Mind, step: Step, rng: Generator) -> None:
     q_learning(mind, step, rng)
     _recall_later(past, step)
     for _ in range(past.planning):
-        entry = past.known[int(rng.random() * past.size[0])]
-        kept = int(rng.random() * min(past.seen[entry], past.reward.shape[1]))
-        there = Spot(0, 0, int(past.there[entry, kept, 0]), int(past.there[entry, kept, 1]))
-        q_learning(mind, Step(step.here, entry, past.reward[entry, kept], there, False), rng)
+        row = int(rng.random() * past.size[0])
+        kept = int(rng.random() * min(past.seen[row], past.reward.shape[1]))
+        there = Spot(0, 0, int(past.there[row, kept, 0]), int(past.there[row, kept, 1]))
+        q_learning(
+            mind, Step(step.here, past.known[row], past.reward[row, kept], there, False), rng
+        )
 
 
 @inlined
 def _recall_later(past: Recollections, step: Step) -> None:
-    entry = step.entry
-    if past.seen[entry] == 0:
-        past.known[past.size[0]] = entry
+    if past.row_after[step.entry] == 0:
+        past.known[past.size[0]] = step.entry
         past.size[0] += 1
-    kept = past.seen[entry] % past.reward.shape[1]
-    past.reward[entry, kept] = step.reward
-    past.there[entry, kept, 0], past.there[entry, kept, 1] = step.there.first, step.there.last
-    past.seen[entry] += 1
+        past.row_after[step.entry] = past.size[0]
+    row = past.row_after[step.entry] - 1
+    kept = past.seen[row] % past.reward.shape[1]
+    past.reward[row, kept] = step.reward
+    past.there[row, kept, 0], past.there[row, kept, 1] = step.there.first, step.there.last
+    past.seen[row] += 1
 
 
 class Gain(NamedTuple):

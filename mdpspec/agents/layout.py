@@ -7,12 +7,13 @@ import numpy as np
 from mdpspec.arrays import Ints
 from mdpspec.diagnostics import error
 from mdpspec.model import Model
-from mdpspec.simulation.traits import can_end, is_bandit
+from mdpspec.simulation.traits import can_end, has_ending, is_bandit
 
 EPISODES = 10
 ENDLESS_LIMIT = 1000  # The length of an episode that nothing would end.
 # An episode that can end may still not; it is cut, but so late that chance alone seldom gets there.
 RUNAWAY_LIMIT, RUNAWAY_STEPS_PER_STATE = 100_000, 1000
+UNBUILT_RUNAWAY_LIMIT = 10_000_000
 POINTS, MOST_POINTS = 1000, 1_000_000
 CHECKPOINTS, CHEAP_TO_EVALUATE = 10, 200_000
 TYPICAL_EPISODE = 30
@@ -62,10 +63,10 @@ def lay_out(model: Model, plan: Plan, built: bool) -> Layout:
     horizon = model.objective.horizon
     if horizon and plan.time_limit:
         raise error("a spec with a `horizon` takes no time limit", model.name)
-    endless = built and not can_end(model)
+    endless = is_endless(model, built)
     time_limit = 0 if horizon else plan.time_limit or _default_limit(model, plan, built)
     longest, episodes = horizon or time_limit, plan.episodes or EPISODES
-    by_step = plan.steps is not None or (endless and (episodes == 1 or is_bandit(model)))
+    by_step = plan.steps is not None or (built and endless and (episodes == 1 or is_bandit(model)))
     steps = plan.steps or episodes * (longest if endless else min(longest, TYPICAL_EPISODE))
     length = count("steps", steps) if by_step else episodes
     checkpoints = plan.checkpoints or _default_checkpoints(model, built)
@@ -76,12 +77,18 @@ def lay_out(model: Model, plan: Plan, built: bool) -> Layout:
     return Layout(by_step, time_limit, np.array(marks), evaluated, steps, given, ours)
 
 
+def is_endless(model: Model, built: bool) -> bool:
+    return not (can_end(model) if built else has_ending(model.simulator()))
+
+
 def _default_limit(model: Model, plan: Plan, built: bool) -> int:
     if model.objective.time_limit:
         return model.objective.time_limit
-    if built and can_end(model):
+    if is_endless(model, built):
+        return plan.steps or ENDLESS_LIMIT
+    if built:
         return max(RUNAWAY_LIMIT, RUNAWAY_STEPS_PER_STATE * len(model.states))
-    return plan.steps or ENDLESS_LIMIT
+    return UNBUILT_RUNAWAY_LIMIT
 
 
 def _default_checkpoints(model: Model, built: bool) -> int:

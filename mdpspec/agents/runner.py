@@ -28,7 +28,8 @@ from mdpspec.simulation.lottery import INDEX
 from mdpspec.simulation.traits import context_entries
 from mdpspec.simulation.worlds import Simulation, is_compiled, is_quicker_stepped
 
-LISTED_RETURNS, MOST_Q_VALUES = 20, 20_000_000
+LISTED_RETURNS = 20
+MOST_Q_VALUES, MOST_Q_VALUES_IN_ALL = 20_000_000, 200_000_000  # For a result, and for a sweep.
 WORK_PER_STEP, WORK_PER_SECOND = 10, 4_000_000
 FIRST_CHUNK, CHUNK_SECONDS = 64, 0.02
 COMMON_DIALS = ("alpha", "epsilon", "gamma")
@@ -108,7 +109,8 @@ class Runner:
         if run.values is None or not (self.agent.scores and self.agent.values_are_q):
             return None
         model, tables = self.arena.model, self.arena.model.tables
-        if self._stages * tables.state_count * len(model.actions) > MOST_Q_VALUES:
+        shape = self._stages, tables.state_count, len(model.actions)
+        if math.prod(shape) > min(MOST_Q_VALUES, MOST_Q_VALUES_IN_ALL / len(self.arena.entrants)):
             return None
         values = run.values.reshape(self._stages, -1)
         if self.agent.timeless:
@@ -116,7 +118,6 @@ class Runner:
             values = values[:, np.arange(self._choices) + shifts[tables.choice_states()]]
         values = model.objective.sign * values
         values += 0.0
-        shape = self._stages, tables.state_count, len(model.actions)
         is_full = values.size == math.prod(shape)
         q = values.reshape(shape) if is_full else model.by_action(values, np.nan)
         return q[0] if len(q) == 1 else q

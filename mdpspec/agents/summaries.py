@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from mdpspec.agents.arena import Arena
+from mdpspec.agents.layout import is_endless
 from mdpspec.agents.lineup import Entrant, is_fixed
 from mdpspec.agents.loop import CUT, EPISODES, OPTIMAL, REGRET, REWARD, STEPS
 from mdpspec.agents.results import Curve, Result
 from mdpspec.agents.tallies import Moments, Tally, Totals
 from mdpspec.arrays import Reals
 from mdpspec.diagnostics import counted
-from mdpspec.simulation.traits import can_end
 
 
 def summarise(
@@ -94,7 +94,7 @@ def _notes(arena: Arena, truncated: int) -> list[str]:
     notes = [arena.truth.note] if arena.truth.note else []
     if truncated and arena.layout.is_limit_ours:
         limit = counted(arena.layout.time_limit, "step")
-        if arena.built and not can_end(arena.model):
+        if is_endless(arena.model, arena.built):
             notes.append(f"nothing ends an episode, so each was cut after {limit}")
         else:
             notes.append(f"cut {counted(truncated, 'episode')} that had not ended after {limit}")

@@ -58,6 +58,8 @@ def batch_kernel(holding: Holding) -> Callable[..., tuple[int, int]]:
             order, status = batch.orders[env], MOVED
             if order == STEP:
                 action = batch.actions[env]
+                if not 0 <= action < batch.masks.shape[1]:
+                    return env, NOT_OFFERED
                 while True:
                     status = advance(world, batch, env, action, rng)
                     if status != NOT_OFFERED or not replaces:
@@ -198,7 +200,7 @@ UNNUMBERED = Holding("unnumbered", _restart_by_spec, _advance_by_spec, _survey_b
 def fresh_batch(orders: Array, actions: Ints, points: Reals, before: Batch) -> Batch:
     """New arrays for every result, so that users may keep them and a fault changes nothing."""
     count = len(orders)
-    masks = np.empty_like(before.masks)
+    masks = np.empty(before.masks.shape, np.int8)
     masks.fill(1)
     return Batch(
         orders,

@@ -15,8 +15,10 @@ from mdpspec.model import Model
 from mdpspec.simulation.traits import has_guards
 from mdpspec.simulation.worlds import Simulation, is_compiled
 from mdpspec.states import State
+from mdpspec.threads import cores, in_parallel
 
 WORK_PER_STEP, WORK_PER_CHUNK = 10, 20_000_000
+ENVS_PER_THREAD = 16_384
 
 
 class Driver:
@@ -26,10 +28,11 @@ class Driver:
         self._model, self._numbered, self._replaces = model, numbered, replaces
         self._source: Any = Simulation(model) if numbered else model.simulator()
         self._holding, self.width = batches.UNNUMBERED, len(model.space.slots)
-        self._work = WORK_PER_STEP * (1 + len(model.actions) + self.width)
+        self._work = WORK_PER_STEP + len(model.actions) // 2 + self.width
         if numbered:
             self._holding = batches.STEPPED if model.draws is None else batches.TABLED
             self.width, self._work = 1, WORK_PER_STEP + len(model.actions) // 4
+        self._chunk = WORK_PER_CHUNK // self._work + 1
         self._compiled: tuple[Any, Any] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -58,20 +61,36 @@ class Driver:
 
     def obey(self, batch: Batch, before: Batch, rng: np.random.Generator) -> None:
         """Carry out the batch's orders."""
-        count, chunk = len(batch.orders), WORK_PER_CHUNK // self._work + 1
+        count = len(batch.orders)
         kernel, world = self._compiled or self._prepare(count)
         needed = None if self._holding is batches.TABLED else rng  # A generator is slow to pass.
-        for first in range(0, count, chunk):
-            last = min(first + chunk, count)
-            env, status = kernel(world, batch, self._replaces, first, last, needed)
-            if status != MOVED:
-                in_step = batch.orders[env] == STEP and batch.time[env] == before.time[env]
-                raise self.fault(batch, env, status, in_step)
+        if count <= self._chunk and count < 2 * ENVS_PER_THREAD:
+            env, status = kernel(world, batch, self._replaces, 0, count, needed)
+        else:
+            env, status = self._in_parts(
+                partial(kernel, world, batch, self._replaces), count, needed
+            )
+        if status != MOVED:
+            in_step = batch.orders[env] == STEP and batch.time[env] == before.time[env]
+            raise self.fault(batch, env, status, in_step)
+
+    def _in_parts(
+        self, call: Callable[..., tuple[int, int]], count: int, rng: np.random.Generator | None
+    ) -> tuple[int, int]:
+        """Parts that draw no numbers of their own can run side by side."""
+        threads = 1 if rng else max(1, min(cores(), count // ENVS_PER_THREAD))
+        size = min(self._chunk, -(-count // threads))
+        parts = [partial(call, at, min(at + size, count), rng) for at in range(0, count, size)]
+        for first in range(0, len(parts), threads):
+            for env, status in in_parallel(parts[first : first + threads]):
+                if status != MOVED:
+                    return env, status
+        return count, MOVED
 
     def bound(
         self, batch: Batch, calls: int, rng: np.random.Generator
     ) -> Callable[[], tuple[int, int]]:
-        """The kernel on one small batch, at the speed that suits this many more calls."""
+        """The kernel on one small batch, after `calls` more calls, which may get it compiled."""
         kernel, world = self._compiled or self._prepare(calls)
         arguments = world, batch, self._replaces, 0, len(batch.orders), rng
         if self._compiled:
@@ -82,7 +101,8 @@ class Driver:
         """The error for the status at which the kernel stopped."""
         action = int(batch.actions[env])
         if status == NOT_OFFERED:
-            return self._model.not_offered(self.state(batch.places[env]), action)
+            known = self._model.action_index(action)  # It raises if there is no such action.
+            return self._model.not_offered(self.state(batch.places[env]), known)
         source = self._source.simulator if self._numbered else self._source
         return source.fault(status, action if in_step else None)  # type: ignore[no-any-return]
 

@@ -19,6 +19,8 @@ from mdpspec.gym.shared import METADATA, UNOFFERED, find_model, one_of, picture,
 from mdpspec.model import Model
 from mdpspec.states import State
 
+DISABLED, SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP  # Slow to look up there.
+
 
 class SpecVectorEnv(VectorEnv[Any, Any, Any]):
     """`num_envs` environments with one generator. See `SpecEnv` for the other arguments.
@@ -72,11 +74,19 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         self._over: Bools | None = None  # Which episodes await a reset; None before the first.
 
     def reset(
-        self, *, seed: int | Sequence[int] | None = None, options: dict[str, Any] | None = None
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
         """Begin every episode, or those that `options["reset_mask"]` picks."""
         if isinstance(seed, Sequence | np.ndarray):
-            seed = int(np.random.SeedSequence(seed).generate_state(1, np.uint64)[0])
+            given = [each for each in seed if each is not None]
+            seed = (
+                int(np.random.SeedSequence(given).generate_state(1, np.uint64)[0])
+                if given
+                else None
+            )
         super().reset(seed=seed)
         chosen = np.ones(self.num_envs, np.bool_)
         if options and "reset_mask" in options:
@@ -91,11 +101,11 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Any, Array, Bools, Bools, dict[str, Any]]:
         over = self._awaiting()
-        if self.autoreset_mode is AutoresetMode.DISABLED and over.any():
+        if self.autoreset_mode is DISABLED and over.any():
             hint = 'call `reset(options={"reset_mask": terminated | truncated})` first'
             message = f"the episode of environment {over.argmax()} is over"
             raise ResetNeeded(Diagnostic(message, hint=hint))
-        batch = self._obey(over.view(np.int8), self._checked(actions, over))  # True is RESTART.
+        batch = self._obey(over.view(np.int8), self._checked(actions))  # True is RESTART.
         terminated, rewards = batch.stopped, batch.figures[0]
         if (horizon := self.model.objective.horizon) is not None:
             last = np.flatnonzero((batch.time == horizon) & ~terminated)
@@ -105,7 +115,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         truncated = batch.time == (self._time_limit or -1)
         done = terminated | truncated
         info = self._info(None, batch)
-        if self.autoreset_mode is not AutoresetMode.SAME_STEP:
+        if self.autoreset_mode is not SAME_STEP:
             self._over = done
         elif done.any():
             info = self._restart_at_once(done, info)
@@ -126,16 +136,12 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
             raise ResetNeeded(Diagnostic("no episode has begun", hint="call `reset` first"))
         return self._over
 
-    def _checked(self, actions: Any, ignored: Bools) -> Ints:
+    def _checked(self, actions: Any) -> Ints:
         given = np.asarray(actions)
         if given.shape != (self.num_envs,) or given.dtype.kind not in "iu":
             found = f"{given.dtype} of shape {given.shape}"
             raise error(f"actions must be {self.num_envs} whole numbers, not {found}")
-        checked = np.array(given, np.int64)
-        if np.maximum.reduce(checked.view(np.uint64)) >= len(self.model.actions):
-            for action in checked[~ignored].tolist():
-                self.model.action_index(action)
-        return checked
+        return np.array(given, np.int64)
 
     def _restart(self, chosen: Bools) -> None:
         self._obey(np.where(chosen, RESTART, REST).astype(np.int8), self._batch.actions)
@@ -176,7 +182,7 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         info = {"action_mask": batch.masks, "_action_mask": valid}
         if (horizon := self.model.objective.horizon) is not None:
             info |= {"steps_left": horizon - batch.time, "_steps_left": valid.copy()}
-        if stepped is not None:
+        if stepped is not None and (self._tracked or self._replaces):
             of_step = dict(zip(self._tracked, stepped.figures[1:], strict=True))
             if self._replaces:
                 of_step["unoffered"] = stepped.replaced

@@ -210,7 +210,8 @@ class BatchWalker:
     def _order(self, order: int, rng: Generator) -> None:
         orders, _, _, _, stopped, time = self._cells
         if rng is not self._rng or not self._calls_left:
-            self._rng, self._call = rng, self._driver.bound(self._batch, CALLS_AT_ONE_SPEED, rng)
+            made = CALLS_AT_ONE_SPEED - self._calls_left if self._rng else 0
+            self._rng, self._call = rng, self._driver.bound(self._batch, made, rng)
             self._calls_left = -1 if self._driver.is_compiled else CALLS_AT_ONE_SPEED
         self._calls_left -= 1
         orders[0], time[0], variables = order, 0, self._variables

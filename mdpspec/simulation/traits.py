@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from mdpspec import flow, ir
 from mdpspec.arrays import Ints
 from mdpspec.model import Model
 
@@ -43,6 +44,13 @@ def has_guards(simulator: "Simulator") -> bool:
     """Whether a state that is not terminal may withhold an action."""
     offered = simulator.program.offered
     return not (offered.is_constant and offered.payload)
+
+
+def has_ending(simulator: "Simulator") -> bool:
+    """Whether the spec has `end` or terminal states, be they reachable or not."""
+    program = simulator.program
+    stops = (each for each in flow.walk(program.step) if isinstance(each, ir.Stop))
+    return not program.ending.is_constant or any(stop.reason == "ended" for stop in stops)
 
 
 def is_bandit(model: Model) -> bool:

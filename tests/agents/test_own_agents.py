@@ -12,7 +12,8 @@ from pytest import approx
 from support import SPECS, run_cli
 
 import mdpspec
-from mdpspec.agents import experiments
+from mdpspec import jit
+from mdpspec.agents import experiments, runner
 
 LEARNER = """
 import numpy as np
@@ -114,6 +115,31 @@ def test_a_fault_in_an_agent_is_the_users(tmp_path, body, words):
     (tmp_path / "bad.py").write_text(f"class Bad:\n    def act(self, *_):\n        {body}\n")
     done = run_cli("run", SPECS / "machine_replacement.mdp", "--agent", f"{tmp_path}/bad.py:Bad")
     assert (done.exit_code, words in done.stderr) == (1, True), done.stderr
+
+
+def test_the_compiled_loop_shows_an_agent_the_same_run(agents, monkeypatch):
+    found = []
+    for speed in (jit.interpreted, jit.compiled):
+        monkeypatch.setattr(runner, "sized", lambda kernel, work, speed=speed: speed(kernel))
+        model = mdpspec.load(SPECS / "gambler.mdp", goal=10)
+        found.append(figures(mdpspec.run(model, f"{agents}:Learner", episodes=50, seed=0)))
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("method", ["act", "learn"])
+@pytest.mark.parametrize(("raised", "seen"), [(KeyError, mdpspec.SpecError), (SystemExit,) * 2])
+def test_an_exception_stops_the_compiled_loop(method, raised, seen, monkeypatch):
+    calls = []
+
+    def fail(*_):
+        calls.append(method)
+        raise raised
+
+    monkeypatch.setattr(runner, "sized", lambda kernel, work: jit.compiled(kernel))
+    agent = type("Failing", (), {"act": lambda *_: 0} | {method: fail})
+    with pytest.raises(seen):
+        mdpspec.run(mdpspec.load(SPECS / "maze.mdp"), agent)
+    assert calls == [method]
 
 
 def test_an_agents_policy_may_be_a_function_of_the_state_and_the_step(tmp_path):

@@ -12,6 +12,8 @@ from pytest import approx
 from support import SPECS
 
 import mdpspec
+from mdpspec import jit
+from mdpspec.gym import drivers
 
 SMALL = {"field": {"n": 8}, "tandem": {"capacity": 5}, "tandem_average": {"capacity": 5}}
 SMALL |= {"lost_sales": {"max_order": 3}, "car_rental": {"lot": 2}, "sysadmin": {"n": 3}}
@@ -231,3 +233,53 @@ def test_the_table_goes_back_into_the_same_problem():
 def test_a_wrong_argument_is_named(arguments):
     with pytest.raises(mdpspec.SpecError, match=next(iter(arguments))):
         load("maze").env(**arguments)
+
+
+def walk(env, steps):
+    seen = []
+    for _ in range(steps):
+        seen.append(env.step(1)[:4])
+        if seen[-1][2] or seen[-1][3]:
+            seen.append(env.reset()[0])
+    return seen
+
+
+@pytest.mark.parametrize("name", ["frozen_lake", "blackjack"])
+def test_numbers_drawn_in_advance_never_show(name):
+    ahead, one_by_one = load(name).env(), load(name).env()
+    one_by_one.np_random = np.random.default_rng(5)
+    assert ahead.reset(seed=5)[0] == one_by_one.reset()[0]
+    assert walk(ahead, 600) == walk(one_by_one, 600)
+    assert ahead.np_random.bit_generator.state == one_by_one.np_random.bit_generator.state
+    assert walk(ahead, 50) == walk(one_by_one, 50)
+
+
+def test_restoring_the_generator_repeats_an_episode():
+    env = load("frozen_lake").env()
+    env.reset(seed=0)
+    walk(env, 10)
+    bits, walks = env.np_random.bit_generator, []
+    saved = bits.state
+    for _ in range(2):
+        bits.state = saved
+        env.reset()
+        walks.append(walk(env, 50))
+    assert walks[0] == walks[1]
+
+
+def test_an_episode_goes_on_alike_when_its_code_is_compiled(monkeypatch):
+    walks = []
+    for interpreted_calls in (99, 1):
+        speeds = iter([jit.interpreted] * interpreted_calls + [jit.compiled])
+        monkeypatch.setattr(drivers, "sized", lambda kernel, _, speeds=speeds: next(speeds)(kernel))
+        env = load("blackjack").env(observation="dict")
+        env.reset(seed=0)
+        walks.append(repr(walk(env, 300)))
+    assert walks[0] == walks[1]
+
+
+def test_an_observation_belongs_to_the_user():
+    env = load("taxi").env(observation="dict")
+    start = {"state": {"pos": (3, 1), "passenger": (4, 0), "destination": (0, 0)}}
+    env.reset(options=start)[0]["pos"][:] = 0
+    assert env.reset(options=start)[0]["pos"].tolist() == [3, 1]

@@ -126,3 +126,17 @@ def test_copies_go_on_alike_and_results_belong_to_the_user(form):
         for array in (*found[:4], *found[4].values()):
             array[:] = 0
     assert env.render() == twins[0].render()
+
+
+def test_a_list_of_seeds_may_have_gaps():
+    env = load("taxi").vector_env(2)
+    assert env.reset(seed=[3, None])[0].tolist() == env.reset(seed=[3, None])[0].tolist()
+    assert env.reset(seed=[None, None])[0] in env.observation_space
+
+
+def test_a_bad_action_is_found_in_any_part_of_a_large_batch():
+    env, actions = load("maze").vector_env(70_000, unoffered="first"), np.zeros(70_000, int)
+    env.reset(seed=0)
+    actions[-1] = 4
+    with pytest.raises(mdpspec.SpecError, match="no action 4"):
+        env.step(actions)
