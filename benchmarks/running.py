@@ -1,7 +1,8 @@
 """`mdpspec run` and Python agents, beside the scripts that a user of Gymnasium would write.
 
 Commands are timed as whole processes, and include solving the model and scoring the agent, which
-the scripts do not do. A first run has an empty cache of compiled code, as after installing.
+the scripts do not do. A first run has an empty cache of compiled code, as after installing. The
+agent written in Python does the same sums on both sides, and they take most of our time.
 """
 
 import sys
@@ -22,7 +23,7 @@ LEARN = "--agent q-learning --with gamma=0.6 --episodes"
 PULL = "--episodes 1 --runs"
 # A title, the spec and our arguments; the peer's name and its arguments; the target.
 COMMANDS = (
-    ("Ten random episodes", "frozen_lake", "", LOOP, "at_random FrozenLake-v1 10", 1),
+    ("Ten random episodes", "frozen_lake", "", LOOP, "at_random FrozenLake-v1 10", 2),
     ("Taxi, 1,000 episodes", "taxi", f"{LEARN} 1e3", LOOP, "q_learning Taxi-v4 1000", 2),
     ("Taxi, 100,000 episodes", "taxi", f"{LEARN} 1e5", LOOP, "q_learning Taxi-v4 100000", 20),
     ("Restaurants, 200 runs", "restaurants", f"--agent ucb1 {PULL} 200", "Python", "ucb1 - 200", 2),

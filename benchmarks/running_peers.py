@@ -15,7 +15,7 @@ def make(name):
 
     if name in ("Reservoirs-v0", "Fleet-v0"):
         import simulating_by_hand  # noqa: F401
-    return gymnasium.make(name)
+    return gymnasium.make(name, disable_env_checker=True)
 
 
 class Learner:

@@ -1,8 +1,10 @@
 """Environments beside Gymnasium's own, hand-written ones, EnvPool and gymnax.
 
-Both sides come from `gymnasium.make` or `make_vec`, and take random actions. A rate of steps
-includes the resets between episodes, and is the best of a few, after compiling. Making an
-environment includes its first `reset`, and for us reading the spec and building the model.
+Both sides come from `gymnasium.make` or `make_vec`, without the checker, and take random actions. A
+rate of steps includes the resets between episodes, and is the best of a few, after compiling. The
+hand-written environments observe a dict; Gymnasium's observe a number or a tuple, which is less
+work than a dict or a vector. Making an environment includes its first `reset`; from a file, it also
+includes compiling the spec and building the model, which the peers have no need of.
 EnvPool and gymnax may live in another environment: set PEERS_PYTHON to its interpreter.
 """
 
@@ -34,6 +36,7 @@ GAMES = {
     "A million states": (MODELS / "reservoirs.mdp", "Reservoirs-v0"),
     "Too large to build": (MODELS / "fleet.mdp", "Fleet-v0"),
 }
+BY_HAND = "Reservoirs-v0", "Fleet-v0"
 SINGLES = [(game, "index") for game in list(GAMES)[:6]]
 SINGLES += [("Taxi", "vector"), ("Taxi", "dict"), ("Blackjack", "dict")]
 SINGLES += [("A million states", "dict"), ("Too large to build", "dict")]
@@ -61,7 +64,9 @@ def rows() -> Iterator[Row]:
 
 def _makers(game, form="index", make=gymnasium.make):
     path, peer = GAMES[game]
-    return partial(make, OURS, path=path, observation=form), partial(make, peer)
+    return partial(make, OURS, path=path, observation=form), partial(
+        make, peer, disable_env_checker=True
+    )
 
 
 def _title(game, form, job):
@@ -69,7 +74,7 @@ def _title(game, form, job):
 
 
 def _peer(game):
-    return "Gymnasium" if GAMES[game][1][-1] != "0" else "a hand-written environment"
+    return "a hand-written environment" if GAMES[game][1] in BY_HAND else "Gymnasium"
 
 
 def _best_times(*jobs):
@@ -89,8 +94,9 @@ def step_rows(count=30_000) -> Iterator[Row]:
         envs = [make() for make in _makers(game, form)]
         actions = np.random.default_rng(0).integers(envs[0].action_space.n, size=count).tolist()
         ours, theirs = _best_times(*(partial(walk, env, actions) for env in envs))
-        title, target = _title(game, form, "one `step`"), 5 if _peer(game) == "Gymnasium" else 2
-        yield Row(title, count / ours, _peer(game), count / theirs, RATE, target)
+        title, peer = _title(game, form, "one `step`"), _peer(game)
+        target = 5 if (peer, form) == ("Gymnasium", "index") else 2
+        yield Row(title, count / ours, peer, count / theirs, RATE, target)
 
 
 def start_rows(count=5000) -> Iterator[Row]:
@@ -102,8 +108,12 @@ def start_rows(count=5000) -> Iterator[Row]:
         makers = _makers(game)
         ours, theirs = _best_times(*(partial(restart, make()) for make in makers))
         yield Row(f"{game}, `reset`", count / ours, "Gymnasium", count / theirs, "resets/s", 2)
-        ours, theirs = _best_times(*(lambda make=make: make().reset() for make in makers))
-        yield Row(f"{game}, making one", 1000 * ours, "Gymnasium", 1000 * theirs, "ms", 2)
+        makers = *makers, mdpspec.load(GAMES[game][0]).env
+        read, theirs, loaded = _best_times(*(lambda make=make: make().reset() for make in makers))
+        for source, ours in (("a file", read), ("a loaded model", loaded)):
+            yield Row(
+                f"{game}, made from {source}", 1000 * ours, "Gymnasium", 1000 * theirs, "ms", 2
+            )
 
 
 def batch_rows() -> Iterator[Row]:
