@@ -15,10 +15,8 @@ from mdpspec.model import Model
 from mdpspec.simulation.traits import has_guards
 from mdpspec.simulation.worlds import Simulation, is_compiled
 from mdpspec.states import State
-from mdpspec.threads import cores, in_parallel
 
 WORK_PER_STEP, WORK_PER_CHUNK = 10, 20_000_000
-ENVS_PER_THREAD = 16_384
 
 
 class Driver:
@@ -64,28 +62,12 @@ class Driver:
         count = len(batch.orders)
         kernel, world = self._compiled or self._prepare(count)
         needed = None if self._holding is batches.TABLED else rng  # A generator is slow to pass.
-        if count <= self._chunk and count < 2 * ENVS_PER_THREAD:
-            env, status = kernel(world, batch, self._replaces, 0, count, needed)
-        else:
-            env, status = self._in_parts(
-                partial(kernel, world, batch, self._replaces), count, needed
-            )
-        if status != MOVED:
-            in_step = batch.orders[env] == STEP and batch.time[env] == before.time[env]
-            raise self.fault(batch, env, status, in_step)
-
-    def _in_parts(
-        self, call: Callable[..., tuple[int, int]], count: int, rng: np.random.Generator | None
-    ) -> tuple[int, int]:
-        """Parts that draw no numbers of their own can run side by side."""
-        threads = 1 if rng else max(1, min(cores(), count // ENVS_PER_THREAD))
-        size = min(self._chunk, -(-count // threads))
-        parts = [partial(call, at, min(at + size, count), rng) for at in range(0, count, size)]
-        for first in range(0, len(parts), threads):
-            for env, status in in_parallel(parts[first : first + threads]):
-                if status != MOVED:
-                    return env, status
-        return count, MOVED
+        for first in range(0, count, self._chunk):
+            last = min(first + self._chunk, count)
+            env, status = kernel(world, batch, self._replaces, first, last, needed)
+            if status != MOVED:
+                in_step = batch.orders[env] == STEP and batch.time[env] == before.time[env]
+                raise self.fault(batch, env, status, in_step)
 
     def bound(
         self, batch: Batch, calls: int, rng: np.random.Generator

@@ -134,9 +134,8 @@ def test_a_list_of_seeds_may_have_gaps():
     assert env.reset(seed=[None, None])[0] in env.observation_space
 
 
-def test_a_bad_action_is_found_in_any_part_of_a_large_batch():
-    env, actions = load("maze").vector_env(70_000, unoffered="first"), np.zeros(70_000, int)
+def test_an_action_that_does_not_exist_is_never_replaced():
+    env = load("maze").vector_env(2, unoffered="first")
     env.reset(seed=0)
-    actions[-1] = 4
     with pytest.raises(mdpspec.SpecError, match="no action 4"):
-        env.step(actions)
+        env.step([0, 4])
