@@ -3,19 +3,47 @@
 import html
 import textwrap
 from collections import Counter
+from functools import lru_cache
 from typing import Any
 
-import graphviz
-
 from mdpspec.domains import show
-from mdpspec.formats.naming import is_plain, state_label
+from mdpspec.formats.naming import is_plain, state_labels
 from mdpspec.grid import Cell
 from mdpspec.render import theme
 from mdpspec.render.excerpts import END, REST, Choice, Edge, Excerpt
+from mdpspec.states import States
 
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # Alike in width, so the layout holds anywhere.
-CROWDED = 24  # Past this many edges, the usual reward is named once, in the key.
+CROWDED = 24  # Past this many edges, or half as many if it is 0, the key names the usual reward.
 ACTION_COLOURS = (theme.BLUE, theme.RED, "#00815e", "#b0538a", "#a87400", "#3a97cc", theme.INK)
+
+
+class Markup(str):
+    """A label in Graphviz's HTML. Any other value is quoted."""
+
+
+class Dot:
+    """The statements of a graph. Names are our own, and users' words have been through `text`."""
+
+    def __init__(self) -> None:
+        self.body: list[str] = []
+
+    def attr(self, subject: str = "graph", **look: str) -> None:
+        written = [
+            f"{key}=<{value}>" if isinstance(value, Markup) else f'{key}="{value}"'
+            for key, value in look.items()
+            if value or key == "label"
+        ]
+        self.body.append(f"\t{subject} [{' '.join(written)}]\n")
+
+    def node(self, name: str, label: str, **look: str) -> None:
+        self.attr(name, label=label, **look)
+
+    def edge(self, tail: str, head: str, label: str, **look: str) -> None:
+        self.attr(f"{tail} -> {head}", label=label, **look)
+
+    def source(self) -> str:
+        return f"digraph {{\n{''.join(self.body)}}}\n"
 
 
 class Diagram:
@@ -29,11 +57,12 @@ class Diagram:
         self.used = sorted({choice.action for choice in excerpt.choices})
         names = self.model.space.names
         self.variable = names[0] if len(names) == 1 and not is_plain(self.model.states) else ""
-        self.graph = graphviz.Digraph(
-            graph_attr={"fontname": FONT, "fontcolor": theme.INK, "pad": "0.25", "tooltip": " "},
-            node_attr={"fontname": FONT, "fontcolor": theme.INK, "fontsize": "13"},
-            edge_attr={"fontname": FONT, "fontsize": "11", "arrowsize": "0.8"},
-        )
+        shown = States(self.model.space, self.model.states.keys[excerpt.states])
+        self._tooltips = dict(zip(excerpt.states, state_labels(shown), strict=True))
+        self.graph = Dot()
+        self.graph.attr(fontname=FONT, fontcolor=theme.INK, pad="0.25", tooltip=" ")
+        self.graph.attr("node", fontname=FONT, fontcolor=theme.INK, fontsize="13")
+        self.graph.attr("edge", fontname=FONT, fontsize="11", arrowsize="0.8")
 
     def colour(self, action: int) -> str:
         few = len(self.model.actions) <= len(ACTION_COLOURS)
@@ -41,14 +70,19 @@ class Diagram:
 
     def add_state(self, state: int, label: str, **look: str) -> None:
         model = self.model
-        style = {"style": "filled", "fillcolor": theme.FLOOR, "color": theme.INK, "penwidth": "1.4"}
+        style = {
+            "style": "filled,rounded",
+            "fillcolor": theme.FLOOR,
+            "color": theme.INK,
+            "penwidth": "1.4",
+        }
         if model.start[state] > 0:
             style |= {"fillcolor": theme.tint(theme.BLUE, 0.2), "penwidth": "2.6"}
         if model.tables.terminal[state]:
             style |= {"peripheries": "2", "fillcolor": theme.tint(theme.GREEN, 0.3)}
         if state in self.excerpt.rim:
-            style |= {"style": "filled,dashed", "color": theme.MUTED, "penwidth": "1.2"}
-        style |= {"id": f"s{state}", "tooltip": text(state_label(model.states, state))}
+            style |= {"style": "filled,rounded,dashed", "color": theme.MUTED, "penwidth": "1.2"}
+        style |= {"id": f"s{state}", "tooltip": text(self._tooltips[state])}
         self.graph.node(f"s{state}", text(label), **style | look)
 
     def add_dot(self, choice: Choice, label: str = "", **look: str) -> None:
@@ -64,7 +98,7 @@ class Diagram:
         if edge.target == REST:
             style = {"shape": "plaintext", "fontcolor": theme.MUTED, "height": "0.3"}
             style["label"] = f"{edge.stands_for:,} more"
-        self.graph.node(name, **style | {"tooltip": " "} | look)
+        self.graph.attr(name, **style | {"tooltip": " "} | look)
 
     def add_stem(self, choice: Choice, label: str = "", **look: str) -> None:
         colour = self.colour(choice.action)
@@ -124,8 +158,8 @@ class Diagram:
         notes += textwrap.wrap(excerpt.cut, 90)
         rows += [_font(note, theme.MUTED, size) for note in notes if note]
         cells = "".join(f"<TR><TD>{row}</TD></TR>" for row in rows)
-        self.graph.attr(label=f'<<TABLE BORDER="0" CELLPADDING="1">{cells}</TABLE>>')
-        return str(self.graph.source)
+        self.graph.attr(label=Markup(f'<TABLE BORDER="0" CELLPADDING="1">{cells}</TABLE>'))
+        return self.graph.source()
 
 
 def dot_name(choice: Choice) -> str:
@@ -138,17 +172,18 @@ def head_name(choice: Choice, edge: Edge) -> str:
     return f"rest_{dot_name(choice)}" if edge.target == REST else f"s{edge.target}"
 
 
-def text(words: str) -> Any:
+@lru_cache(maxsize=1024)
+def text(words: str) -> str:
     """A label that Graphviz shows as it is: not HTML, and with no escapes or entities."""
     lines = (theme.short(line, 400) for line in words.split("\n"))
     escaped = (line.replace("\\", "\\\\").replace("&", "&amp;") for line in lines)
-    return graphviz.nohtml("\\n".join(escaped))
+    return "\\n".join(escaped).replace('"', r"\"")
 
 
 def on_paper(words: str) -> str:
     """A label that hides the line under it."""
     cell = f'<TD BGCOLOR="{theme.PAPER}">{_escaped(words)}</TD>'
-    return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0"><TR>{cell}</TR></TABLE>>'
+    return Markup(f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0"><TR>{cell}</TR></TABLE>')
 
 
 def _escaped(words: str) -> str:
@@ -167,6 +202,7 @@ def _value(value: Any) -> str:
     return show(value)
 
 
+@lru_cache(maxsize=1024)
 def _chance(probability: float) -> str:
     """Three digits, or as many as tell it from 1."""
     rounded = (theme.number(probability, digits) for digits in (3, 6, 9))
@@ -179,6 +215,6 @@ def _alike(reward: float, other: float | None) -> bool:
 
 def _usual_reward(edges: list[Edge]) -> float | None:
     for reward, count in Counter(f"{edge.reward:z.9g}" for edge in edges).most_common(1):
-        if len(edges) > CROWDED and 2 * count > len(edges):
+        if len(edges) > (CROWDED if float(reward) else CROWDED // 2) and 2 * count > len(edges):
             return float(reward)
     return None

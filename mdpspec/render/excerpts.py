@@ -4,6 +4,7 @@ A drawing has room for so many edges. States are taken breadth first while their
 does not grow with the model.
 """
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -64,19 +65,20 @@ class View(NamedTuple):
         return self.around is not None or self.depth is not None
 
 
-def excerpt_of(model: Model, view: View, room: int | None = None) -> Excerpt:
+def excerpt_of(model: Model, view: View, room: int | None = None, steps: int = 0) -> Excerpt:
+    """`room` and `steps` take the place of the defaults, for a model that does not fit."""
     room = view.edges or room or (MAP_EDGES if has_map(model) else EDGES)
     if not 1 <= room <= MOST_EDGES:
         hint = "GraphML takes a larger graph"
         raise error(f"a drawing holds from 1 to {MOST_EDGES:,} edges", hint=hint)
     wanted, tables = _wanted(model, view), model.tables
-    size = int(np.diff(tables.first_transition)[wanted].sum())
+    size = len(tables.target) if wanted.all() else int(np.diff(tables.first_transition) @ wanted)
     if not view.is_local and size <= room and len(model.states) <= 2 * room:
         choices = [choice_at(model, int(row), room) for row in np.flatnonzero(wanted)]
         states = list(range(len(model.states)))
         return Excerpt(model, states, choices, set(), _title(model, view), "")
     centre, depth = _reach(model, view)
-    choices, opened, shortened = _grown(model, wanted, centre, depth, room)
+    choices, opened, shortened = _grown(model, wanted, centre, steps or depth, room)
     states = sorted({centre} | {e.target for c in choices for e in c.edges if e.target >= 0})
     rim = {state for state in states if state not in opened and tables.choices(state)}
     where, cut = theme.short(state_label(model.states, centre), 70), ""
@@ -162,7 +164,8 @@ def _grown(
         most, shortened = room, shortened or bool(lengths.sum() > room)
         if lengths.sum() > room:  # Even the first state is too much.
             most = min(OUTCOMES, max(4, room // len(rows)))
-            rows = rows[: max(1, room // most)]
+            count = max(1, room // int(np.clip(lengths.max(), 2, most)))
+            rows = rows[np.unique(np.linspace(0, len(rows) - 1, count, dtype=int))]
         found = [choice_at(model, int(row), most) for row in rows]
         room = max(0, room - int(lengths.sum()))
         choices += found
@@ -178,14 +181,17 @@ def choice_at(model: Model, row: int, most: int) -> Choice:
     """A row of the tables. Past `most` outcomes, the least likely become one edge to `REST`."""
     tables, span = model.tables, model.tables.transitions(row)
     targets, chances, paid = tables.target[span], tables.probability[span], tables.transition_reward
+    order, sign = np.lexsort((targets, -chances)), model.objective.sign
+    kept = order[: most - 1] if len(order) > most else order
     rewards = np.full(len(targets), tables.reward[row]) if paid is None else paid[span]
-    rewards = model.objective.sign * rewards + 0.0
-    order = np.lexsort((targets, -chances))
-    kept, rest = np.split(order, [most - 1 if len(order) > most else most])
-    ends = np.where(targets == tables.state_count, END, targets)
-    edges = [*map(Edge, ends[kept].tolist(), chances[kept].tolist(), rewards[kept].tolist())]
-    if len(rest):
-        mean = float(np.average(rewards[rest], weights=chances[rest]))
-        edges.append(Edge(REST, float(chances[rest].sum()), mean, len(rest)))
-    state = int(np.searchsorted(tables.first_choice, row, "right")) - 1
+    figures = (column[kept].tolist() for column in (targets, chances, rewards))
+    edges = [
+        Edge(END if target == tables.state_count else target, chance, sign * reward + 0.0)
+        for target, chance, reward in zip(*figures, strict=True)
+    ]
+    if len(rest := order[len(kept) :]):
+        chance = float(chances[rest].sum())
+        mean = float(rewards[rest] @ chances[rest]) / chance
+        edges.append(Edge(REST, chance, sign * mean + 0.0, len(rest)))
+    state = bisect_right(tables.first_choice.data, row) - 1
     return Choice(state, int(tables.action[row]), edges)

@@ -12,6 +12,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, Colormap, LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
@@ -187,12 +188,26 @@ def encoded(figure: Figure, form: str) -> bytes:
     with matplotlib.rc_context(FILE_STYLE), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph .* missing")
         figure.savefig(
-            content, format=form, dpi=DOTS_PER_INCH, bbox_inches="tight", **FILE_OPTIONS[form]
+            content,
+            format=form,
+            dpi=DOTS_PER_INCH,
+            bbox_inches=_laid_out(figure),
+            **FILE_OPTIONS[form],
         )
     if form != "svg" and any("Glyph" in str(warning.message) for warning in caught):
         message = "some letters are in no installed font; in an .svg the viewer's fonts show them"
         logging.getLogger("mdpspec").warning("mdpspec: warning: %s", message)
     return content.getvalue()
+
+
+def _laid_out(figure: Figure) -> Any:
+    """Fix the layout and give its bounds, which `savefig` would find by drawing twice."""
+    figure.set_dpi(DOTS_PER_INCH)
+    renderer = FigureCanvasAgg(figure).get_renderer()  # type: ignore[no-untyped-call]
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    return figure.get_tightbbox(renderer).padded(0.1)
 
 
 def save(figure: Figure, path: str | os.PathLike[str]) -> None:

@@ -4,6 +4,8 @@ It needs no tables. All of a model's frames have one size, a multiple of 16 as v
 A frame is a copy of a backdrop with a few stamps on it, each of which is drawn once and kept.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -80,6 +82,22 @@ class Camera:
         for line, caption in enumerate(captions):
             _stamp(frame, _words(caption, theme.INK), MARGIN, self._captions + ROW * line)
         return frame
+
+    def palette(self, samples: Iterable[Image.Image]) -> Image.Image:
+        """256 colours for all frames: those of the map and the pieces, then the commonest."""
+        counts: Counter[Any] = Counter()
+        for sample in samples:
+            counts.update({colour: n for n, colour in sample.getcolors(2**16) or ()})
+        fixed = theme.PAPER, theme.INK, theme.ORANGE, theme.RULE, *GUESTS
+        own: list[Any] = [*map(theme.channels, fixed)]
+        if self._scenery:
+            own += [each for _, each in Image.fromarray(self._scenery.colours).getcolors() or ()]
+        # Pillow matches colours roughly, and would put a near one in the place of one of these.
+        others = np.array([colour for colour, _ in counts.most_common()]).reshape(-1, 3)
+        colours = own + others[np.abs(others[:, None] - own).max(axis=2).min(axis=1) > 8].tolist()
+        image = Image.new("P", (1, 1))
+        image.putpalette([channel for colour in colours[:256] for channel in colour])
+        return image
 
     def _corner(self, pos: Cell) -> Cell:
         """The first cell shown. A window moves half its width at a time."""

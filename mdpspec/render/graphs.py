@@ -1,7 +1,6 @@
-"""Draws a model's transition graph. `graphviz` writes the DOT, and pygraphviz lays it out."""
+"""Draws a model's transition graph. It is written as DOT, which pygraphviz renders."""
 
 import os
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
@@ -10,20 +9,20 @@ import numpy as np
 
 from mdpspec.diagnostics import error
 from mdpspec.model import Model
-from mdpspec.render import GRAPH_ENDINGS, theme
-from mdpspec.render.diagram import Diagram, head_name, text
+from mdpspec.render import GRAPH_ENDINGS
 from mdpspec.render.excerpts import EDGES, Excerpt, excerpt_of, kept_choices
 from mdpspec.render.excerpts import View as View
+from mdpspec.render.graph_in_ranks import RankDiagram
 from mdpspec.render.graph_in_ring import RingDiagram, fits_ring
 from mdpspec.render.graph_on_map import MapDiagram, fits_map
 from mdpspec.render.scenery import has_map
 from mdpspec.storage import ending_of, replacing
 
-SAMPLE_EDGES = 26  # If only a part can be drawn anyway, it may as well be easy to read.
+# If only a part can be drawn anyway, it may as well fit on a slide.
+SAMPLE_STEPS, SAMPLE_STATES, EDGES_ON_MAP, EDGES_IN_RANKS, EDGES_IN_FAN = 3, 10, 36, 26, 12
 MOST_IN_RANKS = 500  # Edges. Graphviz cannot be interrupted, and needs minutes for thousands.
 MOST_IN_GRAPHML = 1_000_000
 MOST_PIXELS = 6000  # Along the longer side.
-TANGLED = 150  # Past this many edges, Graphviz gets fewer rounds to untangle them.
 
 
 class Drawing:
@@ -33,15 +32,14 @@ class Drawing:
     """
 
     def __init__(self, model: Model, view: View) -> None:
-        excerpt = _fitting(model, view)
-        self.excerpt, self.note, self._engine = excerpt, excerpt.cut, "nop2"
-        self._view = view
-        if fits_map(excerpt):
-            self.dot = MapDiagram(excerpt).source()
-        elif fits_ring(excerpt):
-            self.dot = RingDiagram(excerpt).source()
-        else:
-            self.dot, self._engine = _in_ranks(excerpt), "dot"
+        self.excerpt, self._view = _fitting(model, view), view
+        self.note = self.excerpt.cut
+
+    @cached_property
+    def dot(self) -> str:
+        if fits_map(self.excerpt):
+            return MapDiagram(self.excerpt).source()
+        return (RingDiagram if fits_ring(self.excerpt) else RankDiagram)(self.excerpt).source()
 
     def __repr__(self) -> str:
         return f"<Drawing of {self.excerpt.title}>"
@@ -69,7 +67,7 @@ class Drawing:
         if form == "png":
             graph.graph_attr.update(dpi=120, size=MOST_PIXELS / 120)
         with closing(graph), _without_chatter():
-            return bytes(graph.draw(format=form, prog=self._engine))
+            return bytes(graph.draw(format=form, prog=graph.graph_attr["layout"]))
 
 
 def _fitting(model: Model, view: View) -> Excerpt:
@@ -77,11 +75,21 @@ def _fitting(model: Model, view: View) -> Excerpt:
     excerpt = excerpt_of(model, view)
     if has_map(model) and (excerpt.cut or not fits_map(excerpt)):
         excerpt = excerpt_of(model, view, EDGES)
-    if fits_map(excerpt):
-        return excerpt
-    if view.edges and view.edges > MOST_IN_RANKS:
+    if excerpt.cut and not (view.is_local or view.edges):
+        return _sample(model, view)
+    if view.edges and view.edges > MOST_IN_RANKS and not fits_map(excerpt):
         return excerpt_of(model, view._replace(edges=MOST_IN_RANKS))
-    return excerpt_of(model, view, SAMPLE_EDGES) if excerpt.cut and not view.is_local else excerpt
+    return excerpt
+
+
+def _sample(model: Model, view: View) -> Excerpt:
+    """A few steps from the start; or, if even those spread too far, the start's own outcomes."""
+    if has_map(model) and fits_map(near := excerpt_of(model, view, EDGES_ON_MAP, SAMPLE_STEPS)):
+        return near
+    near = excerpt_of(model, view, EDGES_IN_RANKS, SAMPLE_STEPS)
+    if len(near.states) <= SAMPLE_STATES and len({choice.state for choice in near.choices}) > 1:
+        return near
+    return excerpt_of(model, view, EDGES_IN_FAN, 1)
 
 
 def save_graphml(model: Model, view: View, path: str | os.PathLike[str]) -> None:
@@ -107,29 +115,3 @@ def _without_chatter() -> Iterator[None]:
     finally:
         os.dup2(kept, 2)
         os.close(kept)
-
-
-def _in_ranks(excerpt: Excerpt) -> str:
-    """States from left to right, by their distance from a start."""
-    diagram, model = Diagram(excerpt), excerpt.model
-    loops = Counter(c.state for c in excerpt.choices if c.edges[0].target == c.state)
-    diagram.has_dots |= max(loops.values(), default=0) > 1  # Graphviz stacks loops on each other.
-    diagram.graph.attr(rankdir="LR", nodesep="0.3", ranksep="0.3")
-    if sum(len(choice.edges) for choice in excerpt.choices) > TANGLED:
-        diagram.graph.attr(nslimit="1", nslimit1="1", mclimit="0.1", splines="line")
-    for state in sorted(excerpt.states, key=lambda state: -model.start[state]):
-        label = diagram.state_text(state)
-        shape = "circle" if len(label) <= 7 and "\n" not in label else "ellipse"
-        diagram.add_state(state, label, shape=shape, width="0.6", margin="0.03")
-    for choice in excerpt.choices:
-        name = theme.short(model.actions[choice.action])
-        if diagram.has_dots:
-            diagram.add_dot(choice)
-            diagram.add_stem(choice, name, weight="4")
-        for edge in choice.edges:
-            head, label = head_name(choice, edge), diagram.figures(edge)
-            if edge.target < 0:
-                diagram.add_sink(choice, edge, head)
-            label = label if diagram.has_dots else ", ".join(filter(None, [name, label]))
-            diagram.add_edge(choice, edge, head, text(label))
-    return diagram.finish(diagram.variable, coloured=False)

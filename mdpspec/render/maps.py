@@ -95,7 +95,8 @@ class MapPainter:
             colours[(states < 0) & self.scenery.open & ~self._special()] = theme.channels(UNREACHED)
         ends = on_panel(self.model.tables.terminal, states, False) & ~self.grid.terminal
         colours[ends] = theme.channels(theme.tint(theme.GREEN, 0.6))
-        axes.imshow(colours, interpolation="nearest" if self.cell > 0.02 else "antialiased")
+        opaque = np.insert(colours, 3, 255, axis=2)  # Matplotlib resamples this faster than RGB.
+        axes.imshow(opaque, interpolation="nearest" if self.cell > 0.02 else "antialiased")
         if overlay.q is not None:
             self._triangles(axes, states, live)
         elif overlay.picks is not None:

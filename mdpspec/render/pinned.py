@@ -8,7 +8,7 @@ import numpy as np
 from mdpspec.arrays import Array
 from mdpspec.render.diagram import Diagram, dot_name, head_name, on_paper, text
 from mdpspec.render.excerpts import END, Choice, Edge
-from mdpspec.render.routing import LABEL, Router, tip_of
+from mdpspec.render.routing import ACROSS, BACK, LABEL, LOOP, Link, Router, tips_of
 
 SINK = 17.0  # A radius, in points.
 SIGN_FONT = "DejaVu Sans,Segoe UI,sans-serif"  # Arial's arrows are faint.
@@ -27,6 +27,7 @@ class PinnedDiagram(Diagram):
 
     def begin(self, centres: Array) -> None:
         self.graph.attr(layout="nop2", splines="true", overlap="true")
+        self.graph.attr("edge", fontsize="12")
         low = complex(centres.real.min(), centres.imag.min())
         self.router = Router(low - MARGIN, complex(centres.real.max(), centres.imag.max()) + MARGIN)
         self.spots: dict[str, Spot] = {}
@@ -57,7 +58,8 @@ class PinnedDiagram(Diagram):
                 pos=place,
             )
             self.router.trace(state.centre + way * np.arange(state.radius, reach, 2), 5)
-            line = state.centre + way * np.linspace(state.radius, reach - radius, 4)
+            step = (stem - radius) / 3
+            line = (state.centre + way * (state.radius + n * step) for n in range(4))
             self.add_stem(choice, pos=" ".join(map(point, line)), penwidth="2.4")
         turn = cmath.exp(0.3j) if len(choice.edges) > 1 else 1
         for edge in choice.edges:
@@ -80,27 +82,37 @@ class PinnedDiagram(Diagram):
     def connect(self) -> None:
         """Route the likeliest edges first, so that they are the straightest; then label them."""
         self._waiting.sort(key=lambda each: (each[1].target == each[0].state, -each[1].probability))
-        curves = [self._curve(choice, head, way) for choice, _, head, way in self._waiting]
-        for (choice, edge, head, _), curve in zip(self._waiting, curves, strict=True):
-            look = {"pos": f"e,{point(tip_of(curve))} {' '.join(map(point, curve.tolist()))}"}
-            if label := self.edge_text(choice, edge):
-                astride = self.labels_astride and abs(curve[3] - curve[0]) > 45 + 7 * len(label)
-                look["lp"] = point(self.router.label(curve, half_size(label, 12), astride))
-                label = on_paper(label) if astride else text(label)
-            self.add_edge(choice, edge, head, label, fontsize="12", **look)
+        if not self._waiting:
+            return
+        curves = self.router.route([self._link(c, head, way) for c, _, head, way in self._waiting])
+        courses = np.column_stack([tips_of(curves), curves]).tolist()
+        labels = self._labels(curves, [self.edge_text(c, edge) for c, edge, *_ in self._waiting])
+        for number, (choice, edge, head, _) in enumerate(self._waiting):
+            label, place = labels.get(number, ("", ""))
+            course = "e," + " ".join(map(point, courses[number]))
+            self.add_edge(choice, edge, head, label, pos=course, lp=place)
 
     def edge_text(self, choice: Choice, edge: Edge) -> str:
         return self.figures(edge)
 
-    def _curve(self, choice: Choice, name: str, way: complex) -> Array:
+    def _labels(self, curves: Array, texts: list[str]) -> dict[int, tuple[str, str]]:
+        """For the edges that have a label: that, and its place."""
+        numbers = [number for number, words in enumerate(texts) if words]
+        curves, texts = curves[numbers], [*filter(None, texts)]
+        room = np.abs(curves[:, 3] - curves[:, 0]) - 7 * np.array([*map(len, texts)])
+        astride = (room > 45) & self.labels_astride
+        places = self.router.label(curves, np.array([half_size(t, 12) for t in texts]), astride)
+        return {
+            number: ((on_paper if over else text)(words), point(place))
+            for number, words, over, place in zip(numbers, texts, astride, places, strict=True)
+        }
+
+    def _link(self, choice: Choice, name: str, way: complex) -> Link:
         state, head = self.spots[f"s{choice.state}"], self.spots[name]
         tail = self.spots[dot_name(choice)] if self.has_dots else state
-        if tail == head:
-            return self.router.loop(tail.centre, tail.radius, way)
-        radii = tail.radius, head.radius
-        if head == state:
-            return self.router.back(tail.centre, head.centre, radii)
-        return self.router.curve(tail.centre, head.centre, radii, 0 if self.has_dots else 0.1)
+        kind = LOOP if tail == head else BACK if head == state else ACROSS
+        lean = way if kind == LOOP else 0 if self.has_dots else 0.1
+        return Link(kind, tail.centre, head.centre, tail.radius, head.radius, lean)
 
     def _place(self, name: str, centre: complex, radius: float) -> str:
         self.spots[name] = Spot(centre, radius)

@@ -53,11 +53,18 @@ def save_gif(model: Model, episode: "Episode", path: str | os.PathLike[str]) -> 
     from mdpspec.render.frames import Camera
 
     ending_of(path, [".gif"])
-    camera, shots = (
-        Camera(model, captions=2),
-        zip(episode.states, captions(model, episode), strict=True),
+    camera = Camera(model, captions=2)
+    shots = list(zip(episode.states, captions(model, episode), strict=True))
+
+    def picture(number: int) -> Image.Image:
+        return Image.fromarray(camera.frame(shots[number][0], *shots[number][1]))
+
+    # One palette for all is far quicker than Pillow's own for each frame, and does not flicker.
+    palette = camera.palette(map(picture, {0, len(shots) - 1}))
+    frames = (
+        picture(number).quantize(palette=palette, dither=Image.Dither.NONE)
+        for number in range(len(shots))
     )
-    frames = (Image.fromarray(camera.frame(state, *lines)) for state, lines in shots)
     seconds = [_pace(episode)] * len(episode.actions) + [LAST_SECONDS]
     durations = [round(1000 * each) for each in seconds]
     with replacing(path) as scratch:
@@ -68,6 +75,7 @@ def save_gif(model: Model, episode: "Episode", path: str | os.PathLike[str]) -> 
             append_images=frames,
             duration=durations,
             loop=0,
+            optimize=False,
         )
 
 

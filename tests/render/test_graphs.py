@@ -133,6 +133,14 @@ def test_a_large_model_gets_its_start_and_a_line_saying_so():
     assert "too much to draw" in done.stdout
 
 
+@pytest.mark.parametrize("name", ["secretary", "car_rental", "lost_sales", "pig", "tandem"])
+def test_a_part_of_a_large_model_fits_on_a_slide(name, load):
+    smaller = {"car_rental": {"lot": 10}, "tandem": {"capacity": 20}}.get(name, {})
+    page = ElementTree.fromstring(load(name, **smaller).draw().svg)
+    width, height = (float(page.get(side).removesuffix("pt")) for side in ("width", "height"))
+    assert width < 1100 and height < 620  # Points; a slide has 960 x 540.
+
+
 def test_outcomes_that_are_left_out_keep_their_probability():
     model = mdpspec.loads("state x: 0..199 = 0\naction go: x' ~ uniform(0..199)\ndiscount 0.5")
     drawing = model.draw()

@@ -64,7 +64,7 @@ def test_the_maze_shows_its_values_and_moves(load):
     cells = written(axes)
     assert (cells[2, 0], cells[0, 3], cells[0, 2]) == (["S", "0.745"], ["G", "+1"], ["0.958"])
     assert [arrows(axes)[2, col] for col in range(4)] == [{(-1, 0)}, *[{(0, -1)}] * 3]
-    assert tuple(axes.images[0].get_array()[1, 1]) == theme.channels(theme.WALL)
+    assert tuple(axes.images[0].get_array()[..., :3][1, 1]) == theme.channels(theme.WALL)
 
 
 def test_ties_get_an_arrow_each(load):
@@ -124,7 +124,7 @@ def test_one_variable_gives_a_step_chart(load):
 
 def test_two_variables_give_a_heat_map(load):
     axes = mdpspec.solve(load("blackjack")).plot(some_axes(), at={"ace": False})
-    colours = axes.images[0].get_array()  # Rows from 4 pips, columns from an ace showing.
+    colours = axes.images[0].get_array()[..., :3]  # Rows from 4 pips, columns from an ace showing.
     stick = (colours == colours[-1, 0]).all(axis=2)
     assert (4 + stick.argmax(axis=0)).tolist() == [17, 13, 13, 12, 12, 12, 17, 17, 17, 17]
 
@@ -137,7 +137,7 @@ def test_a_bandit_shows_its_arms(load):
 @pytest.mark.parametrize("inches", [5, 6.5])  # At 6.5 a pillar stands in the middle of each square.
 def test_a_large_map_has_few_marks(inches, load):
     axes = mdpspec.solve(load("field", n=48)).plot(Figure(figsize=(inches, inches)).subplots())
-    assert axes.images[0].get_array().shape == (48, 48, 3)
+    assert axes.images[0].get_array()[..., :3].shape == (48, 48, 3)
     assert {*map(frozenset, arrows(axes).values())} >= {frozenset([(-1, 0)]), frozenset([(0, 1)])}
     assert not axes.texts and 50 < len(arrows(axes)) < 400
 
@@ -154,7 +154,7 @@ moves left, right: reward -1
 """
     axes = mdpspec.solve(mdpspec.loads(spec.format("navy"))).plot(some_axes())
     assert written(axes)[0, 3] == ["\N{MINUS SIGN}∞"]
-    assert axes.images[0].get_array()[0, 2].tolist() == [0, 0, 128]
+    assert axes.images[0].get_array()[..., :3][0, 2].tolist() == [0, 0, 128]
     with pytest.raises(mdpspec.SpecError, match="nvay"):
         mdpspec.loads(spec.format("nvay")).plot(ax=some_axes())
 
