@@ -19,6 +19,7 @@ from mdpspec.native_cache import Cache
 # Kernels allocate nothing, so they need no reference counts, which are slow to compile and to run.
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
 STEP = types.int64(types.int64, types.CPointer(types.int64), types.CPointer(types.float64))
+WAIT = "compiling a kernel; later runs will find it in the cache"
 
 lock = threading.RLock()
 
@@ -34,7 +35,7 @@ def compile_kernel(kernel: Callable[..., Any]) -> Any:
         kernel.__qualname__.encode() + _digest(kernel.__module__), jit.cache_mark(kernel)
     )
     # LLVM calls back into Python, where an interrupt would be printed and lost.
-    dispatcher.compile = partial(threads.interruptibly, dispatcher.compile)
+    dispatcher.compile = partial(threads.interruptibly, dispatcher.compile, saying=WAIT)
     return dispatcher
 
 

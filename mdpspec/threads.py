@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from mdpspec import progress
+
 if TYPE_CHECKING:
     from queue import SimpleQueue
 
@@ -49,7 +51,7 @@ def in_parallel(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
     return [_unless_failed(*outcomes[number]) for number in range(len(jobs))]
 
 
-def interruptibly(job: Callable[..., Result], *arguments: Any) -> Result:
+def interruptibly(job: Callable[..., Result], *arguments: Any, saying: str = "") -> Result:
     """Run a job on a thread, and wait where Ctrl-C is heard. After that it is left to run out."""
     outcomes: list[Outcome] = []
     thread = threading.Thread(target=lambda: outcomes.append(_attempted(job, *arguments)))
@@ -57,6 +59,8 @@ def interruptibly(job: Callable[..., Result], *arguments: Any) -> Result:
     thread.start()
     while thread.is_alive():
         thread.join(0.1)
+        if saying and thread.is_alive():
+            progress.report(saying)
     return _unless_failed(*outcomes.pop())  # type: ignore[no-any-return]
 
 
