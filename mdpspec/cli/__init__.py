@@ -4,6 +4,8 @@ import gc
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 import click
@@ -33,26 +35,34 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
 
-    def invoke(self, ctx: click.Context) -> object:
-        try:
-            return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
-            raise
-        except KeyboardInterrupt:
-            _stop(ctx, "interrupted", INTERRUPTED)
-        except SpecError as problem:
-            _stop(ctx, problem, FAULT)
-        except OSError as problem:
-            _stop(ctx, Diagnostic(problem.strerror or str(problem), problem.filename), FAULT)
-        except MemoryError:
-            _stop(ctx, Diagnostic("this does not fit in memory"), FAULT)
-        except Exception:
-            import traceback
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _faults_as_exit_codes(ctx):  # Printing the help can fail too.
+            return super().parse_args(ctx, args)
 
-            _stop(
-                ctx, f"{traceback.format_exc()}\nThis is a bug in mdpspec; please report it.", BUG
-            )
-        return None
+    def invoke(self, ctx: click.Context) -> object:
+        with _faults_as_exit_codes(ctx):
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _faults_as_exit_codes(context: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+        raise
+    except KeyboardInterrupt:
+        _stop(context, "interrupted", INTERRUPTED)
+    except SpecError as problem:
+        _stop(context, problem, FAULT)
+    except OSError as problem:
+        _stop(context, Diagnostic(problem.strerror or str(problem), problem.filename), FAULT)
+    except MemoryError:
+        _stop(context, Diagnostic("this does not fit in memory"), FAULT)
+    except Exception:
+        import traceback
+
+        report = f"{traceback.format_exc()}\nThis is a bug in mdpspec; please report it."
+        _stop(context, report, BUG)
 
 
 def _stop(context: click.Context, message: object, code: int) -> None:
