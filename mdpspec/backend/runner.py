@@ -114,9 +114,7 @@ class Runner:
     def compute(self, label: int, keys: Ints) -> tuple[Reals, Bools]:
         """The result from a label in each state, and where it failed."""
         results, faults = np.zeros(len(keys)), np.zeros(len(keys), bool)
-        is_large = len(keys) * self.code.weight > INTERPRETED_CALLS // (
-            20 if self.is_compiled else 1
-        )
+        is_large = jit.pays(search.compute_all, len(keys) * self.code.weight / INTERPRETED_CALLS)
         run = jit.compiled(search.compute_all) if is_large else jit.interpreted(search.compute_all)
         step, size = self.code.function(is_large), max(1, CALLS_AT_A_TIME // self.code.weight)
         for first in range(0, len(keys), size):
