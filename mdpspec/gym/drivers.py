@@ -12,7 +12,7 @@ from mdpspec.gym import batches
 from mdpspec.gym.batches import STEP, Batch
 from mdpspec.jit import sized, viewed
 from mdpspec.model import Model
-from mdpspec.simulation.traits import has_guards
+from mdpspec.simulation.traits import has_final_reward, has_guards
 from mdpspec.simulation.worlds import Simulation, is_compiled
 from mdpspec.states import State
 
@@ -95,12 +95,14 @@ class Driver:
         """What the horizon adds to the last reward in each of these places."""
         if self._numbered:
             return np.asarray(self._source.world(compiled=False).final_reward[places[:, 0]])
-        distinct, which = np.unique(places, axis=0, return_inverse=True)
-        rewards = np.zeros(len(distinct))
-        for at, positions in enumerate(distinct.tolist()):
+        if not has_final_reward(self._source):
+            return np.zeros(len(places))
+        rows = list(map(tuple, places.tolist()))
+        rewards = dict.fromkeys(rows, 0.0)
+        for positions in rewards:
             self._source.place(positions)
-            rewards[at] = self._source.final_reward()
-        return self._model.objective.discount * rewards[which.ravel()]
+            rewards[positions] = self._model.objective.discount * self._source.final_reward()
+        return np.array([rewards[positions] for positions in rows])
 
     def _prepare(self, count: int) -> tuple[Any, Any]:
         kernel = sized(batches.batch_kernel(self._holding), self._work * count)

@@ -46,6 +46,10 @@ def has_guards(simulator: "Simulator") -> bool:
     return not (offered.is_constant and offered.payload)
 
 
+def has_final_reward(simulator: "Simulator") -> bool:
+    return simulator.program.final_reward is not None
+
+
 def has_ending(simulator: "Simulator") -> bool:
     """Whether the spec has `end` or terminal states, be they reachable or not."""
     program = simulator.program
