@@ -5,6 +5,7 @@ significant, into a key of one or more 62-bit words, so that keys sort as states
 """
 
 import bisect
+import itertools
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
@@ -17,6 +18,7 @@ from mdpspec.diagnostics import error, listing, suggestion
 from mdpspec.domains import Value, Variable, show
 
 WORD_VALUES = 2**62
+AT_ONCE = 4096  # States that are decoded together.
 
 
 class State(tuple[Any, ...]):
@@ -90,6 +92,17 @@ class Space:
         values = (slot.domain[at] for slot, at in zip(self.slots, positions, strict=True))
         return _make_state(self.names, tuple(_nest(values, v.shape) for v in self.variables))
 
+    def states(self, keys: Ints) -> Iterator[State]:
+        """The state for each row of keys. Each value that occurs is decoded just once."""
+        columns = []
+        for slot, positions in zip(self.slots, self.unpack(keys).T.tolist(), strict=True):
+            values = {at: slot.domain[at] for at in set(positions)}
+            columns.append(map(values.__getitem__, positions))
+        rows = zip(*columns, strict=True) if columns else [()] * len(keys)
+        if any(variable.shape for variable in self.variables):
+            rows = [tuple(_nest(row, v.shape) for v in self.variables) for row in map(iter, rows)]
+        return map(_state_class(self.names), rows)
+
     def positions(self, state: Sequence[Any] | Mapping[str, Any]) -> list[int]:
         """The positions of a state given as a tuple of values, or as a mapping by name."""
         by_name = isinstance(state, Mapping)
@@ -137,7 +150,8 @@ class States:
         return self.space.state(self.positions(operator.index(number)))
 
     def __iter__(self) -> Iterator[State]:
-        return (self[number] for number in range(len(self)))
+        blocks = (self.keys[at : at + AT_ONCE] for at in range(0, len(self), AT_ONCE))
+        return itertools.chain.from_iterable(map(self.space.states, blocks))
 
     def __repr__(self) -> str:
         return f"<{len(self):,} states of {', '.join(self.space.names) or 'no variables'}>"
