@@ -16,6 +16,7 @@ import numpy as np
 from mdpspec.backend.simulator import Simulator
 from mdpspec.compiler import Constant, Recipe, SpecModel
 from mdpspec.diagnostics import Source, error
+from mdpspec.formats.losses import kept_draws
 from mdpspec.formats.matching import same_space
 from mdpspec.formats.members import Members, as_member, require, texts
 from mdpspec.formats.stored import StoredModel
@@ -34,8 +35,11 @@ class CarryingModel(StoredModel):
     def with_draw(self, seed: "int | np.random.SeedSequence") -> Model:
         if not self.has_drawn_params:
             return self
-        other = copy.copy(self._spec.with_draw(seed))
-        other.objective = self.objective
+        other, spec = copy.copy(self), self._spec.with_draw(seed)
+        assert isinstance(spec, SpecModel)
+        other._spec, other.recipe = spec, spec.recipe
+        other._built, other.draws = (spec.states, spec.tables), kept_draws(spec)
+        other.policies = {name: spec.policy_actions(name) for name in self.policy_names}
         return other
 
     @cached_property

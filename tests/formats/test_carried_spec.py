@@ -93,6 +93,8 @@ def test_commands_use_the_saved_draw_unless_a_seed_is_given(tmp_path):
     assert value(archive) == value(spec, "--seed", 3) != value(spec, "--seed", 4)
     short = value(archive, "--seed", 4, "--set", "horizon=10")
     assert short == pytest.approx(value(spec, "--seed", 4) / 100)
+    redrawn = mdpspec.load(archive).with_draw(4).with_params(horizon=10)
+    assert mdpspec.solve(saved(redrawn, tmp_path)).value == pytest.approx(short)
 
 
 def test_version_2_opens_whole():

@@ -167,6 +167,20 @@ def test_a_wrong_description_gives_an_error_or_a_usable_model(data, wrong):
     assert len(model.graph()) == len([str(state) for state in model.states])
 
 
+@given(st.data(), st.sampled_from([None, -1, 10**30, "", [], [[]], {}, {"range": [0]}, True]))
+def test_a_wrong_description_of_the_spec_gives_an_error_or_a_usable_model(data, wrong):
+    arrays = dict(np.load(SAVED / "stalls_version_2.npz"))
+    about = json.loads(arrays["about"].tobytes())
+    holder, key = data.draw(st.sampled_from(list(places(about["spec"]))))
+    holder[key] = wrong
+    try:
+        env = reopened(arrays | {"about": np.frombuffer(json.dumps(about).encode(), "u1")}).env()
+        env.reset(seed=0)
+        assert env.step(0)[0] == 1
+    except mdpspec.SpecError:
+        return
+
+
 def test_other_archives_and_later_versions_are_named():
     with pytest.raises(mdpspec.SpecError, match="not saved by mdpspec"):
         reopened({"P": np.eye(2)})
