@@ -24,7 +24,7 @@ from mdpspec.solvers.teaching import iterates
 from mdpspec.states import States
 
 WINDOW, LINE_WINDOW, MOST_PANELS, MOST_CELLS = 32, 400, 32, 3000
-MOST_ACTIONS, MOST_CHOICES, MOST_OUTCOMES, ALL_OUTCOMES = 60, 25_000, 24, 80_000
+MOST_ACTIONS, MOST_CHOICES, MOST_OUTCOMES, ALL_OUTCOMES = 60, 25_000, 8, 80_000
 EPISODE_STEPS = 200
 EVERY_SWEEP, MOST_SWEEPS = 40, 5000  # Later sweeps are kept ever more thinly.
 SWEEP_WORK = 50_000_000  # Transitions, over all sweeps.

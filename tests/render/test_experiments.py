@@ -96,3 +96,14 @@ def test_frames_work_with_wrappers_and_tell_states_apart(name, load):
     pictures = [frame.tobytes() for frame in frames]
     assert len({*zip(states, pictures, strict=True)}) == len({*states}) == len({*pictures}) > 1
     assert (pickle.loads(pickle.dumps(env.unwrapped)).render() == frames[-1]).all()
+
+
+def test_an_animation_keeps_the_colours_of_the_frames(load, tmp_path):
+    maze = load("maze")
+    mdpspec.save_gif(maze, mdpspec.play(maze, "random", seed=0, steps=3), tmp_path / "a.gif")
+    env = maze.env(render_mode="rgb_array")
+    env.reset(seed=0)
+    with Image.open(tmp_path / "a.gif") as animation:
+        first = np.asarray(animation.convert("RGB"))[:300].astype(int)
+    gaps = np.abs(first - env.render()[:300]).max(axis=2)
+    assert (gaps == 0).mean() > 0.98 and gaps.max() < 40
