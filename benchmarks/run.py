@@ -25,7 +25,9 @@ SECTIONS = {
     "pulling": "Bandit agents",
     "running": "Experiments",
     "exchanging": "Import and export",
+    "converting": "Conversions and comparisons",
     "drawing": "Pictures",
+    "plotting": "Plots",
 }
 PACKAGES = ("numba", "numpy", "stormpy", "quantecon", "gymnasium")
 OPENING = """# Performance
