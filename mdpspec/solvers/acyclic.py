@@ -57,7 +57,7 @@ def _induct(
                 stay = 1 / moving
                 gain = (reward[choice] + (1 - leak) * drift - leak * own) * stay
                 size = abs(reward[choice]) + spread + abs(leak * own) + carried
-                doubt = (2 * (end - begin) + 28) * UNIT * size + (1 - leak) * carried
+                doubt = (2 * (end - begin) + 36) * UNIT * size + (1 - leak) * carried
                 doubt += 4 * leak_doubt * leak * (abs(own) + spread + carried + abs(gain))
                 doubt = (doubt + given[choice] if len(given) else doubt) * stay
                 high = max(high, gain + doubt)

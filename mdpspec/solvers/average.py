@@ -74,8 +74,8 @@ def gains_of(problem: Problem, label: Ints, tolerance: float, method: Method) ->
     if gains.width > 2 * tolerance and len(gains.residual.doubt):
         gains = min(gains, _weighed(gains.residual, label, tolerance, search), key=_width)
     # A long-run share is a ratio of sums of products of fewer than n chances (the Markov chain tree
-    # theorem). So 4 roundings in each chance move no gain by more than this.
-    sway = 10 * problem.states * UNIT * largest(problem.reward)
+    # theorem). So 8 roundings in each chance move no gain by more than this.
+    sway = 18 * problem.states * UNIT * largest(problem.reward)
     if gains.width > 2 * tolerance and (gains.width > 4 * sway or not _finished(gains, tolerance)):
         doubt = np.full(len(problem.reward), sway) + (problem.doubt if len(problem.doubt) else 0)
         gains = _in_decimals(problem._replace(doubt=doubt), label, tolerance, gains)

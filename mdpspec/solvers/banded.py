@@ -29,6 +29,11 @@ class Band(NamedTuple):
 
 def band_of(rows: Rows) -> Band | None:
     count = len(rows.reward)
+    middle = count // 2  # A glance there rules out most chains, without a pass over them.
+    glance = rows.first_transition[middle : middle + 4 * MOST_HUBS]
+    targets = set(rows.target[glance[0] : glance[-1]].tolist())
+    if len(targets) > len(glance) + 2 * WIDEST + MOST_HUBS + 1:
+        return None
     sources = np.repeat(np.arange(count, dtype=np.int32), np.diff(rows.first_transition))
     spans, is_hub = np.abs(sources - rows.target.view(np.int32)), np.zeros(count + 1, np.bool_)
     is_hub[rows.target[spans > WIDEST]] = is_hub[-1] = True
@@ -40,11 +45,11 @@ def band_of(rows: Rows) -> Band | None:
     return Band(order[:-1].astype(np.uint32), place, width, hubs)
 
 
-def solve_banded(rows: Rows, band: Band, leak: float, trace: float, right: Reals) -> Reals:
+def solve_banded(rows: Rows, band: Band, leak: float, trace: float) -> Reals:
     """`leak` is the problem's; `trace` is a further chance of ending after each row."""
-    count = len(right)
+    count = len(rows.reward)
     later, values = np.empty((count, band.width + band.hubs + 1)), np.empty(count + 1)
-    run(_solve, band.work, rows, band, leak, trace, right, later, np.zeros(count + 1), values)
+    run(_solve, band.work, rows, band, leak, trace, later, np.zeros(count + 1), values)
     return values[band.place[:-1]]
 
 
@@ -53,7 +58,6 @@ def _solve(
     band: Band,
     leak: float,
     trace: float,
-    right: Reals,
     later: Reals,
     weights: Reals,
     values: Reals,
@@ -62,11 +66,11 @@ def _solve(
 
     `weights` holds the row in hand, by place.
     """
-    count, width = len(right), band.width
+    count, width = len(rows.reward), band.width
     plain, columns = count - band.hubs, width + band.hubs + 1
     for here in range(count):
         state, lowest = band.order[here], here
-        paid, weights[count] = right[state], leak * rows.stay[state] + trace
+        paid, weights[count] = rows.reward[state], leak * rows.stay[state] + trace
         if rows.first_transition[state] == rows.first_transition[state + 1]:
             weights[count] = 1.0
         for at in range(rows.first_transition[state], rows.first_transition[state + 1]):

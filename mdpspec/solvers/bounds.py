@@ -9,7 +9,8 @@ It holds where every policy either ends or loses without limit. There, with adva
 (With a discount every policy ends, and A >= 0 will do.) There are three ways to get both from v.
 
 1. With a discount, adding x to every value takes leak * x from every A; more where an episode can
-   end otherwise, so x must then have the safe sign.
+   end otherwise, so x must then have the safe sign. A chance of ending that every choice has will
+   do in place of the leak.
 2. If every choice costs at least c > 0, multiplying v by 1 - x takes x * (A + c) or more from A.
 3. Otherwise, solve the residual problem twice: with each reward raised by a margin, for a ceiling,
    and lowered by it, for a floor. Then check the result, choice by choice.
@@ -26,15 +27,16 @@ import numpy as np
 from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.solvers.problem import NO_DOUBT, UNDERFLOW, Answer, Problem, largest
 from mdpspec.solvers.ratios import UNIT
-from mdpspec.solvers.residuals import Survey, shaped, unit_of
+from mdpspec.solvers.residuals import Survey, shaped, survey, unit_of
 
 # A goal tells a search what residual is small enough, given its values so far.
 Goal = Callable[[Array], Any]
 Search = Callable[[Problem, Goal], Survey]
 
-GUESSED_STEPS = 1e4  # For a first goal, where the length of an episode is unknown.
+GUESSED_STEPS = 4e4  # For a first goal, where the length of an episode is unknown.
 WIDER = 1 + 16 * UNIT  # Covers the few roundings in working out a bound.
 TRIES = 3
+RAREST_ENDING = 1e-6
 
 
 class Bracket(NamedTuple):
@@ -58,23 +60,35 @@ class Bracket(NamedTuple):
         return bound * WIDER + UNDERFLOW if bound < math.inf else math.inf
 
 
-def goal_for(problem: Problem, tolerance: float) -> Goal:
-    """The residual at which a proof should reach the tolerance."""
-    if problem.leak:
-        return lambda _: 0.8 * tolerance * problem.leak
+def least_ending(problem: Problem) -> float:
+    """The leak; or without one, a chance of ending that every choice has, if it is of any use."""
+    if problem.leak or not len(problem.reward):
+        return problem.leak
+    ends = np.append(~problem.acting(), True)
+    for choice in (0, len(problem.reward) // 2):  # Mostly a glance is enough.
+        if not ends[problem.target[slice(*problem.first_transition[choice : choice + 2])]].any():
+            return 0.0
+    least = float(problem.expected(ends).min()) * (1 - 1e-6)
+    return least if least >= RAREST_ENDING else 0.0
+
+
+def goal_for(problem: Problem, tolerance: float, ending: float) -> Goal:
+    """The residual at which a proof should reach the tolerance. `ending` is `least_ending`."""
+    if ending:
+        return lambda _: 0.8 * tolerance * ending
     if (cost := _least_cost(problem)) > 0:
         return lambda values: 0.8 * tolerance * cost / max(largest(values), cost)
     return lambda _: tolerance / GUESSED_STEPS
 
 
-def prove_directly(problem: Problem, found: Survey) -> Answer:
+def prove_directly(problem: Problem, found: Survey, ending: float) -> Answer:
     """The first or second way; the bound is infinite if neither applies.
 
     Only the bounds on the advantages must be those of the very values that `found` rounds.
     """
-    low, high, leak = found.low, found.high, problem.leak
+    low, high, leak = found.low, found.high, ending
     sway = 2 * problem.leak_doubt if problem.leak_doubt < 0.5 else math.inf
-    if leak and problem.endless():
+    if problem.leak and problem.endless():
         return _between(found, low / leak, high / leak, None, sway)
     low, high = min(low, 0), max(high, 0)
     cost, values = _least_cost(problem), found.values
@@ -88,31 +102,51 @@ def prove_directly(problem: Problem, found: Survey) -> Answer:
     return Answer(values, found.policy, math.inf)
 
 
+class Side(NamedTuple):
+    """A floor with its policy, or a ceiling; and what was added to the values to get it."""
+
+    values: Reals
+    policy: Ints
+    added: Array
+
+
 def prove_side(
     values: Array, residual: Problem, side: int, margin: Any, search: Search
-) -> tuple[Reals, Ints] | None:
-    """The third way: a ceiling (side 1) or a floor (side -1) with its policy, if one is found."""
-    margins = margin + 2 * residual.doubt
+) -> Side | None:
+    """The third way: a ceiling (side 1) or a floor (side -1), if one is found."""
+    margins, safe = margin + residual.doubt, on_the_safe_side(residual, side)
     hopeless = largest(values) + largest(residual.reward) + 1000 * largest(margins)
 
     def goal(more: Array) -> Any:
         return margin / 2 if more.max() <= hopeless else math.inf
 
     for _ in range(TRIES):
-        found = search(
-            residual._replace(reward=residual.reward + side * margins, doubt=NO_DOUBT), goal
-        )
-        more = uncentred(residual, found)
-        left = shaped(residual, more)
-        worst = side * left.reward + left.doubt
-        if (worst <= 0).all() if side > 0 else (worst[found.policy[found.policy >= 0]] < 0).all():
-            total = (values + more).astype(np.float64)
-            return total + side * 2 * UNIT * np.abs(total), found.policy
+        shifted = safe._replace(reward=safe.reward + side * margins)
+        more = uncentred(residual, search(shifted, goal))
+        del shifted
+        if proven := check_side(values, safe, side, more):
+            return proven
         if not more.max() <= hopeless:
             break
         # Allow for the rounding in what was added.
-        margins += 4 * (left.doubt - residual.doubt) + 64 * unit_of(more) * largest(more)
+        margins += 4 * shaped(safe, more).doubt
+        margins += 64 * unit_of(more) * largest(more)
     return None
+
+
+def on_the_safe_side(residual: Problem, side: int) -> Problem:
+    """With each reward at the far end of its doubt."""
+    return residual._replace(reward=residual.reward + side * residual.doubt, doubt=NO_DOUBT)
+
+
+def check_side(values: Array, residual: Problem, side: int, more: Array) -> Side | None:
+    """The side that these additions to the values make, if they do."""
+    found = survey(residual, more)
+    if not (found.high <= 0 if side > 0 else found.low > 0):
+        return None
+    total = (values + more).astype(np.float64, copy=False)
+    total += side * 2 * UNIT * np.abs(total)
+    return Side(total, found.policy, more)
 
 
 def uncentred(problem: Problem, found: Survey) -> Array:

@@ -4,38 +4,75 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Ints, Reals
+from mdpspec.arrays import Array, Bools, Ints, Reals
 from mdpspec.solvers import graphs
 from mdpspec.solvers.horizon import Weights
 from mdpspec.solvers.linear import visits_of
 from mdpspec.solvers.problem import NO_DOUBT, Problem, offsets, selection
-from mdpspec.solvers.ratios import UNIT
+from mdpspec.solvers.ratios import UNIT, total
+from mdpspec.solvers.running import run
 from mdpspec.solvers.sweeping import rows_of
 
 
-def chain_of(problem: Problem, weights: Reals) -> tuple[Problem, Ints]:
+def chain_under(problem: Problem, policy: Ints) -> tuple[Problem, Ints]:
+    """The problem with just the policy's choices, and their old numbers."""
+    acting = policy >= 0
+    used = policy[acting]
+    return selection(problem, offsets(acting), used), used
+
+
+def chain_of(problem: Problem, weights: Array) -> tuple[Problem, Array]:
     """A problem with one choice in each state that has weights, and one old choice for each."""
-    used = np.flatnonzero(weights)
-    counts = np.bincount(problem.owners()[used], minlength=problem.states)
-    first = offsets(counts)
-    taken = selection(problem, first, used, np.arange(problem.states + 1, dtype=np.uint32))
+    used = np.flatnonzero(weights).astype(np.uint32)
+    first = np.searchsorted(used, problem.first_choice).astype(np.uint32)
+    counts = first[1:] - first[:-1]
     if counts.max() <= 1:
-        return taken, used
-    acting, paid = counts > 0, weights[used] * taken.reward
-    doubt = (2 * counts + 4) * UNIT * taken.over_choices(np.add, np.abs(paid))
-    reward = taken.over_choices(np.add, paid)
-    given = taken.over_choices(np.add, weights[used] * taken.doubt) if len(taken.doubt) else 0
-    chain = Problem(
-        offsets(acting),
-        np.where(np.abs(reward) > doubt, reward, 0)[acting],  # Rewards that cancel do so exactly.
-        taken.first_transition[np.append(first[:-1][acting], first[-1])],
-        taken.target,
-        taken.probability * taken.per_transition(weights[used]),
-        problem.leak,
-        np.where(np.abs(reward) > doubt, doubt + given, 0)[acting],
-        problem.leak_doubt,
-    )
-    return chain, used[first[:-1][acting]]
+        return selection(problem, first, used), used
+    acting = counts > 0
+    mixed = _mixed(problem, np.asarray(weights, np.float64), offsets(acting))
+    return mixed, used[first[:-1][acting]]
+
+
+def _mixed(problem: Problem, weights: Reals, first_choice: Array) -> Problem:
+    """Room that is never written takes no memory."""
+    count, room = int(first_choice[-1]), len(problem.target)
+    rows = np.zeros(count + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
+    chain = Problem(first_choice, np.empty(count), *rows, problem.leak, np.empty(count))
+    slots = np.zeros(problem.states + 1, np.uint32), np.empty(problem.states + 1)
+    run(_mix, problem.size, problem, weights, chain, *slots)
+    used = chain.first_transition[-1]
+    moves = {"target": chain.target[:used], "probability": chain.probability[:used]}
+    return chain._replace(leak_doubt=problem.leak_doubt, **moves)  # type: ignore[arg-type]
+
+
+def _mix(problem: Problem, weights: Reals, chain: Problem, slot: Array, rest: Reals) -> None:
+    """Chances of the same target are added up with their rests, at the cost of one rounding."""
+    first_choice, reward, first_transition, target, probability, _, given, _ = problem
+    row = to = 0
+    for state in range(len(first_choice) - 1):
+        begin, paid, size, doubt = to, 0.0, 0.0, 0.0
+        for choice in range(first_choice[state], first_choice[state + 1]):
+            weight = weights[choice]
+            if weight == 0:
+                continue
+            paid, size = paid + weight * reward[choice], size + abs(weight * reward[choice])
+            doubt += weight * given[choice] if len(given) else 0.0
+            for at in range(first_transition[choice], first_transition[choice + 1]):
+                there, chance = target[at], weight * probability[at]
+                if slot[there] <= begin:  # Slots count from 1.
+                    chain.target[to], chain.probability[to], rest[there] = there, chance, 0.0
+                    slot[there], to = to + 1, to + 1
+                else:
+                    earlier = slot[there] - 1
+                    chain.probability[earlier], lost = total(chain.probability[earlier], chance)
+                    rest[there] += lost
+        for at in range(begin, to):
+            chain.probability[at] += rest[chain.target[at]]
+        if to > begin:
+            rounding = (2 * (first_choice[state + 1] - first_choice[state]) + 4) * UNIT * size
+            counts = abs(paid) > rounding  # Rewards that cancel do so exactly.
+            chain.reward[row], chain.doubt[row] = (paid, rounding + doubt) if counts else (0.0, 0.0)
+            chain.first_transition[row + 1], row = to, row + 1
 
 
 def recurrent_classes(chain: Problem) -> tuple[Ints, Bools]:

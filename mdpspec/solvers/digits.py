@@ -49,7 +49,7 @@ def unit() -> Decimal:
 def least_doubt(problem: Problem, exact_chances: bool) -> Decimal:
     """For `residuals`: decimals leave only the doubt in the stored numbers."""
     exact = exact_chances or all(map(denominator, np.unique(problem.probability).tolist()))
-    return 14 * unit() + (0 if exact else Decimal(5 * UNIT))
+    return 14 * unit() + (0 if exact else Decimal(9 * UNIT))
 
 
 def widened(problem: Problem) -> Problem:

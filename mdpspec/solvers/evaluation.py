@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.arrays import Reals
+from mdpspec.arrays import Array, Reals
 from mdpspec.diagnostics import error
 from mdpspec.model import Model
 from mdpspec.render import is_picture
@@ -96,19 +96,21 @@ class Evaluation(Valuation):
         """For each choice of the tables, how likely the policy is to take it in its state."""
         return np.asarray(self._plan.weights(range(step, step + 1))[0])
 
-    @cached_property
-    def _weights(self) -> Reals:
-        return self.choice_chances()
+    @property
+    def _weights(self) -> Array:
+        return self._plan.taken() if self._plan.taken else self.choice_chances()
 
     def _worth(self, problem: Problem, final: Reals | None = None) -> Solved:
         model = self.model
         if model.objective.stages is not None:
-            stages = Stages(problem, model.objective.stages, final, self._plan.weights)
+            stages = Stages(
+                problem, model.objective.stages, final, self._tolerance, self._plan.weights
+            )
             if np.isnan(stages.answer.values[:-1][model.start > 0]).any():
                 raise self._staged_fault(model.objective.stages)
             return Solved(stages.answer, stages)
         chain, origin = chains.chain_of(problem, self._weights)
-        stuck = problem.acting() & ~chain.acting()
+        stuck = problem.acting() > chain.acting()
         if stuck.any():
             for state in np.flatnonzero(stuck & graphs.reached_from(chain, model.start > 0))[:1]:
                 raise self._plan.fault(int(state), 0)

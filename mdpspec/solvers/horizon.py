@@ -1,10 +1,13 @@
 """Backward induction over a fixed number of steps, with one copy of the transitions.
 
-Each step adds the best advantage (see `residuals`) to a state's value, and keeps what the addition
-rounds off for the next step. Errors thus grow with the rewards, not with their running total. Each
-state carries a bound e on its error: a choice is uncertain by its own doubt plus the expected e of
-its targets, and the new e is how far any choice may then lie above the one taken, or that one
-below. By induction both the optimum and the policy's value lie within e.
+Mostly plain doubles will do: a step then errs by a few roundings of the largest value that the
+rewards allow, and errors add up over the steps that the discount leaves.
+
+Otherwise each step adds the best advantage (see `residuals`) to a state's value, and keeps what the
+addition rounds off for the next step. Errors thus grow with the rewards, not with their running
+total. Each state carries a bound e on its error: a choice is uncertain by its own doubt plus the
+expected e of its targets, and the new e is how far any choice may then lie above the one taken, or
+that one below. By induction both the optimum and the policy's value lie within e.
 
 Values and policies of later steps are recomputed on demand, a block of steps at a time, from values
 kept at the ends of about sqrt(horizon) blocks.
@@ -19,9 +22,10 @@ import numpy as np
 
 from mdpspec.arrays import Ints, Reals
 from mdpspec.progress import report
+from mdpspec.solvers.backups import back_up
 from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem, largest
 from mdpspec.solvers.ratios import UNIT
-from mdpspec.solvers.running import SHARED_WORK, run, run_shared
+from mdpspec.solvers.running import batches, run_steps
 
 BLOCK_ENTRIES = 2_000_000
 VALUE, REST, ERROR = range(3)
@@ -31,7 +35,7 @@ Weights = Callable[[range], Reals]
 
 
 class Block(NamedTuple):
-    """A row for each of some consecutive steps."""
+    """A row for each of some consecutive steps; `values` has one more."""
 
     values: Reals
     policy: Ints
@@ -41,13 +45,21 @@ class Stages:
     """The optimum, or the values of a policy; these are nan where it may come to have no choice."""
 
     def __init__(
-        self, problem: Problem, horizon: int, final: Reals | None, weights: Weights | None = None
+        self,
+        problem: Problem,
+        horizon: int,
+        final: Reals | None,
+        tolerance: float,
+        weights: Weights | None = None,
     ) -> None:
         self.problem, self.horizon, self.weights = problem, horizon, weights
         self.final = np.zeros(problem.states + 1) if final is None else np.append(final, 0)
         self.stride = max(math.isqrt(horizon), BLOCK_ENTRIES // problem.states, 1)
         self._kept: tuple[int, Block] | None = None
-        self._bound = 4 * UNIT * largest(self.final)  # For every step so far.
+        self._grain = (int(np.diff(problem.first_transition).max(initial=0)) + 10) * UNIT
+        plain_bound = math.inf if weights else self._plain_bound()
+        self._is_plain = plain_bound <= tolerance / 10
+        self._bound = plain_bound if self._is_plain else 4 * UNIT * largest(self.final)
         carried, block = self._carrying(self.final), self._block(0)
         for first in reversed(range(0, horizon, self.stride)):
             block = self._block(horizon if horizon <= self.stride else 1)
@@ -80,11 +92,23 @@ class Stages:
                 carried = self._induct(first, carried, self._block(0))
         return ends
 
+    def _plain_bound(self) -> float:
+        """One grain is for the rounding of a step, and one for a choice that is passed over."""
+        problem, reward = self.problem, largest(self.problem.reward) + largest(self.problem.doubt)
+        leak, final = problem.leak * max(1 - problem.leak_doubt, 0), largest(self.final)
+        steps = min(self.horizon, 1 / leak) if leak else self.horizon
+        size = final + reward * (steps + 1)
+        share = 2 * self._grain + problem.leak * problem.leak_doubt
+        error = steps * (share * size + largest(problem.doubt)) + 4 * UNIT * final
+        return float(1.01 * error) if steps * share < 1e-3 else math.inf
+
     def _block(self, steps: int) -> Block:
         states = self.problem.states
-        return Block(np.zeros((steps, states + 1)), np.empty((steps, states), np.int32))
+        return Block(np.zeros((steps + 1, states + 1)), np.empty((steps, states), np.int32))
 
     def _carrying(self, values: Reals) -> Reals:
+        if self._is_plain:
+            return values[:, None]
         carried = np.zeros((len(values), 3))
         carried[:, VALUE], carried[:, ERROR] = values, 4 * UNIT * np.abs(values)
         return carried
@@ -92,18 +116,15 @@ class Stages:
     def _induct(self, first: int, carried: Reals, block: Block) -> Reals:
         """Go back over the steps of the block at `first`; record as many as `block` holds."""
         problem, last = self.problem, min(first + self.stride, self.horizon)
+        if self._is_plain:
+            return self._induct_plainly(range(first, last), carried, block)
         both = np.zeros((2, *carried.shape))
         both[last % 2] = carried
-        together = 1 if problem.size >= SHARED_WORK else 20 * SHARED_WORK // problem.size
-        for stop in range(last, first, -together):
-            report("backward induction", 1 - stop / self.horizon)
-            steps = range(max(stop - together, first), stop)
+        for steps in batches(range(first, last), problem.size):
+            report("backward induction", 1 - steps.stop / self.horizon)
             weights = self.weights(steps) if self.weights else np.zeros((0, 0))
-            arguments = problem, steps.start, stop, weights, both, block, first
-            if together == 1:
-                errors = run_shared(_step_back, problem.size, problem.states, *arguments)
-            else:
-                errors = [run(_step_back, problem.size * len(steps), 0, problem.states, *arguments)]
+            work, arguments = problem.size * len(steps), (problem, weights, both, block, first)
+            errors = run_steps(_step_back, work, problem.states, steps, *arguments)
             self._bound = max(self._bound, *errors)
         carried = both[first % 2]
         # Dropping the rests here lets a later pass repeat this one exactly from the values alone.
@@ -111,13 +132,21 @@ class Stages:
         carried[:, REST] = 0
         return np.asarray(carried)
 
+    def _induct_plainly(self, steps: range, carried: Reals, block: Block) -> Reals:
+        values, policy = block if len(block.policy) else self._block(1)
+        values[len(steps) % len(values)] = carried[:, VALUE]
+        for some in batches(range(len(steps)), self.problem.size):
+            report("backward induction", 1 - (steps.start + some.stop) / self.horizon)
+            back_up(self.problem, some, values, policy, self._grain)
+        return values[0, :, None]
+
 
 def _step_back(
     first: int,
     last: int,
-    problem: Problem,
     first_step: int,
     last_step: int,
+    problem: Problem,
     weights: Reals,
     both: Reals,
     block: Block,

@@ -25,7 +25,7 @@ class LargeSearch:
     """Remembers the order of the states, and which ways have failed, from one call to the next."""
 
     def __init__(self, reach: Reach | None) -> None:
-        self.reach, self.mixes = reach, reach is None
+        self.reach, self.mixes, self.slides = reach, reach is None, True
         self.prepared: tuple[Levels, SparseEvaluator] | None = None
 
     def __call__(self, problem: Problem, goal: Goal) -> Survey:
@@ -36,12 +36,11 @@ class LargeSearch:
                 return survey(problem, values)
             best = int(values[:-1].argmax())
             del values
-        cold = self.prepared is None
         levels, solver = self.prepared = self.prepared or self._prepare(problem, best)
         values = np.zeros(problem.states + 1)
-        if cold:
+        if self.slides:
             expected = np.array([-largest(problem.reward) * len(levels.first)])
-            values[levels.order] = slide(problem, levels, goal(expected) / 8)[:-1]
+            values[levels.order], self.slides = slide(problem, levels, goal(expected) / 8)
         return improve(problem, values, goal, solver, partial(_swept, problem, levels.order, goal))
 
     def _prepare(self, problem: Problem, best: int) -> tuple[Levels, SparseEvaluator]:

@@ -12,13 +12,14 @@ import numpy as np
 
 from mdpspec.arrays import Array, Bools, Ints, Reals
 from mdpspec.solvers import digraphs, graphs
-from mdpspec.solvers.banded import band_of, solve_banded
+from mdpspec.solvers.banded import Band, band_of, solve_banded
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.running import run
 from mdpspec.solvers.sweeping import Rows, rows_of, stay_for, sweep_once
 from mdpspec.threads import interruptibly
 
 DENSE_STATES = 1000
+WHOLE_STATES = 160  # Up to here, finding the core takes longer than solving for all.
 THREADED_STATES = 100  # From here on OpenBLAS would use its threads.
 TRACE = 2.0**-46  # A leak that keeps the equations solvable for a policy that never ends.
 KRYLOV_REDUCTION = 1e-2
@@ -27,9 +28,27 @@ NARROW_LEVELS = 100  # With at most this many states in a level, LU makes little
 _limiting = threading.Lock()
 
 
-def evaluate_directly(problem: Problem, policy: Ints, rewards: Reals) -> Reals:
-    rows = rows_of(problem, np.arange(problem.states), policy)
-    return factorised(rows)(rewards * rows.stay)
+def evaluate_densely(problem: Problem, policy: Ints, rewards: Reals) -> Reals:
+    count = problem.states
+    matrix, right = np.zeros((count, count + 1)), np.zeros(count)
+    run(_write_out, count + len(problem.target) // 2, problem, policy, rewards, matrix, right)
+    return _solve_dense(matrix[:, :count], right)
+
+
+def _write_out(problem: Problem, policy: Ints, rewards: Reals, matrix: Reals, right: Reals) -> None:
+    """The equations, each repeated until it moves. The last column is for the end."""
+    for state in range(len(policy)):
+        choice, moving = policy[state], 0.0
+        if choice >= 0:
+            begin, end = problem.first_transition[choice], problem.first_transition[choice + 1]
+            for at in range(begin, end):
+                moving += problem.probability[at] if problem.target[at] != state else 0.0
+            stay = stay_for(problem.leak + (1 - problem.leak) * moving)
+            for at in range(begin, end):
+                weight = (1 - problem.leak) * problem.probability[at] * stay
+                matrix[state, problem.target[at]] -= weight
+            right[state] = rewards[state] * stay
+        matrix[state, state] = 1 + TRACE
 
 
 class SparseEvaluator:
@@ -68,11 +87,16 @@ class SparseEvaluator:
             np.diff(np.searchsorted(places, self.first_in_level)).max(),
         )
         rows = rows_of(problem, core, policy)
-        direct = width <= NARROW_LEVELS or len(core) <= DENSE_STATES
-        factors = cache(partial(_banded_or_factorised, rows, problem.leak))
-        return _Chain(policy, problem.leak, core, rest, rows, bool(direct), factors)
+        count, band = len(core), band_of(rows) if len(core) >= THREADED_STATES else None
+        # For a core that is a small part of the work, importing SciPy would not pay.
+        direct = count <= DENSE_STATES or (width <= NARROW_LEVELS and count > problem.states / 10)
+        band = band if band and (count > DENSE_STATES or band.work < count**2 / 5) else None
+        factors = cache(partial(factorised, rows))
+        return _Chain(policy, problem.leak, core, rest, rows, band, bool(direct), factors)
 
     def _solve_core(self, chain: "_Chain", reduction: float) -> Reals:
+        if chain.band:
+            return solve_banded(chain.rows, chain.band, chain.leak, TRACE)
         if not chain.direct and not self.krylov_failed:
             solved = by_krylov(chain.rows, reduction)
             if solved is not None:
@@ -87,6 +111,7 @@ class _Chain(NamedTuple):
     core: Array
     rest: Array
     rows: Rows  # Of the core.
+    band: Band | None
     direct: bool
     factors: Callable[[], Callable[[Reals], Reals]]
 
@@ -96,8 +121,8 @@ class _Chain(NamedTuple):
 
 def evaluator_for(problem: Problem) -> Callable[[Problem, Ints, Reals], Reals]:
     """An evaluator that knows no order of the states."""
-    if problem.states < THREADED_STATES:
-        return evaluate_directly
+    if problem.states <= WHOLE_STATES:
+        return evaluate_densely
     return SparseEvaluator(np.arange(problem.states), np.array([0, problem.states]))
 
 
@@ -122,14 +147,6 @@ def _follow_on(problem: Problem, order: Array, policy: Ints, rewards: Reals, val
                     moving += problem.probability[at]
             moving = problem.leak + (1 - problem.leak) * moving
             values[state] = (rewards[state] + (1 - problem.leak) * total) * stay_for(moving)
-
-
-def _banded_or_factorised(rows: Rows, leak: float) -> Callable[[Reals], Reals]:
-    count = len(rows.reward)
-    band = band_of(rows) if count >= THREADED_STATES else None
-    if band and (count > DENSE_STATES or band.work < count**2 / 5):
-        return partial(solve_banded, rows, band, leak, TRACE)
-    return factorised(rows)
 
 
 def factorised(rows: Rows, transposed: bool = False) -> Callable[[Reals], Reals]:

@@ -17,9 +17,11 @@ from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.running import run_shared
 
 ROUNDS_TO_HALVE = 5
-MOST_SWEEPS = 30
+SWEEPS, SETTLED_SWEEPS = 30, 90  # The most in a round; and once hardly any choice changes.
+MOST_SWEEPS_LEFT = 450  # The other searches take about as long as these.
 FORCING = 0.5
-FEW_CHOICES = 3  # For each state. With fewer, neither copies nor ceilings repay their memory.
+# For each state. With fewer, copies and ceilings take memory only once the search has proven quick.
+MANY_CHOICES = 4.5
 
 
 class Held(NamedTuple):
@@ -34,40 +36,48 @@ class Held(NamedTuple):
     ceiling: Reals
 
 
-def mix(problem: Problem, goal: Goal) -> tuple[Reals, bool]:
-    """Values, and whether they meet the goal; the search is given up as soon as it proves slow."""
-    held, centred, risen = _room_for(problem), problem.endless(), 0.0
+def mix(problem: Problem, goal: Goal, rounds: int | None = None) -> tuple[Reals, bool]:
+    """Values, and whether they meet the goal; the search is given up as soon as it proves slow,
+    unless it is granted a number of rounds."""
+    held = _room_for(problem, len(problem.reward) > MANY_CHOICES * problem.states)
+    centred, risen = problem.endless(), 0.0
     values, step = np.zeros(problem.states + 1), np.zeros(problem.states + 1)
     residuals: list[float] = []
     while True:
-        arguments = problem, held, risen, values, step
+        arguments = problem, held, not residuals, risen, values, step
         parts = run_shared(_choose, problem.size, problem.states, *arguments)
         changes, lows, highs = zip(*parts, strict=True)
         middle, residual = _measured(min(lows), max(highs), centred)
         report(f"modified policy iteration: residual {residual:.1e}")
-        wanted = max(goal(values), 16 * UNIT * largest(values))
-        if residual <= wanted:
+        needed = max(goal(values), 16 * UNIT * largest(values))
+        if residual <= needed:
             return values, True
         # The more states have just changed their choice, the less an exact evaluation is worth.
-        wanted = max(wanted / 2, residual * FORCING * sum(changes) / problem.states)
+        wanted = max(needed / 2, residual * FORCING * sum(changes) / problem.states)
         before = values.copy() if len(held.ceiling) else None
         stalled = len(residuals) >= ROUNDS_TO_HALVE and residual > residuals[-ROUNDS_TO_HALVE] / 2
         residuals.append(residual)
-        if stalled or not _evaluate(problem, held, values, step, centred, middle, residual, wanted):
+        if stalled if rounds is None else len(residuals) > rounds:
+            return values, False
+        sweeps = SWEEPS if sum(changes) > problem.states / 300 else SETTLED_SWEEPS
+        rate = _evaluate(problem, held, values, step, centred, (middle, residual), wanted, sweeps)
+        if rounds is None and residual * rate**MOST_SWEEPS_LEFT > needed:
             return values, False
         if before is not None:
             risen += float(np.subtract(values, before, out=before)[: len(step) - centred].max())
             del before
+        elif len(residuals) == 1 and problem.has_options():
+            held = _room_for(problem, copying=True)
 
 
-def _room_for(problem: Problem) -> Held:
+def _room_for(problem: Problem, copying: bool) -> Held:
     policy = np.full(problem.states, -1, np.int32)
-    if len(problem.reward) < FEW_CHOICES * problem.states:
+    if not copying:
         begin, end = (np.zeros(problem.states, np.uint32) for _ in range(2))
         return Held(policy, begin, end, np.zeros(0, np.uint32), np.zeros(0), np.zeros(0))
     first = offsets(problem.over_choices(np.maximum, np.diff(problem.first_transition)))
     rows = first[:-1], first[:-1].copy(), np.empty(first[-1], np.uint32), np.empty(first[-1])
-    return Held(policy, *rows, np.empty(len(problem.reward)))
+    return Held(policy, *rows, np.full(len(problem.reward), np.inf))
 
 
 def _measured(low: float, high: float, centred: bool) -> tuple[float, float]:
@@ -82,17 +92,17 @@ def _evaluate(
     values: Reals,
     step: Reals,
     centred: bool,
-    middle: float,
-    size: float,
+    measured: tuple[float, float],
     wanted: float,
-) -> bool:
-    """Add the policy's further steps to the values; tell whether they shrink quickly enough."""
+    sweeps: int,
+) -> float:
+    """Add the policy's further steps to the values. If they are slow to shrink, give the rate."""
     following, count = np.zeros(len(step)), problem.states
     source: Held | Problem = held if len(held.ceiling) else problem
     rows = held.begin, held.end, source.target, source.probability
     work = count + len(problem.target) * count // len(problem.reward)
-    slow = 0.6 * size
-    for number in range(1, MOST_SWEEPS + 1):
+    middle, size = measured
+    for number in range(1, sweeps + 1):
         if size <= wanted:
             break
         arguments = *rows, 1 - problem.leak, middle, step, following, values
@@ -101,9 +111,9 @@ def _evaluate(
         (middle, size), step, following = _measured(min(lows), max(highs), centred), following, step
         if number % 10 == 0 and not centred and (ratio := _common_ratio(following, step)):
             values += np.divide(step, 1 - ratio, out=following)
-            return True
+            return 0.0
     values[:-1] += np.subtract(step, middle, out=following)[:-1]
-    return size <= max(wanted, slow)
+    return 0.0 if size <= wanted else min(size / measured[1], 1) ** (1 / sweeps)
 
 
 def _common_ratio(before: Reals, step: Reals) -> float:
@@ -119,19 +129,25 @@ def _common_ratio(before: Reals, step: Reals) -> float:
 
 
 def _choose(
-    first: int, last: int, problem: Problem, held: Held, risen: float, values: Reals, step: Reals
+    first: int,
+    last: int,
+    problem: Problem,
+    held: Held,
+    fresh: bool,
+    risen: float,
+    values: Reals,
+    step: Reals,
 ) -> tuple[int, float, float]:
     """Improve the policy; give the number of changes and the range of the steps.
 
-    A choice that cannot have caught up is skipped.
+    A choice that cannot have caught up is skipped. If `fresh`, all values are 0.
     """
     first_choice, reward, first_transition, target, probability, leak, _, _ = problem
     changed, lift, low, high = 0, (1 - leak) * risen, np.inf, -np.inf
     copying = len(held.ceiling) > 0
     for state in range(first, last):
         chosen, best = held.choice[state] + 0, -np.inf
-        fresh = chosen < 0  # In the first round all values are 0.
-        if copying and not fresh:
+        if copying and chosen >= 0:
             total = 0.0
             for at in range(held.begin[state], held.end[state]):
                 total += held.probability[at] * values[held.target[at]]

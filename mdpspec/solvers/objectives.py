@@ -11,6 +11,7 @@ from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.diagnostics import SpecError, counted, error
 from mdpspec.model import Model
 from mdpspec.solvers.acyclic import solve_acyclic
+from mdpspec.solvers.bounds import least_ending
 from mdpspec.solvers.problem import Answer, Problem, largest
 from mdpspec.solvers.searching import default_search
 from mdpspec.solvers.total import Loop, Method, UnboundedError, solve_total
@@ -49,8 +50,8 @@ def solve_unstaged(
     quick = solve_acyclic(problem) if method is default_search else None
     if quick and finished(quick, tolerance):
         return Solved(quick)
-    if problem.leak:
-        return Solved(solve_transient(problem, tolerance, method(problem, None)))
+    if ending := least_ending(problem):
+        return Solved(solve_transient(problem, tolerance, method(problem, None), ending=ending))
     try:
         return Solved(solve_total(problem, model.start > 0, tolerance, method))
     except UnboundedError as found:

@@ -1,19 +1,22 @@
 """Turns a policy, in any form that users give, into the chance of each choice."""
 
 import inspect
+import itertools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints, Reals
+from mdpspec.arrays import Array, Bools, Ints, Reals
 from mdpspec.diagnostics import error
 from mdpspec.model import Model
+from mdpspec.solvers.running import run
 from mdpspec.solvers.solution import Solution
 
 SUM_TOLERANCE = 1e-6  # Single precision, as from a neural network, must pass.
+ACTION_TYPES = str, int, np.integer
 
 
 class Plan(NamedTuple):
@@ -21,6 +24,7 @@ class Plan(NamedTuple):
 
     weights: Callable[[range], Reals]  # Steps x choices; a single row if the step does not matter.
     fault: Callable[[int, int], Exception]  # The error for reaching such a state at a step.
+    taken: Callable[[], Bools] | None = None  # At step 0, if it never mixes: leaner than weights.
 
 
 def plan_of(model: Model, policy: Any) -> Plan:
@@ -29,13 +33,12 @@ def plan_of(model: Model, policy: Any) -> Plan:
     if isinstance(policy, str | os.PathLike):
         return _of_text(model, policy)
     if callable(policy):
-        return _of_array(model, _tabulated(model, policy))
+        return _of_function(model, policy)
     return _of_array(model, policy)
 
 
 def of_actions(model: Model, actions_at: Callable[[range], Ints], place: str | None = None) -> Plan:
     """`actions_at` gives steps x states."""
-    owners = model.tables.choice_states()
 
     def fault(state: int, step: int) -> Exception:
         action = int(actions_at(range(step, step + 1))[0, state])
@@ -46,26 +49,25 @@ def of_actions(model: Model, actions_at: Callable[[range], Ints], place: str | N
         )
         return _fault(model, state, step, finding, place)
 
-    def weights(steps: range) -> Reals:
-        return np.ascontiguousarray(actions_at(steps)[:, owners] == model.tables.action, np.float64)
+    def taken(steps: range = range(1)) -> Bools:
+        first = model.tables.first_choice
+        return np.asarray(
+            actions_at(steps).repeat(first[1:] - first[:-1], 1) == model.tables.action
+        )
 
-    return Plan(weights, fault)
+    return Plan(lambda steps: taken(steps).astype(np.float64), fault, lambda: taken()[0])
 
 
 def of_chances(
     model: Model, chances_at: Callable[[range], Reals], place: str | None = None
 ) -> Plan:
     """`chances_at` gives steps x states x actions."""
-    owners = model.tables.choice_states()
+    tables = model.tables
 
     def weights(steps: range) -> Reals:
-        chances = chances_at(steps)
-        offered, sums = chances[:, owners, model.tables.action], chances.sum(axis=2)
-        stray = chances != 0
-        stray[:, owners, model.tables.action] = offered < 0
-        valid = (np.abs(sums - 1) <= SUM_TOLERANCE) & ~stray.any(axis=2)
-        shares = np.zeros(offered.shape)
-        np.divide(offered, sums[:, owners], out=shares, where=valid[:, owners])
+        chances = np.ascontiguousarray(chances_at(steps))
+        shares = np.zeros((len(chances), len(tables.action)))
+        run(_share_out, chances.size, chances, tables.first_choice, tables.action, shares)
         return shares
 
     def fault(state: int, step: int) -> Exception:
@@ -80,6 +82,23 @@ def of_chances(
         return _fault(model, state, step, finding, place)
 
     return Plan(weights, fault)
+
+
+def _share_out(chances: Reals, first_choice: Ints, action: Ints, shares: Reals) -> None:
+    """Scale each state's chances to a sum of 1, if they are valid."""
+    for step in range(len(chances)):
+        for state in range(len(first_choice) - 1):
+            choice, end, whole, valid = first_choice[state] + 0, first_choice[state + 1], 0.0, True
+            for number in range(chances.shape[2]):
+                chance, offered = (
+                    chances[step, state, number],
+                    choice < end and action[choice] == number,
+                )
+                whole, choice = whole + chance, choice + offered
+                valid = valid and (chance >= 0 if offered else chance == 0)
+            if valid and abs(whole - 1) <= SUM_TOLERANCE:
+                for choice in range(first_choice[state], end):
+                    shares[step, choice] = chances[step, state, action[choice]] / whole
 
 
 def _unoffered(model: Model, action: int) -> str:
@@ -162,16 +181,42 @@ def _at_steps(array: Array, dimensions: int, steps: range) -> Array:
     return array[steps.start : steps.stop] if array.ndim == dimensions else array[None]
 
 
-def _tabulated(model: Model, function: Callable[..., Any]) -> Reals:
-    """The chances that a function of the state, or of the state and the step, gives each action."""
-    stages, acting = model.objective.stages, np.flatnonzero(np.diff(model.tables.first_choice))
-    steps = [(step,) for step in range(stages)] if stages and _takes_step(function) else [()]
-    chances = np.zeros((len(steps), len(model.states), len(model.actions)))
-    for number in acting.tolist():
-        state = model.states[number]
-        for row, step in zip(chances[:, number], steps, strict=True):
-            _fill(model, row, function(state, *step))
-    return chances if steps[0] else chances[0]
+def _of_function(model: Model, function: Callable[..., Any]) -> Plan:
+    """It takes the state, or the state and the step."""
+    stages, first = model.objective.stages, model.tables.first_choice
+    acting = first[1:] > first[:-1]
+    states = itertools.compress(model.states, acting.tolist())
+    steps = stages if stages and _takes_step(function) else 0
+    # An answer may be an object that the next call changes, so each is taken in at once.
+    answers = (
+        (function(state, step) for state in states for step in range(steps))
+        if steps
+        else map(function, states)
+    )
+    actions = np.full((steps or 1, len(acting)), -1)
+    numbers, mixed = _sorted_out(model, answers)
+    actions[:, acting] = np.reshape(numbers, (-1, steps or 1)).T
+    if not mixed:
+        return of_actions(model, partial(_at_steps, actions if steps else actions[0], 2))
+    chances = (actions[..., None] == np.arange(len(model.actions))).astype(np.float64)
+    state, step = np.divmod(list(mixed), steps or 1)
+    chances[step, np.flatnonzero(acting)[state]] = list(mixed.values())
+    return of_chances(model, partial(_at_steps, chances if steps else chances[0], 3))
+
+
+def _sorted_out(model: Model, answers: Iterable[Any]) -> tuple[list[int], dict[int, Reals]]:
+    """An action's number or -1 for each answer, and the chances of those that give such."""
+    known: dict[Any, int] = {None: -1}
+    numbers, mixed = [], {}
+    for picked in answers:
+        if picked is None or isinstance(picked, ACTION_TYPES):
+            if picked not in known:
+                known[picked] = model.action_index(picked)
+            numbers.append(known[picked])
+        else:
+            mixed[len(numbers)] = _chances_in(model, picked)
+            numbers.append(-1)
+    return numbers, mixed
 
 
 def _takes_step(function: Callable[..., Any]) -> bool:
@@ -184,14 +229,14 @@ def _takes_step(function: Callable[..., Any]) -> bool:
     return False
 
 
-def _fill(model: Model, row: Reals, picked: Any) -> None:
-    if isinstance(picked, str | int | np.integer):
-        row[model.action_index(picked)] = 1
-    elif isinstance(picked, Mapping):
+def _chances_in(model: Model, picked: Any) -> Reals:
+    row = np.zeros(len(model.actions))
+    if isinstance(picked, Mapping):
         for action, chance in picked.items():
             row[model.action_index(action)] += chance
     elif np.shape(picked) == row.shape:
         row[:] = picked
-    elif picked is not None:
+    else:
         hint = "return an action's name or number, or the probability of each action"
         raise error(f"the policy returned {picked!r}", hint=hint)
+    return row

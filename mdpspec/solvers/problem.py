@@ -15,7 +15,7 @@ from mdpspec.solvers.running import run_shared
 from mdpspec.tables import Tables
 
 UNDERFLOW = 1e-280  # Far more than is ever lost in numbers too small for a double.
-NO_DOUBT = np.zeros(0)
+NO_DOUBT, NO_LABELS = np.zeros(0), np.zeros(0, np.uint32)
 BLOCK = 250_000  # Transitions that NumPy takes at once, so that its temporaries stay small.
 
 
@@ -135,9 +135,11 @@ def offsets(lengths: Array) -> Array:
     return first
 
 
-def selection(problem: Problem, first_choice: Array, choices: Array, label: Array) -> Problem:
-    """A problem made of some choices, in which each target t becomes `label[t]`."""
-    first = offsets(np.diff(problem.first_transition)[choices])
+def selection(
+    problem: Problem, first_choice: Array, choices: Array, label: Array = NO_LABELS
+) -> Problem:
+    """A problem made of some choices. With labels, each target t becomes `label[t]`."""
+    first = offsets(problem.first_transition[1:][choices] - problem.first_transition[choices])
     doubt = problem.doubt[choices] if len(problem.doubt) else NO_DOUBT
     rows = first, np.empty(first[-1], np.uint32), np.empty(first[-1])
     reward = problem.reward[choices]
@@ -185,6 +187,6 @@ def _copy_rows(
     for row in range(first, last):
         to, choice = copy.first_transition[row], choices[row]
         for at in range(problem.first_transition[choice], problem.first_transition[choice + 1]):
-            copy.target[to] = label[problem.target[at]]
+            copy.target[to] = label[problem.target[at]] if len(label) else problem.target[at]
             copy.probability[to] = problem.probability[at]
             to += 1

@@ -7,9 +7,10 @@ The advantage of a choice in state s is computed from differences:
 The chance of staying in s drops out, so it does not matter that stored probabilities sum to 1 only
 up to rounding, and an exit of 1e-12 keeps all its digits. Let the size of a choice be the same sum
 with every term positive. A term passes through at most n + 6 roundings, where n counts the targets,
-and each stored number may stand for one that is 4 roundings away. So the true advantage is within
+and each stored number may stand for one that is 4 roundings away; a chance 8, since a mixed
+policy adds its own. So the true advantage is within
 
-    doubt = (n + 12) * 2^-53 * size
+    doubt = (n + 16) * 2^-53 * size
 
 of A; the 2 to spare cover terms of second order and the rounding of the doubt itself. The doubts
 that the problem states, of its rewards and of its leak, are added.
@@ -74,9 +75,12 @@ def survey(
         from mdpspec.solvers import digits
 
         least_doubt = digits.least_doubt(problem, exact_chances)
-        arguments = digits.widened(problem), digits.unit(), least_doubt, *found, details
-        return Survey(*found, *_survey(0, count, *arguments))
-    parts = run_shared(_survey, problem.size, count, problem, UNIT, 12 * UNIT, *found, details)
+        constants = digits.unit(), least_doubt, digits.number("inf")
+        ranges = _survey(0, count, digits.widened(problem), *constants, *found, details)
+        return Survey(*found, *ranges)
+    parts = run_shared(
+        _survey, problem.size, count, problem, UNIT, 16 * UNIT, np.inf, *found, details
+    )
     if len(parts) == 1:
         return Survey(*found, *parts[0])
     lowest, highest = np.min(parts, axis=0).tolist(), np.max(parts, axis=0).tolist()
@@ -112,6 +116,7 @@ def _survey(
     problem: Problem,
     unit: Any,
     least_doubt: Any,
+    infinity: Any,
     values: Array,
     policy: Ints,
     step: Array,
@@ -119,7 +124,9 @@ def _survey(
 ) -> tuple[Any, Any, Any, Any]:
     """Written without real literals, so that it also runs on decimals."""
     first_choice, rewards, first_transition, target, probability, leak, given, leak_doubt = problem
-    least = most = lowest = highest = spoilt = zero = unit - unit
+    least = lowest = infinity
+    most = highest = -infinity
+    spoilt = zero = unit - unit
     for state in range(first, last):
         own = values[state]
         leaked, held, chosen = leak * own, policy[state], -1
@@ -149,10 +156,9 @@ def _survey(
         policy[state], step[state] = chosen, best
         if len(details.low):
             details.low[state], details.high[state] = low, high
-        if state == first:
-            least, most, lowest, highest = best, best, low, high
         least, most = min(least, best), max(most, best)
-        lowest, highest = min(lowest, low), max(highest, high)
+        if chosen >= 0:
+            lowest, highest = min(lowest, low), max(highest, high)
     return least + spoilt, most + spoilt, lowest + spoilt, highest + spoilt
 
 
@@ -178,7 +184,7 @@ def _shape(
             leaked = leak * (own + drift + rest)
             advantage, spilt = total(rewards[choice], drift)
             advantages[choice] = advantage = (advantage - leaked) + (rest + spilt)
-            stored = abs(rewards[choice]) + (0.0 if parts else spread)
+            stored = abs(rewards[choice]) + (0.0 if parts else 2 * spread)
             size = abs(rewards[choice]) + spread + abs(leaked)
             doubt = 5 * UNIT * (stored + abs(advantage))
             doubt += (9 * UNIT + leak_doubt) * (abs(leaked) + leak * spread)

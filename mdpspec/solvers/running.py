@@ -1,6 +1,6 @@
 """Runs a kernel as suits the size of its job: at once, in the background or on all cores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -28,3 +28,19 @@ def run_shared(kernel: Callable[..., Any], work: float, count: int, *arguments: 
     sized, parts = jit.sized(kernel, work), threads.cores() * each + int(work) // LONG_WORK
     ends = pairwise(count * part // parts for part in range(parts + 1))
     return threads.in_parallel([partial(sized, *pair, *arguments) for pair in ends])
+
+
+def batches(steps: range, work: int) -> Iterator[range]:
+    """The steps from last to first, as many at once as suits the work of each."""
+    together = 1 if work >= SHARED_WORK else 20 * SHARED_WORK // work
+    for stop in range(steps.stop, steps.start, -together):
+        yield range(max(stop - together, steps.start), stop)
+
+
+def run_steps(
+    kernel: Callable[..., Any], work: float, count: int, steps: range, *arguments: Any
+) -> list[Any]:
+    """As `run_shared`, with a batch's ends after the part's. Only a single step can be shared."""
+    if len(steps) == 1:
+        return run_shared(kernel, work, count, steps.start, steps.stop, *arguments)
+    return [run(kernel, work, 0, count, steps.start, steps.stop, *arguments)]

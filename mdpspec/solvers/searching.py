@@ -5,8 +5,6 @@ then with `windows`; each gives up early where it does not suit. What is left, s
 direction, gets policy iteration with sparse solves.
 """
 
-from functools import partial
-
 import numpy as np
 
 from mdpspec.arrays import Reals
@@ -17,6 +15,8 @@ from mdpspec.solvers.improving import Evaluator, improve
 from mdpspec.solvers.linear import DENSE_STATES, evaluator_for
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.residuals import Survey
+
+FEWEST_SWEEPS, MOST_SWEEPS = 4, 50
 
 
 def default_search(problem: Problem, reach: Reach | None) -> Search:
@@ -36,11 +36,11 @@ class _SmallSearch:
         self.reach, self.evaluate, self.cold = reach, evaluator_for(problem), True
 
     def __call__(self, problem: Problem, goal: Goal) -> Survey:
-        values = np.zeros(problem.states + 1)
+        values, sweep = np.zeros(problem.states + 1), None
         if self.cold:  # Rounds are cheap, so go on to the last digit.
             values, goal = first_values(problem, self.reach, self.evaluate), lambda _: 0
-            values = _sweep_plainly(problem, values)
-        sweep = partial(_sweep_plainly, problem) if self.cold else None
+            if problem.has_options():
+                values = (sweep := _PlainSweeps(problem))(values)
         self.cold = False
         return improve(problem, values, goal, self.evaluate, sweep)
 
@@ -54,16 +54,29 @@ def first_values(problem: Problem, reach: Reach | None, evaluate: Evaluator) -> 
     return values
 
 
-def _sweep_plainly(problem: Problem, values: Reals) -> Reals:
-    """Value iteration while it changes the policy, for at most as long as a dense solve takes."""
-    if not problem.has_options():
-        return values
-    owners, best = problem.owners(), None
-    for number in range(min(problem.states**2 // (problem.size + 2000), 50)):
-        worth = problem.q_values(values)
-        values[:-1] = problem.over_choices(np.maximum, worth)
-        if number % 3 == 0:
-            before, best = best, worth == values[owners]
-            if before is not None and (before == best).all():
+class _PlainSweeps:
+    """Value iteration while it changes the policy; for longer with each round that is needed.
+
+    NumPy does it, because so many sweeps in the interpreter would soon call for Numba.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        self.reward, self.weight = problem.reward, (1 - problem.leak) * problem.probability
+        self.target, self.owners = problem.target.astype(np.intp), problem.owners().astype(np.intp)
+        self.acting = np.flatnonzero(problem.acting())
+        self.rows = problem.first_transition[:-1].astype(np.intp)
+        self.states = problem.first_choice[self.acting].astype(np.intp)
+        self.sweeps = FEWEST_SWEEPS
+        # About as long as a dense solve takes.
+        self.most = min(problem.states**2 // (problem.size + 2000) + FEWEST_SWEEPS, MOST_SWEEPS)
+
+    def __call__(self, values: Reals) -> Reals:
+        best = b""
+        for number in range(self.sweeps):
+            worth = self.reward + np.add.reduceat(self.weight * values[self.target], self.rows)
+            values[self.acting] = np.maximum.reduceat(worth, self.states)
+            if number % 3 == 0 and best == (best := (worth == values[self.owners]).tobytes()):
                 break
-    return values
+        else:
+            self.sweeps = min(2 * self.sweeps, self.most)
+        return values

@@ -83,7 +83,7 @@ def solve(model: Model, *, method: str | None = None, tolerance: float = TOLERAN
     else:
         from mdpspec.solvers.horizon import Stages
 
-        stages = Stages(problem, horizon, model.tables.final_reward)
+        stages = Stages(problem, horizon, model.tables.final_reward, tolerance)
         solved = Solved(stages.answer, stages)
     solution = Solution(model, solved)
     warn_if_wide(solved.answer, solution.error_bound, tolerance)

@@ -15,24 +15,27 @@ from mdpspec.arrays import Ints, Reals
 from mdpspec.diagnostics import error, listing, suggestion
 from mdpspec.model import Model
 from mdpspec.progress import report
-from mdpspec.solvers import graphs
+from mdpspec.solvers import graphs, mixing
+from mdpspec.solvers.backups import back_up
 from mdpspec.solvers.bounds import Goal, Search
-from mdpspec.solvers.chains import chain_of
+from mdpspec.solvers.chains import chain_under
 from mdpspec.solvers.digraphs import Reach
 from mdpspec.solvers.evaluation import evaluate
 from mdpspec.solvers.improving import improve
-from mdpspec.solvers.linear import evaluate_directly, evaluator_for
+from mdpspec.solvers.linear import evaluator_for, factorised
 from mdpspec.solvers.objectives import TOLERANCE, check_input
 from mdpspec.solvers.problem import Problem, largest, picked, problem_of
 from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.residuals import Survey
 from mdpspec.solvers.searching import first_values
 from mdpspec.solvers.solution import METHODS
+from mdpspec.solvers.sweeping import rows_of
 from mdpspec.solvers.total import Method
 from mdpspec.threads import interruptibly
 
 EVALUATION_SWEEPS = 20
 MOST_SWEEPS = 20_000
+SWEEPS_AT_ONCE = 16  # An even number, so that the newest values end up in the first row.
 
 
 class Iterate(NamedTuple):
@@ -72,9 +75,9 @@ def iterates(
 
 def method_named(name: str) -> Method:
     starts: dict[str, Callable[[Problem, Goal], Reals]] = {
-        "value-iteration": partial(_iterated, 0),
+        "value-iteration": _iterated,
         "policy-iteration": lambda problem, _: np.zeros(problem.states + 1),
-        "modified-policy-iteration": partial(_iterated, EVALUATION_SWEEPS),
+        "modified-policy-iteration": _modified,
         "linear-program": lambda problem, _: _programmed(problem),
     }
     if name not in starts:
@@ -104,35 +107,43 @@ def _sweeps(
     policy = np.full(problem.states, -1, np.int32)
     while True:
         yield values, policy
-        q = problem.q_values(values)
-        policy, before = problem.first_best(q), values
-        values = _moved(before, problem.over_choices(np.maximum, q), relative)
+        values, policy = _swept(problem, values, relative)
         if extra:
-            chain = chain_of(problem, np.isin(np.arange(len(q)), policy).astype(np.float64))[0]
+            chain = chain_under(problem, policy)[0]
             for _ in range(extra):
-                values = _moved(
-                    values, chain.over_choices(np.add, chain.q_values(values)), relative
-                )
+                values = _swept(chain, values, relative)[0]
 
 
-def _moved(before: Reals, swept: Reals, relative: bool) -> Reals:
-    if relative:
-        swept = (swept + before[:-1]) / 2
-        swept -= swept[0]
-    return np.append(swept, 0)
+def _swept(problem: Problem, values: Reals, relative: bool) -> tuple[Reals, Ints]:
+    both, policy = np.array([values, values]), np.empty(problem.states, np.int32)
+    back_up(problem, range(1), both, policy)
+    return _halfway(both) if relative else both[0], policy
 
 
-def _iterated(extra: int, problem: Problem, goal: Goal) -> Reals:
+def _halfway(both: Reals) -> Reals:
+    values = (both[0] + both[1]) / 2
+    values[:-1] -= values[0]
+    return np.asarray(values)
+
+
+def _iterated(problem: Problem, goal: Goal) -> Reals:
     """Sweep until the change meets the goal. A tiny leak stands for the average objective."""
-    relative = 0 < problem.leak < 1e-7 and problem.endless()
-    rounds = _sweeps(problem, np.zeros(problem.states + 1), extra, relative)
-    pairs = itertools.pairwise(itertools.islice(rounds, MOST_SWEEPS // (1 + extra)))
-    for number, ((before, _), (values, _)) in enumerate(pairs, 1):
-        change = largest(values - before)
-        report(f"round {number:,}: change {change:.1e}")
-        if change <= max(goal(values) / 2, 8 * UNIT * largest(values)):
+    both, policy = np.zeros((2, problem.states + 1)), np.empty(problem.states, np.int32)
+    centred = problem.endless()
+    for number in range(0, MOST_SWEEPS, SWEEPS_AT_ONCE):
+        back_up(problem, range(SWEEPS_AT_ONCE), both, policy)
+        step = both[0, :-1] - both[1, :-1]
+        change = float(step.max() - step.min()) / 2 if centred else largest(step)
+        report(f"round {number + SWEEPS_AT_ONCE:,}: change {change:.1e}")
+        if change <= max(goal(both[0]) / 2, 8 * UNIT * largest(both[0])):
             break
-    return values
+        if centred and problem.leak < 1e-7:
+            both[0] = _halfway(both)
+    return np.asarray(both[0])
+
+
+def _modified(problem: Problem, goal: Goal) -> Reals:
+    return mixing.mix(problem, goal, MOST_SWEEPS // mixing.SWEEPS)[0]
 
 
 def _programmed(problem: Problem) -> Reals:
@@ -148,7 +159,10 @@ def _programmed(problem: Problem) -> Reals:
     matrix = (1 - problem.leak) * moves - owners
     report("solving the linear program")
     program: Any = interruptibly(
-        lambda: linprog(np.ones(shape[1]), matrix, -problem.reward / scale, bounds=limits)
+        partial(linprog, bounds=limits, method="highs-ipm", options={"presolve": False}),
+        np.ones(shape[1]),
+        matrix,
+        -problem.reward / scale,
     )
     return np.asarray(program.x * scale) if program.success else np.zeros(shape[1])
 
@@ -163,9 +177,8 @@ def _policies(model: Model, problem: Problem) -> Iterator[tuple[Reals, Ints]]:
         policy = graphs.heading(problem, reach.distance, safe)
     while True:
         if problem.leak:
-            values = np.append(
-                evaluate_directly(problem, policy, np.append(problem.reward, 0)[policy]), 0
-            )
+            rows = rows_of(problem, np.arange(problem.states), policy)
+            values = np.append(factorised(rows)(rows.reward), 0)
         else:
             worth = evaluate(model, picked(model.tables.action, policy))
             values = np.append(model.objective.sign * worth.values, 0)

@@ -17,6 +17,7 @@ from mdpspec.solvers.bounds import (
     Bracket,
     Goal,
     Search,
+    check_side,
     goal_for,
     prove_directly,
     prove_side,
@@ -35,24 +36,32 @@ def solve_transient(
     tolerance: float,
     search: Search,
     relax: Callable[[Reals], Reals] | None = None,
+    ending: float = 0.0,
 ) -> Answer:
-    """`relax` is another way from nearly optimal values to a ceiling."""
+    """`relax` is another way from nearly optimal values to a ceiling.
+
+    `ending` is a chance of ending that every choice has.
+    """
     if not problem.reward.any() and not problem.doubt.any():
         return Answer(np.zeros(problem.states + 1), problem.first_best(problem.reward), 0.0)
-    goal = goal_for(problem, tolerance)
+    ending = ending or problem.leak
+    goal = goal_for(problem, tolerance, ending)
     found = search(problem, goal)
-    direct = prove_directly(problem, found)
+    direct = prove_directly(problem, found, ending)
     if finished(direct, tolerance):
         return direct
     margin = max(
-        found.residual(), 8 * UNIT * largest(direct.values), largest(problem.doubt) / 1e9, UNDERFLOW
+        5 * found.residual(),
+        40 * UNIT * largest(direct.values),
+        largest(problem.doubt) / 1e9,
+        UNDERFLOW,
     )
     del found
     if direct.bound < math.inf:
-        direct = min(direct, _refined(problem, direct.values, search, goal), key=_bound)
+        direct = min(direct, _refined(problem, direct.values, search, goal, ending), key=_bound)
         if finished(direct, tolerance):
             return direct
-    margin = min(margin, tolerance * max(problem.leak, 4e-5) / 4)
+    margin = min(margin, tolerance * max(problem.leak, 1e-4) / 4)
     if not problem.leak:  # Where every step costs, the values tell how long an episode can be.
         margin = min(margin, goal(direct.values) / 4)
     narrowing = _Narrowing(problem, tolerance, direct)
@@ -62,14 +71,14 @@ def solve_transient(
     return narrowing.best._replace(cut_short=not narrowing.stuck)
 
 
-def _refined(problem: Problem, values: Reals, search: Search, goal: Goal) -> Answer:
+def _refined(problem: Problem, values: Reals, search: Search, goal: Goal, ending: float) -> Answer:
     """Prove the sum of the values and of what they lack, and only then round it."""
     residual = finely_shaped(problem, values)
     wanted = max(goal(values) / 4, largest(residual.doubt) / 4)
     more = uncentred(residual, search(residual._replace(doubt=NO_DOUBT), lambda _: wanted))
     found = survey(residual, more)
     more += values
-    return prove_directly(problem, found)
+    return prove_directly(problem, found, ending)
 
 
 def _bound(answer: Answer) -> float:
@@ -86,8 +95,8 @@ class _Narrowing:
 
     def __init__(self, problem: Problem, tolerance: float, direct: Answer) -> None:
         self.problem, self.tolerance, self.best = problem, tolerance, direct
-        unknown = np.full(problem.states + 1, math.inf)
-        self.bracket = Bracket(-unknown, unknown, direct.policy)
+        floor, ceiling = (np.broadcast_to(x, direct.values.shape) for x in (-math.inf, math.inf))
+        self.bracket = Bracket(floor, ceiling, direct.policy)
         self.stuck = False  # Whether smaller margins have stopped helping.
 
     def in_doubles(
@@ -119,14 +128,24 @@ class _Narrowing:
     def _narrow(self, values: Array, residual: Problem, search: Search, margin: Any) -> bool:
         """Whether it is of no use to go on in this arithmetic."""
         before = self.best.bound
-        floor = prove_side(values, residual, -1, margin, search)
-        if floor and largest(floor[0]) < math.inf and floor[0].sum() > self.bracket.floor.sum():
-            self.bracket = self.bracket._replace(floor=floor[0], policy=floor[1])
-        guess = values.astype(np.float64)
-        if self._settle(guess):
-            return True
-        if ceiling := prove_side(values, residual, 1, margin, search):
-            self._lower_ceiling(ceiling[0])
+        guess, ceiling = values.astype(np.float64, copy=False), None
+        relaxed = self.bracket.ceiling.max() < math.inf
+        if not relaxed:
+            ceiling = prove_side(values, residual, 1, margin, search)
+        # What lifts the values to a ceiling mostly also lowers them to a floor. But only a search
+        # of its own gives the floor a policy that shuns doubtful rewards.
+        floor = None
+        if ceiling and not self.problem.doubt.any():
+            floor = check_side(values, residual, -1, -ceiling.added)
+        floor = floor or prove_side(values, residual, -1, margin, search)
+        if floor and self.bracket.floor.sum() < floor.values.sum() < math.inf:
+            self.bracket = self.bracket._replace(floor=floor.values, policy=floor.policy)
+        if relaxed:
+            if self._settle(guess):
+                return True
+            ceiling = prove_side(values, residual, 1, margin, search)
+        if ceiling:
+            self._lower_ceiling(ceiling.values)
         stuck = (
             before / 2 < self.bracket.answer(guess, self.tolerance).bound < 1e-9 * largest(guess)
         )

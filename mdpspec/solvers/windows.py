@@ -15,12 +15,14 @@ from mdpspec.arrays import Array, Reals
 from mdpspec.progress import report
 from mdpspec.solvers import graphs
 from mdpspec.solvers.digraphs import Reach
-from mdpspec.solvers.problem import Problem, unsigned
+from mdpspec.solvers.problem import UNDERFLOW, Problem, unsigned
 from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.running import LONG_WORK, run
 from mdpspec.solvers.sweeping import Layout, Rows, sweep
 
-WIDEST = 100  # Levels. If the window grows past this, the problem has too little direction.
+# A state is swept once for each level of the window's width. Once wide, the window is given up
+# unless its last level is so nearly settled that it should not have to grow past the widest.
+WIDE, WIDEST, SWEEPS_A_DIGIT = 50, 350, 35
 MARGIN = 4  # Levels with rows on either side of the window.
 
 
@@ -43,8 +45,8 @@ def levels_of(problem: Problem, reach: Reach) -> Levels:
     return Levels(order, unsigned(np.flatnonzero(begins)))
 
 
-def slide(problem: Problem, levels: Levels, residual: float) -> Reals:
-    """Values in the order of the levels. They are settled, unless the window grew too wide."""
+def slide(problem: Problem, levels: Levels, residual: float) -> tuple[Reals, bool]:
+    """Values in the order of the levels, and whether they settled in a window narrow enough."""
     layout, first, level_count = Layout(problem, levels.order), levels.first, len(levels.first) - 1
     values, low, high, guessed = np.zeros(problem.states + 1), 0, 0, 0
     while low < level_count:
@@ -60,11 +62,11 @@ def slide(problem: Problem, levels: Levels, residual: float) -> Reals:
             window = low - floor, high - floor, min(guessed, roof) - floor, level_count - floor
             moved = run(_slide, budget, rows, edges, values, *window, residual, budget)
             low, high, guessed = moved[0] + floor, moved[1] + floor, roof
-            if moved[1] - moved[0] > WIDEST or high > 2 * level_count + 10:
+            if moved[2]:
                 low = high = roof  # Only guesses are left to make.
                 residual = math.inf
         del rows
-    return values
+    return values[:-1], residual < math.inf
 
 
 def _slide(
@@ -77,28 +79,34 @@ def _slide(
     levels: int,
     residual: float,
     budget: int,
-) -> tuple[int, int]:
-    """Move the window over the levels from `low` up to `high`, as far as rows and budget allow."""
+) -> tuple[int, int, bool]:
+    """Move the window over the levels from `low` up to `high`, as far as rows and budget allow.
+
+    Also tells whether it has been given up.
+    """
     held = len(first) - 1
     _guess(rows, values, first[guessed] + 0, first[held] + 0)
     if residual == np.inf:
-        return held, held
+        return held, held, True
     while low < levels and budget > 0 and (held == levels or high + MARGIN <= held):
         high += 1
         _guess(rows, values, first[min(high - 1, held)] + 0, first[min(high + 1, held)] + 0)
-        unsettled = high
+        unsettled, excess = high, 0.0
         for level in range(low, min(high, held)):
             begin, end = first[level] + 0, first[level + 1] + 0
             change, noise = sweep(rows, values, begin, end, False), values[rows.base + begin]
             if unsettled == high and change > max(residual, 8 * UNIT * abs(noise)):
-                unsettled = level
+                unsettled, excess = level, change / max(residual, 8 * UNIT * abs(noise), UNDERFLOW)
             budget -= rows.first_transition[rows.first_row[end]] + end
             budget += rows.first_transition[rows.first_row[begin]] + begin
         low = max(unsettled - 1, 0) if unsettled < levels else levels
-        if high - low > WIDEST or high > 2 * levels + 10:
+        if (
+            high - low > min(WIDE, levels + 10)
+            and high - low + SWEEPS_A_DIGIT * math.log10(excess + 1) > WIDEST
+        ):
             _guess(rows, values, first[min(high, held)] + 0, first[held] + 0)
-            break
-    return low, high
+            return low, high, True
+    return low, high, False
 
 
 @jit.jitable

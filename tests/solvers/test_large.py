@@ -138,7 +138,7 @@ def test_a_long_horizon_keeps_its_digits():
 def test_a_horizon_on_threads(monkeypatch):
     model = shapes.lake(12, 0.1, 0.1, "mixed", horizon=30)
     alone = mdpspec.solve(model)
-    for module in ("running", "horizon"):
+    for module in ("running",):
         monkeypatch.setattr(f"mdpspec.solvers.{module}.SHARED_WORK", 100)
     shared = mdpspec.solve(model)
     assert (shared.values == alone.values).all()

@@ -1,0 +1,48 @@
+"""Bellman's step in plain doubles, for value iteration and for horizons that need no more."""
+
+import numpy as np
+
+from mdpspec.arrays import Ints, Reals
+from mdpspec.solvers.problem import Problem
+from mdpspec.solvers.running import batches, run_steps
+
+
+def back_up(problem: Problem, steps: range, values: Reals, policy: Ints, grain: float = 0) -> None:
+    """Take the steps from last to first. Step t makes row t of each table from row t + 1 of
+    `values`, where rows are counted round and round, so that two are enough.
+
+    A later choice must be better by the share `grain` of its size.
+    """
+    tables = values.ravel(), policy.ravel(), float(grain)
+    for some in batches(steps, problem.size):
+        work = problem.size * len(some)
+        run_steps(_back_up, work, problem.states, some, problem, *tables)
+
+
+def _back_up(
+    first: int,
+    last: int,
+    first_step: int,
+    last_step: int,
+    problem: Problem,
+    values: Reals,
+    policy: Ints,
+    grain: float,
+) -> None:
+    first_choice, reward, first_transition, target, probability, leak, _, _ = problem
+    count, discount = len(first_choice) - 1, 1 - leak
+    for step in range(last_step - 1, first_step - 1, -1):
+        # `max` tells the compiler that no index is negative.
+        now = max(step * (count + 1) % len(values), 0)
+        later = max((step + 1) * (count + 1) % len(values), 0)
+        row = max(step * count % len(policy), 0)
+        for state in range(max(first, 0), last):
+            chosen, best = -1, -np.inf
+            for choice in range(first_choice[state] + 0, first_choice[state + 1]):
+                total = 0.0
+                for at in range(first_transition[choice], first_transition[choice + 1]):
+                    total += probability[at] * values[later + target[at]]
+                worth = reward[choice] + discount * total
+                if worth - grain * (abs(reward[choice]) + abs(total)) > best:
+                    chosen, best = choice, worth
+            values[now + state], policy[row + state] = best if chosen >= 0 else 0.0, chosen
