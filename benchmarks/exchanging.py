@@ -2,9 +2,11 @@
 
 Each time is the best of several, in one process. mdpspec returns only when a file is on the disk,
 so every peer's file is synced too. Storm's model comes from the DRN export, and lacks the states'
-variables and the map. The loops write numbers for names, and read without any check. A data file is
-timed as `mdpspec.load` of a short spec that reads it, checks included. Its peer only parses the
-file; for a map it also numbers the open cells, as any model of the map must.
+variables, the map and the laws of random rewards, which double the kiosk's .npz. Opening an .npz
+verifies the checksums, the indices and every sum of probabilities. The loops write numbers for
+names, and read without any check. A data file is timed as `mdpspec.load` of a short spec that reads
+it, checks included. Its peer only parses the file; for a map it also numbers the open cells, as any
+model of the map must.
 """
 
 import csv

@@ -77,8 +77,10 @@ class Entries:
             self._fields += goes_on
 
     def _field(self, number: int) -> Ints:
-        given = np.flatnonzero(self._fields > number)
-        places = np.minimum(self._head[given] + 1 + number, len(self._words) - 1)
+        given = self._fields > number
+        places = self._head[given]
+        places += 1 + number
+        places.clip(max=len(self._words) - 1, out=places)
         indices = np.full(len(self._head), ANY, np.int32)
         indices[given] = self._words.meanings(self._names[number].number, np.int32, places)
         return indices

@@ -38,9 +38,7 @@ def match_actions(first: Model, second: Model) -> Matching:
 def match_states(first: Model, second: Model) -> Matching:
     if _same_states(first.states, second.states):
         return _by_number(len(first.states), len(second.states), "states")._replace(note=None)
-    names, others = first.space.names, second.space.names
-    order = sorted(names) if sorted(names) == sorted(others) else None
-    if found := _by_name(state_labels(first.states, order), state_labels(second.states, order)):
+    if found := _by_label(first.states, second.states):
         return found
     for side, (model, other) in enumerate([(first, second), (second, first)]):
         numbers = _full_numbers(model, len(other.states)) if is_plain(other.states) else None
@@ -51,6 +49,15 @@ def match_states(first: Model, second: Model) -> Matching:
             pair = numbers, np.arange(len(other.states))
             return Matching((pair[side], pair[1 - side]), note)
     return _by_number(len(first.states), len(second.states), "states")
+
+
+def _by_label(first: States, second: States) -> Matching | None:
+    for one, other in ((first, second), (second, first)):
+        if is_plain(one) and not one.space.slots[0].domain.symbols and not is_plain(other):
+            return None  # A number is never the label of a state with variables.
+    names, others = first.space.names, second.space.names
+    order = sorted(names) if sorted(names) == sorted(others) else None
+    return _by_name(state_labels(first, order), state_labels(second, order))
 
 
 def _same_states(first: States, second: States) -> bool:

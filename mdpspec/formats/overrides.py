@@ -71,9 +71,13 @@ class Overrides:
 
     @cached_property
     def _columns(self) -> list[Array]:
-        columns = [np.concatenate(parts) for parts in zip(*self._given, strict=True)]
-        order = np.argsort(columns[4], kind="stable")
-        return [column[order] for column in columns]
+        kinds = np.int32, np.int32, np.int32, np.float64, np.int64
+        columns = [
+            np.concatenate(parts, dtype=kind)
+            for kind, *parts in zip(kinds, *self._given, strict=True)
+        ]
+        self._given.clear()
+        return _in_order_of(columns[4], *columns)
 
     @cached_property
     def _groups(self) -> list[Group]:
@@ -83,8 +87,7 @@ class Overrides:
             wild = tuple(bool(pattern >> bit & 1) for bit in range(3))
             members = np.flatnonzero(patterns == pattern)
             keys = self._keys([each[members] for each in triples], wild)
-            order = np.argsort(keys, kind="stable")
-            groups.append(Group(wild, keys[order], members[order]))
+            groups.append(Group(wild, *_in_order_of(keys, keys, members)))
         return groups
 
     def _keys(self, triples: Any, wild: tuple[bool, ...] = (False,) * 3) -> Ints:
@@ -93,3 +96,10 @@ class Overrides:
 
     def _extents(self, wild: tuple[bool, ...]) -> list[int]:
         return [size if any_ else 1 for size, any_ in zip(self._shape, wild, strict=True)]
+
+
+def _in_order_of(keys: Ints, *columns: Array) -> list[Array]:
+    if (keys[1:] >= keys[:-1]).all():
+        return list(columns)
+    order = np.argsort(keys, kind="stable")
+    return [column[order] for column in columns]

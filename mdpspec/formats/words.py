@@ -14,7 +14,7 @@ from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.diagnostics import Source, Span, error
 
 NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
-_PIECE = re.compile(r"(?s:.{1,65536})\S*")
+_PIECE = re.compile(r"(?s:.{1,16384})\S*")
 _WORD = re.compile(r"[^\s:]+")
 
 
@@ -24,12 +24,12 @@ class Words:
     def __init__(self, source: Source, text: str, start: int) -> None:
         self._source, self._text, self._start = source, text, start
         numbers: dict[str, int] = defaultdict(count().__next__)
-        pieces = []
+        codes = bytearray()
         for piece in _PIECE.finditer(text, start):
             progress.report("reading", piece.start() / len(text))
             found = piece[0].replace(" :", ":").replace(":", ": ").split()
-            pieces.append(struct.pack(f"{len(found)}i", *map(numbers.__getitem__, found)))
-        self._distinct, self._codes = list(numbers), np.frombuffer(b"".join(pieces), np.int32)
+            codes += struct.pack(f"{len(found)}i", *map(numbers.__getitem__, found))
+        self._distinct, self._codes = list(numbers), np.frombuffer(codes, np.int32)
         has_colon = np.array([word[-1] == ":" for word in numbers])
         self.before_colon = has_colon[self._codes]
         if ":" in numbers:
@@ -48,11 +48,15 @@ class Words:
         used[codes] = True
         words = map(self._distinct.__getitem__, np.flatnonzero(used).tolist())
         table[used] = [read(word.removesuffix(":")) for word in words]
-        return table.take(codes)
+        return table[codes]
 
     def numbers(self, places: Ints | slice) -> Reals:
-        """NaN for a word that is no number."""
-        return np.where(self.before_colon[places], np.nan, self._numbers.take(self._codes[places]))
+        """NaN for a word that is no number. Runs are many and short, so they share one table."""
+        if isinstance(places, slice):
+            found = self._numbers.take(self._codes[places])
+        else:
+            found = self.meanings(number_in, float, places)
+        return np.where(self.before_colon[places], np.nan, found)
 
     @cached_property
     def _numbers(self) -> Reals:

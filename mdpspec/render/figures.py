@@ -18,6 +18,7 @@ from matplotlib.colors import CenteredNorm, Colormap, LinearSegmentedColormap, N
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
+from PIL import Image
 
 from mdpspec.arrays import Array, Reals
 from mdpspec.diagnostics import error
@@ -42,7 +43,7 @@ FILE_STYLE: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "mdpspec",
 FILE_OPTIONS: dict[str, Any] = {
     "svg": {"metadata": {"Date": None}},
     "pdf": {"metadata": {"CreationDate": None}},
-    "png": {"pil_kwargs": {"compress_level": 3}},  # Quicker than the default, and a little larger.
+    "rgba": {},
 }
 
 
@@ -187,16 +188,21 @@ def encoded(figure: Figure, form: str) -> bytes:
     content = io.BytesIO()
     with matplotlib.rc_context(FILE_STYLE), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph .* missing")
+        drawn, box = "rgba" if form == "png" else form, _laid_out(figure)
         figure.savefig(
-            content,
-            format=form,
-            dpi=DOTS_PER_INCH,
-            bbox_inches=_laid_out(figure),
-            **FILE_OPTIONS[form],
+            content, format=drawn, dpi=DOTS_PER_INCH, bbox_inches=box, **FILE_OPTIONS[drawn]
         )
     if form != "svg" and any("Glyph" in str(warning.message) for warning in caught):
         message = "some letters are in no installed font; in an .svg the viewer's fonts show them"
         logging.getLogger("mdpspec").warning("mdpspec: warning: %s", message)
+    return _png(figure) if form == "png" else content.getvalue()
+
+
+def _png(figure: Any) -> bytes:
+    """What was last drawn. This level, and RGB for a solid background, are quicker to pack."""
+    content, image = io.BytesIO(), Image.fromarray(np.asarray(figure.canvas.buffer_rgba()))
+    image = image if image.getpixel((0, 0))[3] < 255 else image.convert("RGB")  # type: ignore[index]
+    image.save(content, "PNG", compress_level=3, dpi=(DOTS_PER_INCH,) * 2)
     return content.getvalue()
 
 

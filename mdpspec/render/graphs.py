@@ -72,10 +72,12 @@ class Drawing:
 
 def _fitting(model: Model, view: View) -> Excerpt:
     """Only the map has room for many edges."""
-    excerpt = excerpt_of(model, view)
+    is_sampled = not (view.is_local or view.edges)
+    steps = int(is_sampled)  # One is enough to learn that the whole does not fit.
+    excerpt = excerpt_of(model, view, None, steps)
     if has_map(model) and (excerpt.cut or not fits_map(excerpt)):
-        excerpt = excerpt_of(model, view, EDGES)
-    if excerpt.cut and not (view.is_local or view.edges):
+        excerpt = excerpt_of(model, view, EDGES, steps)
+    if excerpt.cut and is_sampled:
         return _sample(model, view)
     if view.edges and view.edges > MOST_IN_RANKS and not fits_map(excerpt):
         return excerpt_of(model, view._replace(edges=MOST_IN_RANKS))

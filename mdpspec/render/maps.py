@@ -128,7 +128,7 @@ class MapPainter:
             colours = figures.colours_of(self.scale, q[here, action])
             shapes = centres[:, None] + way * TRIANGLE
             _fill(axes, shapes, colours / 255, edgecolors=theme.PAPER, linewidths=0.6 * self.cell)
-            inks, best = np.array([*map(theme.ink_on, colours)]), picks[here, action] > 0
+            inks, best = theme.inks_on(colours), picks[here, action] > 0
             if self.cell < WITH_Q_TEXT:
                 _fill(axes, centres[best, None] + way * 0.42 * ARROW, inks[best])
                 continue
@@ -150,7 +150,7 @@ class MapPainter:
         size = 0.8 if self.stride == 1 else 0.62 * self.stride
         if self.cell >= WITH_TEXT:
             size, centres = 0.46, centres - 0.1j * (self.overlay.values is not None)
-        inks = np.array([*map(theme.ink_on, grounds)])
+        inks = theme.inks_on(grounds)
         alone = np.count_nonzero(picks, axis=1) == 1
         for action, (down, right) in self.headings.items():
             way, taken = complex(right, down), picks[:, action] > 0

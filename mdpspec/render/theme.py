@@ -37,7 +37,11 @@ def tint(colour: str, strength: float) -> str:
 
 def ink_on(background: Sequence[int] | Array) -> str:
     """The text colour that reads best on red, green and blue from 0 to 255."""
-    return INK if np.dot(background[:3], (0.299, 0.587, 0.114)) > 135 else PAPER
+    return str(inks_on(np.asarray(background)))
+
+
+def inks_on(backgrounds: Array) -> Array:
+    return np.where(backgrounds[..., :3] @ (0.299, 0.587, 0.114) > 135, INK, PAPER)
 
 
 def number(value: float, digits: int = 3) -> str:
