@@ -28,7 +28,7 @@ LEAKS = (1e-8, 1e-12)
 
 
 class Gains(NamedTuple):
-    """For each state, bounds on its component's gain; the policy gains at least `low`."""
+    """For each component, bounds on its gain; the policy gains at least `low`."""
 
     low: Reals
     high: Reals
@@ -46,17 +46,20 @@ def solve_average(problem: Problem, tolerance: float, method: Method) -> tuple[A
     label, inside = graphs.end_components(problem, np.ones(len(problem.reward), np.bool_))
     staying = problem.over_choices(np.logical_or, inside)
     whole = inside.all() and staying.all()
-    part, origin = (
-        (problem, np.arange(len(inside))) if whole else restricted(problem, staying, inside)
-    )
-    gains = gains_of(part, label[:-1][staying], tolerance / 2, method)
+    part, origin = (problem, None) if whole else restricted(problem, staying, inside)
+    component = graphs.numbered(label[:-1][staying])
+    gains = gains_of(part, component, tolerance / 2, method)
     gain, policy = np.zeros(problem.states + 1), np.full(problem.states, -1, np.int32)
-    gain[:-1][staying], policy[staying] = (gains.low + gains.high) / 2, origin[gains.policy]
-    answer = Answer(gain, policy, (gains.width / 2 + 2 * UNIT * largest(gain)) * WIDER)
-    answer = answer._replace(cut_short=not _finished(gains, tolerance / 2))
-    loss, advantage = np.zeros(len(inside)), gains.residual.reward
-    loss[origin] = np.maximum(advantage[gains.policy][part.owners()] - advantage, 0)
+    gain[:-1][staying] = ((gains.low + gains.high) / 2)[component]
+    policy[staying] = gains.policy if origin is None else origin[gains.policy]
+    bound = (gains.width / 2 + 2 * UNIT * largest(gain)) * WIDER
+    answer = Answer(gain, policy, bound, cut_short=not _finished(gains, tolerance / 2))
+    advantage = gains.residual.reward
+    loss = lost = np.maximum(part.per_choice(advantage[gains.policy]) - advantage, 0)
+    del gains, advantage, part
     if not whole:
+        loss = np.zeros(len(inside))
+        loss[origin] = lost
         unpaid = problem._replace(reward=np.zeros(len(inside)), doubt=NO_DOUBT)
         merger = merge_sets(unpaid, label, inside, gain)
         route = solve_losing(merger.problem, tolerance / 2, method)
@@ -68,8 +71,11 @@ def solve_average(problem: Problem, tolerance: float, method: Method) -> tuple[A
 
 
 def gains_of(problem: Problem, label: Ints, tolerance: float, method: Method) -> Gains:
-    """Bound the gains of a problem that consists of end components, to `tolerance` either way."""
-    label, search = np.unique(label, return_inverse=True)[1], method(problem, None)
+    """Bound the gains of a problem that consists of end components, to `tolerance` either way.
+
+    `label` numbers the components from 0.
+    """
+    search = method(problem, None)
     gains = _in_doubles(problem, label, tolerance, search)
     if gains.width > 2 * tolerance and len(gains.residual.doubt):
         gains = min(gains, _weighed(gains.residual, label, tolerance, search), key=_width)
@@ -124,13 +130,13 @@ def _with_leak(gains: Gains, label: Ints, tolerance: float, search: Search, leak
         residual = gains.residual
         # Taking out a guess of the gain keeps the discounted values small.
         guess = np.bincount(label, residual.reward[gains.policy]) / np.bincount(label)
-        discounted = residual._replace(
-            reward=residual.reward - guess[label[residual.owners()]], leak=leak
-        )
-        values = search(discounted, lambda _: tolerance / 2).values
+        reward = residual.reward - (guess if len(guess) == 1 else residual.per_choice(guess[label]))
+        values = search(residual._replace(reward=reward, leak=leak), lambda _: tolerance / 2).values
+        del reward
         before, gains = gains, _bounded(_left_by(residual, values, tolerance), label)
         if not gains.width < before.width / 2:
             return min(before, gains, key=_width)
+        del before, values
     return gains
 
 
@@ -141,7 +147,10 @@ def _left_by(residual: Problem, values: Array, tolerance: float) -> Problem:
 
         return digits.rounded(shaped(residual, values, exact_chances=True))
     left = shaped(residual, values)
-    return left if largest(left.doubt) < tolerance / 4 else finely_shaped(residual, values)
+    if largest(left.doubt) < tolerance / 4:
+        return left
+    del left
+    return finely_shaped(residual, values)
 
 
 def _finished(gains: Gains, tolerance: float) -> bool:
@@ -151,8 +160,11 @@ def _finished(gains: Gains, tolerance: float) -> bool:
 
 def _bounded(residual: Problem, label: Ints) -> Gains:
     each = Details(low=np.empty(residual.states), high=np.empty(residual.states))
-    found = survey(residual, np.zeros(residual.states + 1), details=each)
+    # At values of 0 the transitions add nothing, so they are left out.
+    no_rows = np.zeros(len(residual.first_transition), np.uint32)
+    bare = residual._replace(first_transition=no_rows, target=residual.target[:0])
+    found = survey(bare, np.zeros(residual.states + 1), details=each)
     low, high = np.full(label.max() + 1, np.inf), np.full(label.max() + 1, -np.inf)
     np.minimum.at(low, label, each.low)
     np.maximum.at(high, label, each.high)
-    return Gains(low[label], high[label], found.policy, largest(found.step - each.low), residual)
+    return Gains(low, high, found.policy, largest(found.step - each.low), residual)

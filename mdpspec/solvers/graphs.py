@@ -79,6 +79,13 @@ def components(problem: Problem, allowed: Bools | None = None) -> Ints:
     return digraphs.components(graph_of(problem, allowed)).label
 
 
+def numbered(label: Ints) -> Ints:
+    """The same grouping in the same order, with labels that count from 0 and leave no gaps."""
+    used = np.zeros(label.max() + 1, np.bool_)
+    used[label] = True
+    return np.asarray((np.cumsum(used, dtype=np.int32) - 1)[label])
+
+
 def end_components(problem: Problem, allowed: Bools) -> tuple[Ints, Bools]:
     """The largest sets of states in which allowed choices can wander everywhere for ever.
 

@@ -1,7 +1,6 @@
 """The search for a large problem; see `searching`."""
 
-from functools import partial
-from itertools import pairwise
+from itertools import count, pairwise
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from mdpspec.solvers.sweeping import Layout, sweep_once
 from mdpspec.solvers.windows import Levels, levels_of, slide
 
 SWEEPS = 30  # Between two evaluations, which take about as long.
+MANY_CHOICES, UNSWEPT_ROUNDS = 10, 5
 
 
 class LargeSearch:
@@ -41,7 +41,13 @@ class LargeSearch:
         if self.slides:
             expected = np.array([-largest(problem.reward) * len(levels.first)])
             values[levels.order], self.slides = slide(problem, levels, goal(expected) / 8)
-        return improve(problem, values, goal, solver, partial(_swept, problem, levels.order, goal))
+        # Among many choices an evaluation is far quicker than a sweep, and a few mostly suffice.
+        rounds = count(-UNSWEPT_ROUNDS * (len(problem.reward) > MANY_CHOICES * problem.states))
+
+        def sweep(values: Reals) -> Reals:
+            return values if next(rounds) < 0 else _swept(problem, levels.order, goal, values)
+
+        return improve(problem, values, goal, solver, sweep)
 
     def _prepare(self, problem: Problem, best: int) -> tuple[Levels, SparseEvaluator]:
         """The goal is the best prize if there is one; else the endings, or the best state."""

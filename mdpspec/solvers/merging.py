@@ -23,28 +23,21 @@ def merge_sets(
     problem: Problem, label: Ints, inside: Bools, staying: Reals, doubt: float = 0
 ) -> Merger:
     """Merge the sets from `graphs.end_components`. `staying` is the pay in each old state."""
-    owners, count = problem.owners(), len(problem.reward)
-    names, label = np.unique(label[:-1], return_inverse=True)
-    label = np.append(label, len(names))
-    members = owners[inside]
-    members = members[np.unique(label[members], return_index=True)[1]]
-    added = len(members)
-    extended = Problem(
-        problem.first_choice,
-        np.append(problem.reward, staying[members]),
-        np.append(problem.first_transition, offsets(np.ones(added))[1:] + len(problem.target)),
-        np.append(problem.target, np.full(added, problem.states, np.uint32)),
-        np.append(problem.probability, np.ones(added)),
-        doubt=np.append(
-            problem.doubt if len(problem.doubt) else np.zeros(count), np.full(added, doubt)
-        ),
-    )
-    choices = np.flatnonzero(np.append(~inside, np.ones(added, np.bool_)))
-    new_owners = label[np.append(owners, members)[choices]]
+    owners, label = problem.owners(), graphs.numbered(label[:-1])
+    count = int(label.max()) + 1
+    label = np.append(label, np.int32(count))
+    # A choice that stays in the set holds the place of the one for staying.
+    stand_ins = np.flatnonzero(inside)
+    stand_ins = stand_ins[np.unique(label[owners[stand_ins]], return_index=True)[1]]
+    choices = np.append(np.flatnonzero(~inside), stand_ins).astype(np.int32)
+    new_owners = label[owners[choices]]
     choices = choices[np.argsort(new_owners, kind="stable")]
-    first_choice = offsets(np.bincount(new_owners, minlength=len(names)))
-    origin = np.where(choices < count, choices, -1)
-    return Merger(selection(extended, first_choice, choices, label), label, origin)
+    merged = selection(problem, offsets(np.bincount(new_owners, minlength=count)), choices, label)
+    stays = inside[choices]
+    merged.reward[stays] = staying[owners[choices[stays]]]
+    merged.target[merged.per_transition(stays)] = count
+    doubts = np.where(stays, doubt, merged.doubt if len(merged.doubt) else 0.0)
+    return Merger(merged._replace(doubt=doubts), label, np.where(stays, -1, choices))
 
 
 def unmerged(problem: Problem, inside: Bools, merger: Merger, answer: Answer, stay: Ints) -> Answer:

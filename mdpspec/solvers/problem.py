@@ -59,7 +59,10 @@ class Problem(NamedTuple):
 
     def owners(self) -> Ints:
         """The state of each choice."""
-        return np.repeat(np.arange(self.states, dtype=np.int32), np.diff(self.first_choice))
+        return self.per_choice(np.arange(self.states, dtype=np.int32))
+
+    def per_choice(self, per_state: Array) -> Array:
+        return np.repeat(per_state, np.diff(self.first_choice))
 
     def per_transition(self, per_choice: Array) -> Array:
         return np.repeat(per_choice, np.diff(self.first_transition))
@@ -95,7 +98,7 @@ class Problem(NamedTuple):
 
     def first_best(self, scores: Array) -> Ints:
         """The policy that takes the first choice with the highest score."""
-        best = np.repeat(self.over_choices(np.maximum, scores), np.diff(self.first_choice))
+        best = self.per_choice(self.over_choices(np.maximum, scores))
         numbers = np.where(scores == best, np.arange(len(scores)), len(scores))
         return self.over_choices(np.minimum, numbers, -1).astype(np.int32)
 

@@ -83,15 +83,16 @@ def _unbounded(problem: Problem, starts: Bools, label: Ints, inside: Bools, mixe
     from mdpspec.solvers.searching import default_search
 
     part, origin = restricted(problem, mixed, inside)
+    component = graphs.numbered(label[:-1][mixed])
     for share in (1e-3, 1e-8, 1e-15):
-        gains = gains_of(part, label[:-1][mixed], share * largest(part.reward), default_search)
+        gains = gains_of(part, component, share * largest(part.reward), default_search)
         if ((gains.high < 0) | (gains.low > 0)).all():
             break
     unbounded = np.zeros(problem.states, np.bool_)
-    unbounded[mixed] = gains.high >= 0
+    unbounded[mixed] = gains.high[component] >= 0
     if unbounded.any() and (met := (unbounded & graphs.reached_from(problem, starts))[mixed]).any():
         loop = _loop_of(part, gains.policy, met)
-        gaining = bool(gains.low[part.owners()[loop[0]]] > 0)
+        gaining = bool(gains.low[component[part.owners()[loop[0]]]] > 0)
         raise UnboundedError(Loop(origin[loop], gaining))
     return unbounded
 

@@ -98,6 +98,7 @@ class _Narrowing:
         floor, ceiling = (np.broadcast_to(x, direct.values.shape) for x in (-math.inf, math.inf))
         self.bracket = Bracket(floor, ceiling, direct.policy)
         self.stuck = False  # Whether smaller margins have stopped helping.
+        self.width: Any = math.inf  # Of the latest bracket in decimals.
 
     def in_doubles(
         self, search: Search, margin: float, relax: Callable[[Reals], Reals] | None
@@ -146,11 +147,14 @@ class _Narrowing:
             ceiling = prove_side(values, residual, 1, margin, search)
         if ceiling:
             self._lower_ceiling(ceiling.values)
-        stuck = (
-            before / 2 < self.bracket.answer(guess, self.tolerance).bound < 1e-9 * largest(guess)
-        )
-        self.stuck |= stuck
-        return self._settle(guess) or stuck
+        bound, size = self.bracket.answer(guess, self.tolerance).bound, largest(guess)
+        self.stuck = before / 2 < bound < size / 100
+        if values.dtype != object:
+            return self._settle(guess) or (self.stuck and bound < 1e-9 * size)
+        # With far more digits and a far smaller margin, only the tables' doubt can stay as it was.
+        width, self.width = self.width, largest(floor.added) if floor and ceiling else math.inf
+        self.stuck = (self.stuck and bound < 1e-9 * size) or width / 2 < self.width < math.inf
+        return self._settle(guess) or self.stuck
 
     def _lower_ceiling(self, ceiling: Reals) -> None:
         ceiling = np.fmin(self.bracket.ceiling, ceiling)

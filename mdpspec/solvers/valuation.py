@@ -15,6 +15,8 @@ from mdpspec.solvers.objectives import Solved
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.ratios import UNIT
 
+NEGLIGIBLE = 1e-9  # A larger rounding in the mean over the starts calls for an exact sum.
+
 
 class Valuation:
     """`value` (from the start) and every entry of `values` lie within `error_bound` of the truth.
@@ -91,4 +93,7 @@ def start_mean(model: Model, values: Reals) -> tuple[float, float]:
     mean = float(at_starts[0] + terms.sum())
     # NumPy sums pairwise, over blocks of 8 x 16.
     roundings = min(len(starts), 20 + math.log2(len(starts))) + 8
+    if roundings * UNIT * float(np.abs(terms).sum()) > NEGLIGIBLE:
+        terms, roundings = model.start[starts] * (at_starts - mean), 8
+        mean += math.fsum(terms.data)
     return mean, UNIT * (abs(mean) + roundings * float(np.abs(terms).sum()))

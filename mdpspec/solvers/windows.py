@@ -23,6 +23,7 @@ from mdpspec.solvers.sweeping import Layout, Rows, sweep
 # A state is swept once for each level of the window's width. Once wide, the window is given up
 # unless its last level is so nearly settled that it should not have to grow past the widest.
 WIDE, WIDEST, SWEEPS_A_DIGIT = 50, 350, 35
+MOST_SPANS = 12  # In a window, unless that is under a quarter of the problem.
 MARGIN = 4  # Levels with rows on either side of the window.
 
 
@@ -49,14 +50,17 @@ def slide(problem: Problem, levels: Levels, residual: float) -> tuple[Reals, boo
     """Values in the order of the levels, and whether they settled in a window narrow enough."""
     layout, first, level_count = Layout(problem, levels.order), levels.first, len(levels.first) - 1
     values, low, high, guessed = np.zeros(problem.states + 1), 0, 0, 0
+    most_spans = max(MOST_SPANS, layout.spans // 4)
     while low < level_count:
         # The rows of the window, of a few levels behind it and of a good stretch ahead.
         floor, front = max(low - MARGIN, 0), int(first[min(high + MARGIN, level_count)])
+        if (front - int(first[floor])) * layout.spans > most_spans * problem.states:
+            return values[:-1], False
         stretch = max(-(-problem.states // layout.spans), (front - int(first[floor])) // 2)
         ahead = min(front + stretch, problem.states)
         roof = int(np.searchsorted(first, np.uint32(ahead)))
         rows = layout.rows(int(first[floor]), int(first[roof]), cut=True)
-        edges, budget = first[floor : roof + 1] - first[floor], min(20 * rows.size, LONG_WORK)
+        edges, budget = first[floor : roof + 1] - first[floor], min(20 * rows.size + 1, LONG_WORK)
         while low < level_count and (roof == level_count or high + MARGIN <= roof):
             report("sweeping", first[low] / problem.states)
             window = low - floor, high - floor, min(guessed, roof) - floor, level_count - floor

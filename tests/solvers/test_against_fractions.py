@@ -71,6 +71,7 @@ def test_rare_transitions(objective, kind):
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_the_search_for_large_problems(objective, monkeypatch):
     monkeypatch.setattr("mdpspec.solvers.searching.DENSE_STATES", -1)
+    monkeypatch.setattr("mdpspec.solvers.sweeping.SPAN_WORK", 8)
     for seed in range(200 * SCALE):
         check(seed, objective, rare=seed % 3 == 0)
 
@@ -83,7 +84,8 @@ def test_textbook_methods(objective, method):
 
 
 @pytest.mark.parametrize("block_entries", [1, 10**6])
-def test_horizons(block_entries, monkeypatch):
+@pytest.mark.parametrize("tolerance", [1e-6, 1e-13])
+def test_horizons(block_entries, tolerance, monkeypatch):
     monkeypatch.setattr("mdpspec.solvers.horizon.BLOCK_ENTRIES", block_entries)
     for seed in range(200 * SCALE):
         chance = random.Random(seed)
@@ -91,7 +93,7 @@ def test_horizons(block_entries, monkeypatch):
         discount = chance.choice([1, Fraction(9, 10)])
         final = [chance.randint(-3, 3) if state else 0 for state in mdp]
         model = exact.model_of(mdp, final=final, discount=float(discount), horizon=horizon)
-        solution = mdpspec.solve(model)
+        solution = mdpspec.solve(model, tolerance=tolerance)
         evaluation = mdpspec.evaluate(model, solution)
         truth = exact.staged(mdp, horizon, discount, final)
         earned = exact.staged(mdp, horizon, discount, final, solution.policy_at)

@@ -1,10 +1,13 @@
 """The searches for large problems, against linear programs and closed forms."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.optimize import linprog
 from scipy.sparse import csr_array, hstack
 from solvers import shapes
+from support import SPECS
 
 import mdpspec
 
@@ -50,11 +53,14 @@ MODELS = {
 
 @pytest.fixture(params=["factorised", "krylov"])
 def all_large(request, monkeypatch):
-    """Send problems of any size the way of large ones, threads included."""
+    """Send problems of any size the way of large ones, compiled and on threads."""
     for module in ("searching", "linear"):
         monkeypatch.setattr(f"mdpspec.solvers.{module}.DENSE_STATES", 0)
     monkeypatch.setattr("mdpspec.solvers.running.SHARED_WORK", 2000)
+    monkeypatch.setattr("mdpspec.jit.INTERPRETED_WORK", 1)
     if request.param == "krylov":
+        monkeypatch.setattr("mdpspec.solvers.sweeping.SPAN_WORK", 700)
+        monkeypatch.setattr("mdpspec.solvers.problem.BLOCK", 500)
         monkeypatch.setattr("mdpspec.solvers.linear.NARROW_LEVELS", 0)
 
 
@@ -68,6 +74,28 @@ def test_agrees_with_a_linear_program(name, all_large):
     assert (
         np.abs(earned.values - solution.values).max() <= solution.error_bound + earned.error_bound
     )
+
+
+def test_a_mixed_policy_agrees_with_a_dense_solve(all_large):
+    model = shapes.lake(20, 0.1, 0.05, "mixed", discount=0.999)
+    chances, arrays = np.random.default_rng(0).dirichlet(np.ones(4), 400), model.arrays(dense=True)
+    moves, paid = np.einsum("sa,ast->st", chances, arrays.P), (chances * arrays.R).sum(axis=1)
+    found, truth = (
+        mdpspec.evaluate(model, chances),
+        np.linalg.solve(np.eye(400) - 0.999 * moves, paid),
+    )
+    assert np.abs(found.values - truth).max() <= found.error_bound + 1e-10 <= 1e-6
+
+
+def test_a_solve_takes_little_memory_beside_the_tables(monkeypatch):
+    monkeypatch.setattr("mdpspec.solvers.sweeping.SPAN_WORK", 50_000)
+    model = mdpspec.load(SPECS / "field.mdp", n=250)
+    mdpspec.solve(model)
+    tracemalloc.start()
+    mdpspec.solve(model)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.6 * (model.tables.target.nbytes + model.tables.probability.nbytes)
 
 
 @pytest.mark.parametrize("n", [20, 40, 100, 300])
@@ -135,12 +163,12 @@ def test_a_long_horizon_keeps_its_digits():
     assert abs(solution.value - truth) <= solution.error_bound + 1e-8 <= 1e-6
 
 
-def test_a_horizon_on_threads(monkeypatch):
+@pytest.mark.parametrize("tolerance", [1e-6, 1e-11])
+def test_a_horizon_on_threads(tolerance, monkeypatch):
     model = shapes.lake(12, 0.1, 0.1, "mixed", horizon=30)
-    alone = mdpspec.solve(model)
-    for module in ("running",):
-        monkeypatch.setattr(f"mdpspec.solvers.{module}.SHARED_WORK", 100)
-    shared = mdpspec.solve(model)
+    alone = mdpspec.solve(model, tolerance=tolerance)
+    monkeypatch.setattr("mdpspec.solvers.running.SHARED_WORK", 100)
+    shared = mdpspec.solve(model, tolerance=tolerance)
     assert (shared.values == alone.values).all()
     assert (shared.policy_at(17) == alone.policy_at(17)).all()
 

@@ -1,0 +1,50 @@
+"""The ways to evaluate a policy against a dense solve, and the graph searches against SciPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.sparse import csgraph
+from solvers import shapes
+
+import mdpspec
+from mdpspec.solvers import banded, digraphs, graphs
+from mdpspec.solvers.problem import problem_of
+from mdpspec.solvers.sweeping import rows_of
+
+
+@given(st.integers(2, 60), st.integers(0, 8), st.integers(0, 4), st.integers(0, 10**6))
+def test_a_band_with_hubs(count, width, hubs, seed):
+    generator, s = np.random.default_rng(seed), np.arange(count)
+    targets = [(s + generator.integers(-width, width + 1, count)).clip(0, count - 1) for _ in "abc"]
+    targets += [np.full(count, hub) for hub in generator.integers(0, count, hubs)]
+    P = shapes.moves(
+        *zip(generator.dirichlet(np.ones(len(targets)), count).T, targets, strict=True)
+    )
+    R = generator.normal(size=count)
+    problem = problem_of(mdpspec.from_arrays([P], R[:, None]).tables, 0.99)
+    rows = rows_of(problem, s, s)
+    solved = banded.solve_banded(rows, banded.band_of(rows), problem.leak, 0.0)
+    assert solved == pytest.approx(np.linalg.solve(np.eye(count) - 0.99 * P.toarray(), R))
+
+
+@given(st.integers(1, 30), st.integers(1, 3), st.booleans(), st.integers(0, 10**6))
+def test_components_and_distances(count, successors, downhill, seed):
+    generator, s = np.random.default_rng(seed), np.arange(count)
+    targets = (
+        generator.integers(0, s + 1 if downhill else count, count) for _ in range(successors)
+    )
+    names = generator.permutation(count)
+    P = shapes.moves(*((1 / successors, each) for each in targets)).tocsr()[names][:, names]
+    problem = problem_of(mdpspec.from_arrays([P], np.zeros((count, 1))).tables, 1.0)
+    label, (sources, ends) = graphs.components(problem)[:-1], P.nonzero()
+    found, truth = csgraph.connected_components(P, connection="strong")
+    assert ((label[:, None] == label) == (truth[:, None] == truth)).all()
+    assert (label[ends] <= label[sources]).all()
+    order = digraphs.order_without_loops(graphs.graph_of(problem))
+    assert (order is not None) == (found == count)
+    assert order is None or (np.argsort(order)[ends] <= np.argsort(order)[sources]).all()
+    distance = csgraph.shortest_path(P.T, unweighted=True, indices=0)
+    assert (
+        graphs.reaching(problem, s[:1]).distance[:-1] == np.nan_to_num(distance, posinf=-1)
+    ).all()
