@@ -77,7 +77,6 @@ def _ours(name: str, params: dict[str, float], cache: Path) -> tuple[float, floa
 
 
 def _measure(name: str, params: dict[str, float]) -> float:
-    import mdpspec.native  # noqa: F401
     from mdpspec import load
 
     began = time.perf_counter()

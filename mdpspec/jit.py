@@ -3,19 +3,19 @@
 Kernels take numbers, contiguous arrays, NumPy generators and named tuples of those. They allocate
 nothing and touch arrays only by `len` and by one element at a time, so that the interpreter can run
 them on memory views, which are quicker than arrays and yield Python numbers. Integers do not wrap
-and a division by zero raises there, so a kernel must rely on neither.
+and a division by zero raises there, so a kernel must rely on neither. A kernel raises nothing
+itself, and returns None, a number or a plain tuple of numbers.
 """
 
-import os
 import sys
 from collections.abc import Callable
 from functools import cache, wraps
-from pathlib import Path
+from importlib import import_module
+from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from mdpspec.storage import cache_folder
 from mdpspec.threads import interruptibly
 
 Parameters = ParamSpec("Parameters")
@@ -23,23 +23,23 @@ Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # About as many inner-loop rounds as the interpreter does while Numba compiles a kernel; and the
-# shares of that time that it takes to import Numba, and to load a kernel from the cache.
+# shares of that time that it takes to import llvmlite, and to load a kernel from the cache.
 INTERPRETED_WORK = 1_000_000
-IMPORTING, LOADING = 1 / 5, 1 / 50
+IMPORTING, LOADING = 1 / 12, 1 / 200
 
-_helpers: list[tuple[Callable[..., Any], bool]] = []
+helpers: list[tuple[Callable[..., Any], bool]] = []
 _work_interpreted: dict[Callable[..., Any], float] = {}
 
 
 def jitable(function: Function) -> Function:
     """Let compiled kernels call this function. It stays a plain function."""
-    _helpers.append((function, False))
+    helpers.append((function, False))
     return function
 
 
 def inlined(function: Function) -> Function:
     """As `jitable`, for a function on a hot path: no call remains in the machine code."""
-    _helpers.append((function, True))
+    helpers.append((function, True))
     return function
 
 
@@ -56,17 +56,11 @@ def pays(kernel: Callable[..., Any], work: float) -> bool:
     """Whether to compile for some work, given as a share of what would repay a first compile."""
     if not LOADING < work <= 1:
         return work > 1
-    return (work > IMPORTING or "mdpspec.native" in sys.modules) and _was_cached(kernel)
+    if work <= IMPORTING and "llvmlite" not in sys.modules:
+        return False
+    from mdpspec.native.cache import has_any
 
-
-def cache_mark(kernel: Callable[..., Any]) -> Path:
-    """An empty file that tells, without Numba, that the kernel has been cached. It is a hint."""
-    return cache_folder() / "code" / f"{kernel.__module__}.{kernel.__name__}"
-
-
-@cache
-def _was_cached(kernel: Callable[..., Any]) -> bool:
-    return os.path.exists(cache_mark(kernel))
+    return has_any(kernel)
 
 
 def interpreted(kernel: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -79,8 +73,12 @@ def interpreted(kernel: Callable[Parameters, Result]) -> Callable[Parameters, Re
 
 def compiled(kernel: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """The kernel as machine code, cached on disk. It releases the interpreter's lock."""
-    dispatcher: Callable[Parameters, Result] = _dispatcher(kernel)
-    return dispatcher
+    return _native(kernel)  # type: ignore[no-any-return]
+
+
+def is_compiled(kernel: Callable[..., Any]) -> bool:
+    """Whether `sized` gave machine code."""
+    return not isinstance(kernel, FunctionType)
 
 
 def viewed(value: Any) -> Any:
@@ -103,14 +101,6 @@ def raw(array: Any) -> Any:
 
 
 @cache
-def _dispatcher(kernel: Callable[..., Any]) -> Any:
-    return interruptibly(_prepare, kernel)  # An import cut short would leave Numba broken.
-
-
-def _prepare(kernel: Callable[..., Any]) -> Any:
-    from mdpspec import native
-
-    with native.lock:
-        while _helpers:
-            native.register(*_helpers.pop())
-        return native.compile_kernel(kernel)
+def _native(kernel: Callable[..., Any]) -> Any:
+    kernels = interruptibly(import_module, "mdpspec.native.kernels")  # It must not be cut short.
+    return kernels.Kernel(kernel)

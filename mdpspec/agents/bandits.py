@@ -25,7 +25,7 @@ from mdpspec.agents.minds import (
     visit,
 )
 from mdpspec.agents.options import Option, rate
-from mdpspec.arrays import Reals
+from mdpspec.arrays import Ints, Reals
 from mdpspec.jit import inlined, jitable
 from mdpspec.model import Model
 from mdpspec.simulation.traits import is_bandit, reward_levels
@@ -33,10 +33,6 @@ from mdpspec.simulation.traits import is_bandit, reward_levels
 MEAN = ALPHA._replace(default="1/n")
 RANGE = {"low": Option(None), "high": Option(None)}
 NEWTON_ROUNDS, NEWTON_TOLERANCE = 50, 1e-7
-
-
-class OutOfRange(Exception):
-    """A reward lay outside the `low` and `high` that an agent was given."""
 
 
 def _not_bandit(model: Model, settings: dict[str, Any]) -> tuple[str, str] | None:
@@ -64,6 +60,7 @@ class Scale(NamedTuple):
     scratch: Reals
     low: float
     high: float
+    strayed: Ints  # One number, set once a reward has lain outside them.
 
     @staticmethod
     def make(setup: Setup) -> "Scale":
@@ -73,13 +70,20 @@ class Scale(NamedTuple):
             low, high = min(low, 0.0), max(high, 1.0)
         given = setup.settings["low"], setup.settings["high"]
         ends = (low if given[0] is None else given[0], high if given[1] is None else given[1])
-        return Scale(setup.zeros(), *sorted(sign * end for end in ends))
+        low, high = sorted(sign * end for end in ends)
+        return Scale(setup.zeros(), low, high, np.zeros(1, int))
+
+
+def has_strayed(mind: Mind) -> bool:
+    """Whether a reward lay outside the `low` and `high` that the agent was given."""
+    return isinstance(mind.own, Scale) and bool(mind.own.strayed[0])
 
 
 @inlined
 def _scaled(scale: Scale, reward: float) -> float:
     if not scale.low <= reward <= scale.high or scale.low == scale.high:
-        raise OutOfRange
+        scale.strayed[0] = 1
+        return 0.0
     return (reward - scale.low) / (scale.high - scale.low)
 
 

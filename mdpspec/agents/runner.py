@@ -11,22 +11,21 @@ from numpy.random import Generator
 
 from mdpspec.agents import loop
 from mdpspec.agents.arena import Arena, Worth
-from mdpspec.agents.bandits import OutOfRange
+from mdpspec.agents.bandits import has_strayed
 from mdpspec.agents.fixed import FOLLOWER
 from mdpspec.agents.guests import HOST, Guest
 from mdpspec.agents.loop import Course, Log, life
 from mdpspec.agents.minds import AGENTS, Agent, Mind, Setup
 from mdpspec.agents.options import FIRST, LAST, Schedule, schedule
 from mdpspec.agents.scoring import greedy_policy, tabulated
-from mdpspec.agents.streams import Stream
 from mdpspec.agents.unbuilt import WANDERER, Unbuilt
 from mdpspec.arrays import Reals
 from mdpspec.diagnostics import error
-from mdpspec.jit import interpreted, sized
+from mdpspec.jit import interpreted, is_compiled, sized
 from mdpspec.limits import require_within
 from mdpspec.simulation.lottery import INDEX
 from mdpspec.simulation.traits import context_entries
-from mdpspec.simulation.worlds import Simulation, is_compiled, is_quicker_stepped
+from mdpspec.simulation.worlds import Simulation, is_quicker_stepped
 
 LISTED_RETURNS = 20
 MOST_Q_VALUES, MOST_Q_VALUES_IN_ALL = 20_000_000, 200_000_000  # For a result, and for a sweep.
@@ -126,11 +125,10 @@ class Runner:
         began, guest, chunk = time.perf_counter(), self._guest, self._chunk
         if guest:
             mind = mind._replace(own=guest.line(is_compiled(self._live)))
-        try:
-            status = self._live(self._world, mind, course, log, chunk, marks, rng)
-        except OutOfRange:
+        status = self._live(self._world, mind, course, log, chunk, marks, rng)
+        if has_strayed(mind):
             message = f"`{self.entrant.name}` met a reward beyond its `low` and `high`"
-            raise error(message, self.arena.model.name) from None
+            raise error(message, self.arena.model.name)
         if guest and guest.problem:
             raise guest.problem
         if status == loop.NO_CHOICE:
@@ -151,7 +149,6 @@ class Runner:
                 live = sized(self._kernel, work)
             if is_compiled(live):
                 self._adopt(live)
-                Stream.introduce_to(live)
                 self._may_compile = False
                 self._chunk = self._chunk if self.agent is HOST else 64 * FIRST_CHUNK
 

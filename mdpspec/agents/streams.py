@@ -19,9 +19,3 @@ class Stream(np.random.Generator):
         bits.state = self._origin
         bits.advance(run * JUMP % 2**128)
         return self
-
-    @classmethod
-    def introduce_to(cls, dispatcher: Any) -> None:
-        """Numba would otherwise work out a generator's type at each call, which is slow."""
-        if not hasattr(cls, "_numba_type_"):
-            cls._numba_type_ = dispatcher.typeof_pyval(cls(0))  # type: ignore[attr-defined]

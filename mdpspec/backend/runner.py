@@ -22,8 +22,8 @@ FIRST_ROWS = 1023
 _calls_made: Counter[str] = Counter()  # By source, so that a sweep of small models adds up.
 
 
-def compiling_pays(calls: float) -> bool:
-    return calls >= INTERPRETED_CALLS or jit.pays(search.visit, calls / INTERPRETED_CALLS)
+def compiling_pays(calls: float, kernel: Callable[..., Any] = search.visit) -> bool:
+    return calls >= INTERPRETED_CALLS or jit.pays(kernel, calls / INTERPRETED_CALLS)
 
 
 class Outgrown(Exception):
@@ -114,7 +114,7 @@ class Runner:
     def compute(self, label: int, keys: Ints) -> tuple[Reals, Bools]:
         """The result from a label in each state, and where it failed."""
         results, faults = np.zeros(len(keys)), np.zeros(len(keys), bool)
-        is_large = jit.pays(search.compute_all, len(keys) * self.code.weight / INTERPRETED_CALLS)
+        is_large = compiling_pays(len(keys) * self.code.weight, search.compute_all)
         run = jit.compiled(search.compute_all) if is_large else jit.interpreted(search.compute_all)
         step, size = self.code.function(is_large), max(1, CALLS_AT_A_TIME // self.code.weight)
         for first in range(0, len(keys), size):

@@ -88,7 +88,7 @@ def _restart_by_number(world: World, batch: Batch, env: int, rng: Generator) -> 
 
 
 @inlined
-def _advance_by_table(world: World, batch: Batch, env: int, action: int, rng: None) -> int:
+def _advance_by_table(world: World, batch: Batch, env: int, action: int, rng: Generator) -> int:
     outcomes, targets, figures = world.law
     choice = _choice(world, batch.places[env, 0] & INDEX, action, batch.masks.shape[1])
     if choice < 0:

@@ -10,10 +10,10 @@ from mdpspec.arrays import Ints, Reals
 from mdpspec.backend.sampling import MOVED, NOT_OFFERED
 from mdpspec.gym import batches
 from mdpspec.gym.batches import STEP, Batch
-from mdpspec.jit import sized, viewed
+from mdpspec.jit import is_compiled, sized, viewed
 from mdpspec.model import Model
 from mdpspec.simulation.traits import has_final_reward, has_guards
-from mdpspec.simulation.worlds import Simulation, is_compiled
+from mdpspec.simulation.worlds import Simulation
 from mdpspec.states import State
 
 WORK_PER_STEP, WORK_PER_CHUNK = 10, 20_000_000
@@ -61,10 +61,9 @@ class Driver:
         """Carry out the batch's orders."""
         count = len(batch.orders)
         kernel, world = self._compiled or self._prepare(count)
-        needed = None if self._holding is batches.TABLED else rng  # A generator is slow to pass.
         for first in range(0, count, self._chunk):
             last = min(first + self._chunk, count)
-            env, status = kernel(world, batch, self._replaces, first, last, needed)
+            env, status = kernel(world, batch, self._replaces, first, last, rng)
             if status != MOVED:
                 in_step = batch.orders[env] == STEP and batch.time[env] == before.time[env]
                 raise self.fault(batch, env, status, in_step)

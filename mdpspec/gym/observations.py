@@ -31,12 +31,11 @@ class Variables:
 
     def observe(self, positions: Ints) -> Any:
         """The observation for positions ([environments x] slots), in memory of its own."""
-        positions = (
-            np.zeros((*positions.shape[:-1], 1), int) if self._is_empty else positions.copy()
-        )
+        if self._is_empty:
+            positions = np.zeros((*positions.shape[:-1], 1), np.int64)
         if self.form == "vector":
-            return positions
-        observation, slots = {}, positions.T
+            return positions.copy()
+        observation, slots = {}, positions.copy().T if positions.ndim > 1 else positions
         for part in self._parts:
             observation[part.name] = slots[part.at] if part.is_plain else part.read(slots[part.at])
         return observation
@@ -70,9 +69,10 @@ class _Part:
     def read(self, own: Ints) -> Array:
         """From the variable's positions: [slots x] [environments]."""
         if self._shape:
-            own = own.T if len(self._shape) == 1 else own.T.reshape(own.shape[1:] + self._shape)
+            own = own.T.copy()
+            own = own if len(self._shape) == 1 else own.reshape(own.shape[:-1] + self._shape)
         if self._cells is not None:
-            return self._cells.take(own, 0) if own.ndim else self._cells[own].copy()
+            return self._cells.take(own, 0) if own.ndim else self._cells[int(own)].copy()
         return self._domain.codes_at(own) if self._is_coded else own
 
 

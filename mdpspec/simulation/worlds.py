@@ -105,10 +105,6 @@ def specialised(kernel: Kernel, *names: str) -> Kernel:
     return kernel
 
 
-def is_compiled(kernel: Callable[..., Any]) -> bool:
-    return hasattr(kernel, "py_func")
-
-
 @inlined
 def begin(world: World, rng: np.random.Generator) -> int:
     return int(world.start_state[draw(world.starts, 0, rng)])

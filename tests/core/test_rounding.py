@@ -129,7 +129,7 @@ def test_what_is_left_of_a_constant_chance_keeps_its_digits(ending, lasting, ste
 )
 @pytest.mark.parametrize("compiled", [False, True])
 def test_so_does_one_that_depends_on_the_state(ending, lasting, steps, compiled, monkeypatch):
-    monkeypatch.setattr(runner, "compiling_pays", lambda _: compiled)
+    monkeypatch.setattr(runner, "compiling_pays", lambda *_: compiled)
     solved("state x: 1..2 = 1\naction go:\n    cost 1\n    " + ending.format(p=lasting), steps)
 
 

@@ -7,12 +7,13 @@ import sys
 
 import pytest
 
-from mdpspec import native
 from mdpspec.backend import search
+from mdpspec.native import cache as kernel_cache
 from mdpspec.storage import replacing
 
 # Compiles one small kernel.
 SCRIPT = """
+import sys
 import numpy as np
 from mdpspec import jit
 from mdpspec.backend import search
@@ -21,7 +22,7 @@ model = mdpspec.loads("state x: 0..9\\naction go: end\\nterminal when x * x > 10
 ending, faults = np.zeros(10), np.zeros(10, bool)
 kernel = jit.compiled(search.compute_all)
 kernel(model.code.function(True), model.code.machine(), 5, np.arange(10), ending, faults)
-print(np.flatnonzero(ending == 0).tolist(), len(kernel.stats.cache_hits))
+print(np.flatnonzero(ending == 0).tolist(), int("numba" not in sys.modules))
 """
 
 
@@ -73,6 +74,6 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
 
 
 def test_cached_code_is_not_used_once_an_imported_number_changes(monkeypatch):
-    before = native._digest.__wrapped__(search.__name__)
+    before = kernel_cache.digest.__wrapped__(search.__name__)
     monkeypatch.setattr(search, "OVER", search.OVER + 1)
-    assert native._digest.__wrapped__(search.__name__) != before
+    assert kernel_cache.digest.__wrapped__(search.__name__) != before

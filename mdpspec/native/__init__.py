@@ -1,0 +1,1 @@
+"""Machine code for kernels: Numba compiles it once, and later runs load it without Numba."""
