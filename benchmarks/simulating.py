@@ -120,7 +120,7 @@ def batch_rows() -> Iterator[Row]:
     for game, form in BATCHES:
         make_ours, make_theirs = _makers(game, form, gymnasium.make_vec)
         for count in (8, 64):
-            ours = _batch_rate(make_ours(num_envs=count), 2000 * count)
+            ours = _batch_rate(make_ours(num_envs=count), 4000 * count)
             theirs = _batch_rate(make_theirs(num_envs=count, vectorization_mode="sync"), 10_000)
             title = _title(game, form, f"{count} environments")
             yield Row(title, ours, "SyncVectorEnv", theirs, RATE, 2)
