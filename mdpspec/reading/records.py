@@ -5,7 +5,7 @@ import io
 import re
 import struct
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, compress, count, islice, zip_longest
 from typing import Any, NamedTuple
@@ -89,8 +89,11 @@ class Records:
             place = self.source.line_span(line)
             raise error(f"this row is not valid CSV: {problem}", place, hint) from None
 
-    def columns_after(self, header: Record) -> list[Cells]:
-        """The cells of `after(header)` by column, with empty ones to fill short rows."""
+    def columns_after(self, header: Record, skipped: Collection[int] = ()) -> list[Cells]:
+        """The cells of `after(header)` by column, with empty ones to fill short rows.
+
+        A skipped column keeps only whether each cell is filled.
+        """
         width, reader = len(header.cells), self._reader(header)
         numberings = [_numbering() for _ in range(width)]
         codes = [bytearray() for _ in range(width)]
@@ -100,6 +103,8 @@ class Records:
                 if "".join(map("".join, turned[width:])).strip():
                     self._find_fault(header)
                 turned += [("",) * len(block)] * (width - len(turned))
+                for at in skipped:
+                    turned[at] = tuple(["?" if cell.strip() else "" for cell in turned[at]])
                 pack = struct.Struct(f"{len(block)}i").pack  # The quickest way into an array.
                 for column, numbers, cells in zip(codes, numberings, turned, strict=False):
                     column += pack(*map(numbers.__getitem__, cells))

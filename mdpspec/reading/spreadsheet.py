@@ -29,18 +29,21 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\n\r]').search
 _THREE_DECIMALS = re.compile(r"-?1[01]{0,2}\.[01]{3}").fullmatch
 _TRUTHS = {"true": True, "false": False}
 
+Wanted: TypeAlias = Callable[[str], bool] | None
+
 
 class Sheet:
     """The named columns under a header. Rows count from 0, without the blank ones."""
 
-    def __init__(self, records: Records, header: Record) -> None:
+    def __init__(self, records: Records, header: Record, wanted: Wanted = None) -> None:
         self.source, self._records, self._header = records.source, records, header
         self.header_place = records.span(header)
-        cells = records.columns_after(header)
+        names = [_as_meant(name) for name in header.cells]
+        self._skipped = {at for at, name in enumerate(names) if wanted and not wanted(name)}
+        cells = records.columns_after(header, self._skipped)
         self.row_count = len(cells[0].codes)
         if not self.row_count:
             raise error("there are no rows under this header", self.header_place)
-        names = [_as_meant(name) for name in header.cells]
         # Columns without a name are dropped if empty, or if they come first, as row numbers do.
         self._kept = [at for at, name in enumerate(names) if name]
         self.names = [names[at] for at in self._kept]
@@ -144,6 +147,8 @@ class Sheet:
     @cached_property
     def _habits(self) -> Habits:
         usual_point = None if self._records.delimiter == ";" else "."
+        if self._skipped:  # Those columns may be the ones that tell.
+            return Sheet(self._records, self._header)._habits
         return habits(chain.from_iterable(map(self._shapes, range(len(self.names)))), usual_point)
 
     def _fault(self, text: str, column: int, finding: str, hint: str | None = None) -> Exception:
@@ -156,10 +161,15 @@ class Sheet:
         return self._records.span(next(islice(self._records.after(self._header), row, None)), at)
 
 
-def read_sheet(source: Source, is_header: Callable[[list[str]], bool] | None = None) -> Sheet:
-    """The table in a CSV file. `is_header` may recognise the header among the rows of a title."""
+def read_sheet(
+    source: Source, is_header: Callable[[list[str]], bool] | None = None, wanted: Wanted = None
+) -> Sheet:
+    """The table in a CSV file. `is_header` may recognise the header among the rows of a title.
+
+    `wanted` may tell by name which columns will be read; the others' cells are then not kept.
+    """
     records = Records(source)
-    return Sheet(records, find_header(records, is_header))
+    return Sheet(records, find_header(records, is_header), wanted)
 
 
 def read_columns(source: Source) -> dict[str, list[int] | list[float] | list[bool] | list[str]]:
@@ -203,7 +213,11 @@ def _texts(column: Column, rows: slice, labels: dict[int, Array]) -> Any:
     """`labels` holds the written names, by their identity, because columns often share them."""
     if isinstance(column, Labels):
         return labels[id(column.names)][column.codes[rows]].tolist()
-    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+        texts = written(column[rows] + 0.0, repr)
+        texts[np.isnan(column[rows])] = ""
+        return texts.tolist()
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biu":
         return written(column[rows], _cell).tolist()
     return map(_cell, column[rows])
 
@@ -211,6 +225,8 @@ def _texts(column: Column, rows: slice, labels: dict[int, Array]) -> Any:
 def written(numbers: Array, write: Callable[[Any], str]) -> Array:
     """Each number as text. Most columns repeat a few values, so each is written just once."""
     distinct = np.unique(numbers)
+    if 2 * len(distinct) > len(numbers):
+        return np.array(list(map(write, numbers.tolist())), object)
     codes = np.searchsorted(distinct, numbers)
     return np.array(list(map(write, distinct.tolist())), object)[codes]
 

@@ -66,7 +66,9 @@ def read_plan(path: str | os.PathLike[str], model: Model) -> Plan:
     """Rows for states that the model does not hold are skipped, and so are other columns."""
     name, action_column = os.fspath(path), _own_name(model, "action")
     sheet = read_sheet(
-        decode(name, input_file(path).read_bytes()), lambda row: action_column in row
+        decode(name, input_file(path).read_bytes()),
+        lambda row: action_column in row,
+        lambda column: not column.startswith("Q(") and column != _own_name(model, "value"),
     )
     actions, states = _actions(sheet, model), _states(sheet, model)
     horizon, steps = model.objective.stages or 1, _steps(sheet, model)

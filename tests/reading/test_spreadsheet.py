@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mdpspec.diagnostics import SpecError
+from mdpspec.diagnostics import Source, SpecError
 from mdpspec.reading.spreadsheet import Labels, read_columns, read_sheet, write_csv
 from mdpspec.reading.text import decode
 
@@ -127,3 +127,9 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     with pytest.raises(ValueError):
         write_csv(tmp_path / "a.csv", "ab", [[1, 2], [1]])
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_column_that_is_not_wanted_still_counts_rows_and_shows_the_decimal_sign():
+    source = Source("a.csv", "stock;value\n1.200;3,5\n; \n;4,5\n")
+    sheet = read_sheet(source, wanted="stock".__eq__)
+    assert sheet.numbers(0, blank=-1).tolist() == [1200, -1]
