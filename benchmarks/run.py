@@ -18,6 +18,7 @@ from mdpspec.threads import cores
 PAGE = ROOT / "docs" / "performance.md"
 SECTIONS = {
     "solving": "Solving",
+    "objectives": "Objectives, methods and policies",
     "building": "Building and starting",
     "shapes": "Other shapes of model",
     "simulating": "Environments",
