@@ -130,6 +130,6 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
 
 
 def test_a_column_that_is_not_wanted_still_counts_rows_and_shows_the_decimal_sign():
-    source = Source("a.csv", "stock;value\n1.200;3,5\n; \n;4,5\n")
+    source = Source("a.csv", "stock;value\n1,200;3,5\n; \n;4,5\n")
     sheet = read_sheet(source, wanted="stock".__eq__)
-    assert sheet.numbers(0, blank=-1).tolist() == [1200, -1]
+    assert sheet.numbers(0, blank=-1).tolist() == [1.2, -1]
