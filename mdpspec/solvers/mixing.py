@@ -156,9 +156,8 @@ def _choose(
         for choice in range(first_choice[state] + 0, first_choice[state + 1]):
             worth = reward[choice]
             if not fresh:
-                if copying and (
-                    held.ceiling[choice] + lift <= best or choice == held.choice[state]
-                ):
+                known = choice == held.choice[state]
+                if copying and (known or held.ceiling[choice] + lift <= best):
                     continue
                 total = 0.0
                 for at in range(first_transition[choice], first_transition[choice + 1]):

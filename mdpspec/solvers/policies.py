@@ -206,15 +206,16 @@ def _of_function(model: Model, function: Callable[..., Any]) -> Plan:
 
 def _sorted_out(model: Model, answers: Iterable[Any]) -> tuple[list[int], dict[int, Reals]]:
     """An action's number or -1 for each answer, and the chances of those that give such."""
-    known: dict[Any, int] = {None: -1}
+    known: dict[Any, int] = {}
     numbers, mixed = [], {}
     for picked in answers:
-        if picked is None or isinstance(picked, ACTION_TYPES):
+        if isinstance(picked, ACTION_TYPES):
             if picked not in known:
                 known[picked] = model.action_index(picked)
             numbers.append(known[picked])
         else:
-            mixed[len(numbers)] = _chances_in(model, picked)
+            if picked is not None:
+                mixed[len(numbers)] = _chances_in(model, picked)
             numbers.append(-1)
     return numbers, mixed
 

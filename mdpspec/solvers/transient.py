@@ -7,6 +7,7 @@ margin adds up over the steps of an episode; at last with more digits.
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from mdpspec.solvers.bounds import (
     Bracket,
     Goal,
     Search,
+    Side,
     check_side,
     goal_for,
     prove_directly,
@@ -50,18 +52,13 @@ def solve_transient(
     direct = prove_directly(problem, found, ending)
     if finished(direct, tolerance):
         return direct
-    margin = max(
-        5 * found.residual(),
-        40 * UNIT * largest(direct.values),
-        largest(problem.doubt) / 1e9,
-        UNDERFLOW,
-    )
+    noise = max(found.residual(), 8 * UNIT * largest(direct.values), largest(problem.doubt) / 1e9)
     del found
     if direct.bound < math.inf:
         direct = min(direct, _refined(problem, direct.values, search, goal, ending), key=_bound)
         if finished(direct, tolerance):
             return direct
-    margin = min(margin, tolerance * max(problem.leak, 1e-4) / 4)
+    margin = min(5 * noise + UNDERFLOW, tolerance * max(problem.leak, 1e-4) / 4)
     if not problem.leak:  # Where every step costs, the values tell how long an episode can be.
         margin = min(margin, goal(direct.values) / 4)
     narrowing = _Narrowing(problem, tolerance, direct)
@@ -128,33 +125,36 @@ class _Narrowing:
 
     def _narrow(self, values: Array, residual: Problem, search: Search, margin: Any) -> bool:
         """Whether it is of no use to go on in this arithmetic."""
-        before = self.best.bound
-        guess, ceiling = values.astype(np.float64, copy=False), None
-        relaxed = self.bracket.ceiling.max() < math.inf
-        if not relaxed:
-            ceiling = prove_side(values, residual, 1, margin, search)
-        # What lifts the values to a ceiling mostly also lowers them to a floor. But only a search
-        # of its own gives the floor a policy that shuns doubtful rewards.
-        floor = None
-        if ceiling and not self.problem.doubt.any():
-            floor = check_side(values, residual, -1, -ceiling.added)
-        floor = floor or prove_side(values, residual, -1, margin, search)
+        before, guess = self.best.bound, values.astype(np.float64, copy=False)
+        side = partial(prove_side, values, residual, margin=margin, search=search)
+        has_ceiling = self.bracket.ceiling.max() < math.inf
+        ceiling = None if has_ceiling else side(1)
+        floor = self._mirrored(values, residual, ceiling) or side(-1)
         if floor and self.bracket.floor.sum() < floor.values.sum() < math.inf:
             self.bracket = self.bracket._replace(floor=floor.values, policy=floor.policy)
-        if relaxed:
-            if self._settle(guess):
-                return True
-            ceiling = prove_side(values, residual, 1, margin, search)
-        if ceiling:
+        if has_ceiling and self._settle(guess):
+            return True
+        if ceiling := side(1) if has_ceiling else ceiling:
             self._lower_ceiling(ceiling.values)
+        hopeless = self._is_stuck(before, guess, floor if ceiling else None)
+        return self._settle(guess) or hopeless
+
+    def _mirrored(self, values: Array, residual: Problem, ceiling: Side | None) -> Side | None:
+        """What lifts the values to a ceiling mostly also lowers them to a floor. But only a search
+        of its own gives the floor a policy that shuns doubtful rewards."""
+        if ceiling is None or self.problem.doubt.any():
+            return None
+        return check_side(values, residual, -1, -ceiling.added)
+
+    def _is_stuck(self, before: float, guess: Reals, floor: Side | None) -> bool:
+        """With a far smaller margin, only the doubt in the tables can have stayed as it was."""
         bound, size = self.bracket.answer(guess, self.tolerance).bound, largest(guess)
-        self.stuck = before / 2 < bound < size / 100
-        if values.dtype != object:
-            return self._settle(guess) or (self.stuck and bound < 1e-9 * size)
-        # With far more digits and a far smaller margin, only the tables' doubt can stay as it was.
-        width, self.width = self.width, largest(floor.added) if floor and ceiling else math.inf
-        self.stuck = (self.stuck and bound < 1e-9 * size) or width / 2 < self.width < math.inf
-        return self._settle(guess) or self.stuck
+        surely = before / 2 < bound < 1e-9 * size
+        if floor and floor.added.dtype == object:
+            width, self.width = self.width, largest(floor.added)
+            surely = surely or width / 2 < self.width
+        self.stuck = surely or before / 2 < bound < size / 100
+        return bool(surely)
 
     def _lower_ceiling(self, ceiling: Reals) -> None:
         ceiling = np.fmin(self.bracket.ceiling, ceiling)

@@ -2,7 +2,8 @@
 
 A state's value hardly depends on states much farther from the goal. So the window takes in one more
 level of states with each sweep, and lets go of the levels that have settled. Each state is then
-swept a few dozen times, in the processor's cache, however long the way to the goal is.
+swept a few dozen times, in the processor's cache, however long the way to the goal is. Only the
+rows in and around the window are laid out at any time.
 """
 
 import math
@@ -104,10 +105,8 @@ def _slide(
             budget -= rows.first_transition[rows.first_row[end]] + end
             budget += rows.first_transition[rows.first_row[begin]] + begin
         low = max(unsettled - 1, 0) if unsettled < levels else levels
-        if (
-            high - low > min(WIDE, levels + 10)
-            and high - low + SWEEPS_A_DIGIT * math.log10(excess + 1) > WIDEST
-        ):
+        expected = high - low + SWEEPS_A_DIGIT * math.log10(excess + 1)
+        if high - low > min(WIDE, levels + 10) and expected > WIDEST:
             _guess(rows, values, first[min(high, held)] + 0, first[held] + 0)
             return low, high, True
     return low, high, False
