@@ -69,7 +69,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             variables = Variables(model, observation)
             self._walker, self.observation_space = BatchWalker(model, variables), variables.space
         self.action_space = gymnasium.spaces.Discrete(len(model.actions))
-        self._horizon, self._time_limit = model.objective.horizon, model.objective.time_limit
+        self._horizon, self._time_limit = model.objective.horizon, model.objective.time_limit or 0
         self._tracked = tracked_keys(model)
         self._says_more = bool(self._horizon is not None or self._tracked or self._replaces)
         self._time, self._running, self._begun = 0, False, False

@@ -113,8 +113,9 @@ class TableWalker:
         if target == end:
             self.stopped = True
         else:
-            self.observation, self._first = target, first_choice[target]
-            if first_choice[target + 1] - self._first != actions or self._withholds:
+            self.observation = target
+            self._first = choice = first_choice[target]
+            if first_choice[target + 1] - choice != actions or self._withholds:
                 self._look(target)
         return rewards[outcome]  # type: ignore[no-any-return]
 
