@@ -8,10 +8,11 @@ from mdpspec.solvers.running import batches, run_steps
 
 
 def back_up(problem: Problem, steps: range, values: Reals, policy: Ints, grain: float = 0) -> None:
-    """Take the steps from last to first. Step t makes row t of each table from row t + 1 of
-    `values`, where rows are counted round and round, so that two are enough.
+    """Take the steps from last to first. Step t makes row t of `values` from row t + 1, where rows
+    are counted round and round, so that two are enough.
 
-    A later choice must be better by the share `grain` of its size.
+    It also writes row t of `policy`, if there is one. There a later choice must be better by the
+    share `grain` of its size.
     """
     tables = values.ravel(), policy.ravel(), float(grain)
     for some in batches(steps, problem.size):
@@ -35,14 +36,18 @@ def _back_up(
         # `max` tells the compiler that no index is negative.
         now = max(step * (count + 1) % len(values), 0)
         later = max((step + 1) * (count + 1) % len(values), 0)
-        row = max(step * count % len(policy), 0)
+        row = max(step * count, 0)
+        choosing = row < len(policy)
         for state in range(max(first, 0), last):
-            chosen, best = -1, -np.inf
-            for choice in range(first_choice[state] + 0, first_choice[state + 1]):
+            chosen, best, to_beat = -1, -np.inf, -np.inf
+            for choice in range(first_choice[state], first_choice[state + 1]):
                 total = 0.0
                 for at in range(first_transition[choice], first_transition[choice + 1]):
                     total += probability[at] * values[later + target[at]]
                 worth = reward[choice] + discount * total
-                if worth - grain * (abs(reward[choice]) + abs(total)) > best:
-                    chosen, best = choice, worth
-            values[now + state], policy[row + state] = best if chosen >= 0 else 0.0, chosen
+                best = max(best, worth)
+                if choosing and worth - grain * (abs(reward[choice]) + abs(total)) > to_beat:
+                    chosen, to_beat = choice + 0, worth
+            values[now + state] = best if first_choice[state] < first_choice[state + 1] else 0.0
+            if choosing:
+                policy[row + state] = chosen

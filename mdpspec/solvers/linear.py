@@ -48,7 +48,7 @@ def _write_out(problem: Problem, policy: Ints, rewards: Reals, matrix: Reals, ri
                 weight = (1 - problem.leak) * problem.probability[at] * stay
                 matrix[state, problem.target[at]] -= weight
             right[state] = rewards[state] * stay
-        matrix[state, state] = 1 + TRACE
+        matrix[state, state] = 1 + TRACE * (problem.leak < 1e-9)
 
 
 class SparseEvaluator:
