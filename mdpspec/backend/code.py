@@ -20,6 +20,7 @@ from mdpspec.limits import limit
 from mdpspec.states import Space
 
 LINES_PER_CALL = 40  # Interpreted, a call and its driver take about as long as this many lines.
+SHARED_LISTINGS = 4  # Each reserves megabytes, though it touches few.
 
 
 class Code:
@@ -36,6 +37,7 @@ class Code:
         self._live = segments.live()
         self._contents: list[tuple[int, Array]] = []
         self._tables: dict[str, tuple[int, Array]] = {}
+        self._shared: list[int] = []  # The listings whose room depends on a limit.
         self._size = memory.LABELS + memory.RECORD * len(self.labels)
         self._addresses = dict(self._fixed)
         self._lay_out()
@@ -56,15 +58,17 @@ class Code:
 
     def machine(self, pool: int = 0) -> Machine:
         """Fresh memory, with `pool` words for `expansion` at its end."""
-        values = max(limit("outcomes") if self._lists_counts else 0, self._longest_list)
-        ints = np.zeros(self._size + 2 * (values + 1) + pool, np.int64)
-        machine = Machine(ints, ints.view(np.float64))
-        for address, array in (*self._contents, (self.address(self.program.drawn), self.drawn)):
-            machine[array.dtype.kind == "f"][address : address + len(array)] = array
+        room = 2 * (limit("outcomes") + 1)
+        ints = np.zeros(self._size + len(self._shared) * room + pool, np.int64)
+        machine, drawn = Machine(ints, ints.view(np.float64)), self.address(self.program.drawn)
+        ints[: self._size] = self._first_words
+        machine.reals[drawn : drawn + len(self.drawn)] = self.drawn
         for word, table in self._tables.values():
             ints[word] = table.ctypes.data
-        ints[memory.SUPPORT], ints[memory.MOST_VALUES] = self._size, values
+        for number, listing in enumerate(self._shared):
+            ints[listing + memory.PAIRS] = self._size + number * room
         ints[memory.POOL], ints[memory.MOST_WORK] = len(ints) - pool, limit("operations")
+        ints[memory.MOST_VALUES] = limit("outcomes")
         return machine
 
     def function(self, compiled: bool) -> Any:
@@ -84,17 +88,12 @@ class Code:
         return bool(self.checks or self.program.offered.reads or varies)
 
     @cached_property
-    def _lists_counts(self) -> bool:
-        draws = [label.draw for label in self.labels if label.draw]
-        return any(distributions.BERNOULLI < d.law < distributions.NORMAL or d.bins for d in draws)
-
-    @cached_property
-    def _longest_list(self) -> int:
-        draws = [label.draw for label in self.labels if label.draw]
-        weighted = [d.arguments[0] for d in draws if 0 < d.law < distributions.BERNOULLI]
-        return 2 + int(
-            max((n.high for n in weighted + [d.cuts[1] for d in draws if d.cuts]), default=0)
-        )
+    def _first_words(self) -> Array:
+        words = np.zeros(self._size, np.int64)
+        for address, array in self._contents:
+            kind = np.float64 if array.dtype.kind == "f" else np.int64
+            words.view(kind)[address : address + len(array)] = array
+        return words
 
     def _entries(self) -> list[ir.Block]:
         """A block for each label that drivers enter, in the order of `memory`."""
@@ -188,6 +187,7 @@ class Code:
             style = memory.BY_CUTS if draw.cuts else memory.BY_BINS if draw.bins else memory.BY_MEAN
             fields += [self.address(draw.target), style]
             self._store(int(bool(draw.prepare)), _record_of(label) + memory.USES_SCRATCH)
+            self._store(self._listing(draw), _record_of(label) + memory.LISTING)
             parameters = draw.parameters() + list(draw.cuts or draw.bins or ())
             self._store(
                 [self._parameter(each) for each in parameters],
@@ -195,6 +195,23 @@ class Code:
             )
         self._store(fields, _record_of(label))
         return len(words)
+
+    def _listing(self, draw: ir.Draw) -> int:
+        if distributions.BERNOULLI < draw.law < distributions.NORMAL or draw.bins:
+            self._shared = self._shared or self._ring(SHARED_LISTINGS)
+            self._store(self._shared[0], memory.OLDEST)
+            return self._shared[0]
+        is_weighted = distributions.UNIFORM < draw.law < distributions.BERNOULLI
+        most = draw.arguments[0].high if is_weighted else draw.cuts[1].high if draw.cuts else 1
+        (own,) = self._ring(1)
+        self._store(self._allocate(2 * (int(most) + 1)), own + memory.PAIRS)
+        return own
+
+    def _ring(self, count: int) -> list[int]:
+        listings = [self._allocate(memory.LISTING_SIZE) for _ in range(count)]
+        for listing, following in zip(listings, listings[1:] + listings[:1], strict=True):
+            self._store(following, listing + memory.FOLLOWING)
+        return listings
 
     def _parameter(self, expr: ir.Expr | None) -> float:
         if expr is not None and expr.op == "address":

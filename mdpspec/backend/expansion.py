@@ -13,7 +13,7 @@ from mdpspec.backend import frames
 from mdpspec.backend import memory as m
 from mdpspec.backend.code import Code
 from mdpspec.backend.memory import Machine
-from mdpspec.backend.supports import TAIL, list_support
+from mdpspec.backend.supports import TAIL, list_support, pairs_of
 from mdpspec.jit import call_step, inlined, jitable, raw
 
 # The head of the pool. The buckets of a hash table follow, then one spare row, then the rows.
@@ -144,19 +144,17 @@ def _save(ints: Any, record: int, row: int) -> None:
 @inlined
 def _branch(step: Any, ints: Any, reals: Any, label: int, probability: float) -> int:
     """Resume after a draw with each of its values."""
-    pool, record, support = ints[m.POOL], m.LABELS + m.RECORD * label, ints[m.SUPPORT]
+    pool, record = ints[m.POOL], m.LABELS + m.RECORD * label
     is_uniform = ints[record + m.KIND] == laws.UNIFORM
     count = int(reals[record + m.PARAMETERS]) if is_uniform else list_support(ints, reals, record)
     ints[m.SITE], ints[pool + WORK] = label, ints[pool + WORK] - max(count, 0)
-    if count < 0 or count > ints[pool + MOST_VALUES] or ints[pool + WORK] < 0:
-        return (
-            count
-            if count < 0
-            else m.TOO_MANY_VALUES
-            if count > ints[pool + MOST_VALUES]
-            else m.OUT_OF_WORK
-        )
-    spare = pool + BUCKETS + ints[pool + CAPACITY]
+    if count < 0:
+        return count
+    if count > ints[pool + MOST_VALUES]:
+        return m.TOO_MANY_VALUES
+    if ints[pool + WORK] < 0:
+        return m.OUT_OF_WORK
+    spare, support = pool + BUCKETS + ints[pool + CAPACITY], pairs_of(ints, record)
     _save(ints, record, spare)
     for index in range(count):
         share = probability * (1 / count if is_uniform else reals[support + 2 * index + 1])

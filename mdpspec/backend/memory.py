@@ -32,14 +32,13 @@ FIGURES = 7  # The number of figures, the reward and those tracked,
 PAID = 8  # and where they add up.
 SHAPE = 9  # Where each slot's size, word and stride in a key lie.
 WORDS = 10
-SUPPORT = 11  # Where a law's values and probabilities are listed, in pairs,
-MOST_VALUES = 12  # and how many fit.
+GROSS = 11  # The largest gross of a reward that lost digits; see `payments`.
+MOST_VALUES = 12  # How many values of a law of counts a listing can hold.
 MOST_WORK = 13
 POOL = 14  # Where `expansion` keeps its rows.
 KEY = 15  # Room for one key.
-LISTED = 16  # The record whose support was listed last, its count, and its three parameters.
-GROSS = 21  # The largest gross of a reward that lost digits; see `payments`.
-SHOWN = 22  # The values that a fault shows.
+OLDEST = 16  # The shared listing that was filled longest ago.
+SHOWN = 17  # The values that a fault shows.
 MOST_SHOWN = 56
 LABELS = SHOWN + MOST_SHOWN  # A record for each label follows.
 
@@ -54,7 +53,15 @@ PARAMETERS = 6  # Three reals for the law, and two for its style.
 FIRST_ROW = 11
 LAST_ROW = 12
 USES_SCRATCH = 13  # Set if the draw reads weights or cuts that the step works out.
-RECORD = 14
+LISTING = 14  # The listing that the draw used last.
+RECORD = 15
+
+# The fields of a listing of a draw's values. Draws that may have many share a ring of listings,
+# and refill the one at OLDEST; any other draw has a ring of one.
+OWNER, COUNT, FOLLOWING = 0, 1, 2
+PAIRS = 3  # Where its values and probabilities lie, in pairs.
+LISTED_FOR = 4  # The three parameters.
+LISTING_SIZE = 7
 
 MERGE, MERGE_IN_WHILE, TOO_MANY_ROUNDS = -1, -2, -3
 BY_MEAN, BY_CUTS, BY_BINS = 0, 1, 2

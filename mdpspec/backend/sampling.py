@@ -13,7 +13,7 @@ from mdpspec.backend import memory as m
 from mdpspec.backend.memory import ENDED as ENDED
 from mdpspec.backend.memory import MOVED as MOVED
 from mdpspec.backend.memory import Machine
-from mdpspec.backend.supports import TAIL, list_support
+from mdpspec.backend.supports import TAIL, list_support, pairs_of
 from mdpspec.ir import OVER
 from mdpspec.jit import call_step, inlined, jitable, raw
 
@@ -138,13 +138,10 @@ def _run(step: Any, ints: Any, reals: Any, entry: int, rng: "np.random.Generator
 
 @inlined
 def _draw(ints: Any, reals: Any, record: int, rng: "np.random.Generator") -> int:
-    law, a, b = (
-        ints[record + m.KIND],
-        reals[record + m.PARAMETERS],
-        reals[record + m.PARAMETERS + 1],
-    )
+    law = ints[record + m.KIND]
+    a, b = reals[record + m.PARAMETERS], reals[record + m.PARAMETERS + 1]
     if law == laws.UNIFORM:
-        value = min((rng.random() * a) // 1, a - 1)
+        value = min(float(int(rng.random() * a)), a - 1)
     elif law >= laws.NORMAL:
         if not laws.is_valid(law, a, b, 0.0):
             return m.BAD_PARAMETERS
@@ -153,14 +150,15 @@ def _draw(ints: Any, reals: Any, record: int, rng: "np.random.Generator") -> int
             count = list_support(ints, reals, record)
             if count < 0:
                 return count
-            value = min(max(value, reals[ints[m.SUPPORT]]), reals[ints[m.SUPPORT] + 2 * count - 2])
+            pairs = pairs_of(ints, record)
+            value = min(max(value, reals[pairs]), reals[pairs + 2 * count - 2])
         if not abs(value) <= laws.LARGEST_DRAW:
             return m.HUGE_DRAW
     else:
         count = list_support(ints, reals, record)
         if count < 0:
             return count
-        value = _pick(reals, ints[m.SUPPORT], count, rng.random())
+        value = _pick(reals, pairs_of(ints, record), count, rng.random())
     frames.set_drawn(ints, reals, record, value)
     return MOVED
 

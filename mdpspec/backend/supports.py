@@ -15,22 +15,46 @@ UNDERFLOW = 1e-300
 
 @inlined
 def list_support(ints: Any, reals: Any, record: int) -> int:
-    """Have (value, probability) pairs at SUPPORT. Gives their number, or a fault."""
-    is_there = ints[m.LISTED] == record and not ints[record + m.USES_SCRATCH]
+    """Have the draw's (value, probability) pairs at `pairs_of`. Gives their number, or a fault."""
+    first = listing = ints[record + m.LISTING]
+    while not _holds(ints, reals, listing, record):
+        listing = ints[listing + m.FOLLOWING]
+        if listing == first:
+            return _refill(ints, reals, record)
+    ints[record + m.LISTING] = listing
+    return ints[listing + m.COUNT]  # type: ignore[no-any-return]
+
+
+@inlined
+def pairs_of(ints: Any, record: int) -> int:
+    return ints[ints[record + m.LISTING] + m.PAIRS]  # type: ignore[no-any-return]
+
+
+@inlined
+def _holds(ints: Any, reals: Any, listing: int, record: int) -> bool:
+    holds = ints[listing + m.OWNER] == record
     for at in range(3):
-        is_there &= reals[m.LISTED + 2 + at] == reals[record + m.PARAMETERS + at]
-    if not is_there:
-        count = _list_anew(ints, reals, record)
-        ints[m.LISTED], ints[m.LISTED + 1] = record if count > 0 else 0, count
-        for at in range(3):
-            reals[m.LISTED + 2 + at] = reals[record + m.PARAMETERS + at]
-    return ints[m.LISTED + 1]  # type: ignore[no-any-return]
+        holds &= reals[listing + m.LISTED_FOR + at] == reals[record + m.PARAMETERS + at]
+    return holds  # type: ignore[no-any-return]
+
+
+@inlined
+def _refill(ints: Any, reals: Any, record: int) -> int:
+    listing = ints[record + m.LISTING]
+    if ints[listing + m.FOLLOWING] != listing:
+        listing = ints[record + m.LISTING] = ints[m.OLDEST]
+        ints[m.OLDEST] = ints[listing + m.FOLLOWING]
+    count = ints[listing + m.COUNT] = _list_anew(ints, reals, record)
+    ints[listing + m.OWNER] = record if count > 0 and not ints[record + m.USES_SCRATCH] else 0
+    for at in range(3):
+        reals[listing + m.LISTED_FOR + at] = reals[record + m.PARAMETERS + at]
+    return count
 
 
 @jitable
 def _list_anew(ints: Any, reals: Any, record: int) -> int:
     law, at = ints[record + m.KIND], record + m.PARAMETERS
-    a, b, c, out = reals[at], reals[at + 1], reals[at + 2], ints[m.SUPPORT]
+    a, b, c, out = reals[at], reals[at + 1], reals[at + 2], pairs_of(ints, record)
     if law < laws.BERNOULLI:
         return _weighted(reals, law, int(a), int(b), c, out)
     if not laws.is_valid(law, a, b, c):
