@@ -16,7 +16,7 @@ from mdpspec.solvers.linear import DENSE_STATES, evaluator_for
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.residuals import Survey
 
-FEWEST_SWEEPS, MOST_SWEEPS = 4, 50
+FIRST_SWEEPS, MOST_SWEEPS = 4, 50
 
 
 def default_search(problem: Problem, reach: Reach | None) -> Search:
@@ -39,8 +39,10 @@ class _SmallSearch:
         values, sweep = np.zeros(problem.states + 1), None
         if self.cold:  # Rounds are cheap, so go on to the last digit.
             values, goal = first_values(problem, self.reach, self.evaluate), lambda _: 0
-            if problem.has_options():
-                values = (sweep := _PlainSweeps(problem))(values)
+            # About as many sweeps as take the time of a round.
+            most = min((problem.states**2 + 20_000) // (problem.size + 2000), MOST_SWEEPS)
+            if most and problem.has_options():
+                values = (sweep := _PlainSweeps(problem, most))(values)
         self.cold = False
         return improve(problem, values, goal, self.evaluate, sweep)
 
@@ -60,15 +62,13 @@ class _PlainSweeps:
     NumPy does it, because so many sweeps in the interpreter would soon call for Numba.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, most: int) -> None:
         self.reward, self.weight = problem.reward, (1 - problem.leak) * problem.probability
         self.target, self.owners = problem.target.astype(np.intp), problem.owners().astype(np.intp)
         self.acting = np.flatnonzero(problem.acting())
         self.rows = problem.first_transition[:-1].astype(np.intp)
         self.states = problem.first_choice[self.acting].astype(np.intp)
-        self.sweeps = FEWEST_SWEEPS
-        # About as long as a dense solve takes.
-        self.most = min(problem.states**2 // (problem.size + 2000) + FEWEST_SWEEPS, MOST_SWEEPS)
+        self.sweeps, self.most = min(FIRST_SWEEPS, most), most
 
     def __call__(self, values: Reals) -> Reals:
         best = b""
