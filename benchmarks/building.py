@@ -1,16 +1,15 @@
-"""From text to tables, beside Storm; and what a run costs before it computes anything.
+"""From text to tables, beside Storm.
 
-Build times include compiling the spec to machine code. They leave out imports on both sides
-(`stormpy`; `mdpspec` and Numba), and the shared kernels are in the cache. Each is the best of three
-processes.
+Build times include loading the kernels from their cache, and compiling the spec to machine code.
+They leave out `import stormpy` and `import mdpspec`. Each is the best of three processes; the small
+models are built again and again in one.
 """
 
 import json
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 
 from measuring import MDPSPEC, ROOT, SPECS, Row, run_process, show
 
@@ -23,25 +22,16 @@ JOBS = [
 
 
 def rows() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        kernels = Path(folder, "kernels")
-        first = _ours("sysadmin", {}, kernels)[0]
-        for name, params, query in JOBS:
-            yield from _beside_storm(name, params, query, kernels)
-        field = _best(lambda: _ours("field", {"n": 1000}, kernels))[0]
-        cars = _best(lambda: _ours("car_rental", {}, kernels))[0]
-        yield Row("Build car_rental", cars, "our build of field", field, target=1 / 3)
-        later = _ours("sysadmin", {}, kernels)[0]
-        yield Row("First compiled build after install (sysadmin)", first, "a later one", later)
-        yield from _scaling(kernels)
-    bare = _best(lambda: run_process(sys.executable, "-c", "import numpy"), 15).seconds
-    maze = _best(lambda: run_process(MDPSPEC, "solve", SPECS / "maze.mdp"), 15).seconds
-    yield Row(
-        "`mdpspec solve` of the maze, whole process", maze, "import numpy", bare, target=1 / 3
-    )
+    for name, params, query in JOBS:
+        yield from _beside_storm(name, params, query)
+    field = _best(lambda: _ours("field", {"n": 1000}))[0]
+    cars = _best(lambda: _ours("car_rental", {}))[0]
+    yield Row("Build car_rental", cars, "our build of field", field, target=1 / 3)
+    yield from _scaling()
+    yield from _in_one_process()
 
 
-def _beside_storm(name: str, params: dict[str, float], query: str, kernels: Path) -> Iterator[Row]:
+def _beside_storm(name: str, params: dict[str, float], query: str) -> Iterator[Row]:
     title = " ".join([name, *(f"{key}={value}" for key, value in params.items())])
     constants = json.dumps({key: value for key, value in params.items() if key != "gamma"})
 
@@ -51,28 +41,43 @@ def _beside_storm(name: str, params: dict[str, float], query: str, kernels: Path
         return json.loads(finished.output)["building"], finished.megabytes
 
     theirs, their_memory = _best(storm)
-    ours, memory = _best(lambda: _ours(name, params, kernels))
+    ours, memory = _best(lambda: _ours(name, params))
     yield Row(f"Build {title}", ours, "Storm", theirs, target=4)
     yield Row(f"Peak memory of building {title}", memory, "Storm", their_memory, "MB", 2)
 
 
-def _scaling(kernels: Path) -> Iterator[Row]:
-    cache = {"MDPSPEC_CACHE": str(kernels)}
+def _scaling() -> Iterator[Row]:
     command = MDPSPEC, "solve", SPECS / "tandem.mdp", "--json"
-    small = _best(lambda: run_process(*command, "--set=capacity=999", **cache), 2)
-    large = run_process(*command, "--set=capacity=3161", **cache)
+    small = _best(lambda: run_process(*command, "--set=capacity=999"), 2)
+    large = run_process(*command, "--set=capacity=3161")
     job, peer = "tandem at ten million states", "ten times a million"
     yield Row(f"File to answer, {job}", large.seconds, peer, 10 * small.seconds)
     yield Row(f"Peak memory, {job}", large.megabytes, peer, 10 * small.megabytes, "MB")
+
+
+def _in_one_process() -> Iterator[Row]:
+    import storm_peer
+    from pairs import race
+
+    from mdpspec import load
+
+    query = 'R{"cost"}min=? [ Cdiscount=0.99 ]'
+    for capacity in (3, 30, 300):
+        yield race(
+            f"Build tandem capacity={capacity}, again",
+            lambda size=capacity: load(SPECS / "tandem.mdp", capacity=size).tables,
+            "Storm",
+            partial(storm_peer.build, str(MODELS / "tandem.prism"), query, {"capacity": capacity}),
+        )
 
 
 def _best(measure, times=3):
     return min(measure() for _ in range(times))
 
 
-def _ours(name: str, params: dict[str, float], cache: Path) -> tuple[float, float]:
+def _ours(name: str, params: dict[str, float]) -> tuple[float, float]:
     command = sys.executable, __file__, name, json.dumps(params)
-    finished = run_process(*command, MDPSPEC_CACHE=str(cache))
+    finished = run_process(*command)
     return float(finished.output), finished.megabytes
 
 

@@ -9,6 +9,7 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
+from statistics import geometric_mean
 
 from measuring import HEADER, ROOT
 
@@ -19,7 +20,8 @@ PAGE = ROOT / "docs" / "performance.md"
 SECTIONS = {
     "solving": "Solving",
     "objectives": "Objectives, methods and policies",
-    "building": "Building and starting",
+    "building": "Building",
+    "commands": "Commands",
     "shapes": "Other shapes of model",
     "simulating": "Environments",
     "learning": "Learners and fixed policies",
@@ -64,12 +66,26 @@ def section(name: str) -> str:
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def overview(texts: dict[str, str]) -> str:
+    lines = [
+        "| Section | Rows with a target | Missed | Geometric mean of their ratios |",
+        "|---" * 4 + "|",
+    ]
+    for title, text in texts.items():
+        ratios = re.findall(r"([\d.,e-]+)x \| [\d.]+x", text)
+        mean = geometric_mean(float(ratio.replace(",", "")) for ratio in ratios)
+        link = f"[{title}](#{title.lower().replace(',', '').replace(' ', '-')})"
+        lines.append(f"| {link} | {len(ratios)} | {text.count('**missed**')} | {mean:.1f}x |")
+    return "\n".join(lines) + "\n"
+
+
 def main(names: list[str]) -> None:
     kept = re.split(r"\n(?=## )", PAGE.read_text(encoding="utf-8"))[1:] if PAGE.exists() else []
     texts = {text.partition("\n")[0].removeprefix("## "): text for text in kept}
     for name in names or SECTIONS:
         texts[SECTIONS[name]] = section(name)
-        page = [opening(), *(texts[title] for title in SECTIONS.values() if title in texts)]
+        shown = {title: texts[title] for title in SECTIONS.values() if title in texts}
+        page = [opening(), overview(shown), *shown.values()]
         with replacing(PAGE) as scratch:
             scratch.write_text("\n".join(page), encoding="utf-8")
 
