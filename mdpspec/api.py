@@ -75,7 +75,7 @@ def read_constant(name: str, value: Any, option: str = "--set") -> Any:
 def read_list(name: str, text: str) -> list[Any]:
     """The values of a `--sweep`."""
     match parser.parse_expression(Source(f"--sweep {name}", text)):
-        case syntax.Display("list", items, _, ()) if "file(" in text:  # Only a spec has a folder.
+        case syntax.Display("list", items, _, ()) if any(map(_reads_a_file, items)):
             return [Constant(item.span.text) for item in items]
     values = read_constant(name, Constant(text), "--sweep")
     values = values.tolist() if hasattr(values, "tolist") else values
@@ -84,6 +84,12 @@ def read_list(name: str, text: str) -> list[Any]:
         raise error("a sweep needs a list of values", place, f"write --sweep '{name}=[1, 2]'")
     require_within("actions", len(values), "the sweep has {} points")
     return list(values)
+
+
+def _reads_a_file(node: syntax.Expression) -> bool:
+    """Such a value is left for the spec to work out, since only a spec has a folder."""
+    calls = (each for each in syntax.walk(node) if isinstance(each, syntax.Call))
+    return any(call.function.text == "file" for call in calls)
 
 
 def read_values(text: str, option: str = "--at") -> dict[str, Any]:
