@@ -1,9 +1,8 @@
-"""Solves x = b + Q x for the chain of a policy: densely, as a band, by sparse LU or by BiCGSTAB.
+"""Solves x = b + Q x for the chain of a policy: densely, as a band, by sparse LU or BiCGSTAB.
 
 No bound depends on these solutions being accurate.
 """
 
-import threading
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Array, Bools, Ints, Reals
-from mdpspec.solvers import digraphs, graphs
+from mdpspec.solvers import dense, digraphs, graphs
 from mdpspec.solvers.banded import Band, band_of, solve_banded
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.running import run
@@ -20,19 +19,17 @@ from mdpspec.threads import interruptibly
 
 DENSE_STATES = 1000
 WHOLE_STATES = 160  # Up to here, finding the core takes longer than solving for all.
-THREADED_STATES = 100  # From here on OpenBLAS would use its threads.
 TRACE = 2.0**-46  # A leak that keeps the equations solvable for a policy that never ends.
 KRYLOV_REDUCTION = 1e-2
+FEWEST_BANDED = 100
 NARROW_LEVELS = 100  # With at most this many states in a level, LU makes little fill.
-
-_limiting = threading.Lock()
 
 
 def evaluate_densely(problem: Problem, policy: Ints, rewards: Reals) -> Reals:
     count = problem.states
     matrix, right = np.zeros((count, count + 1)), np.zeros(count)
     run(_write_out, count + len(problem.target) // 2, problem, policy, rewards, matrix, right)
-    return _solve_dense(matrix[:, :count], right)
+    return dense.solve_dense(matrix[:, :count], right)
 
 
 def _write_out(problem: Problem, policy: Ints, rewards: Reals, matrix: Reals, right: Reals) -> None:
@@ -87,7 +84,7 @@ class SparseEvaluator:
             np.diff(np.searchsorted(places, self.first_in_level)).max(),
         )
         rows = rows_of(problem, core, policy)
-        count, band = len(core), band_of(rows) if len(core) >= THREADED_STATES else None
+        count, band = len(core), band_of(rows) if len(core) >= FEWEST_BANDED else None
         # For a core that is a small part of the work, importing SciPy would not pay.
         direct = count <= DENSE_STATES or (width <= NARROW_LEVELS and count > problem.states / 10)
         band = band if band and (count > DENSE_STATES or band.work < count**2 / 5) else None
@@ -151,13 +148,15 @@ def _follow_on(problem: Problem, order: Array, policy: Ints, rewards: Reals, val
 
 def factorised(rows: Rows, transposed: bool = False) -> Callable[[Reals], Reals]:
     count = len(rows.reward)
-    if count <= DENSE_STATES:
-        sources = np.repeat(np.arange(count), np.diff(rows.first_transition))
-        cells = sources * (count + 1) + rows.target[: len(sources)]
-        flat = np.bincount(cells, -rows.weight[: len(sources)], count * (count + 1)).astype(float)
-        flat[:: count + 2] += 1 + TRACE
-        dense = flat.reshape(count, count + 1)[:, :count]
-        return partial(_solve_dense, dense.T if transposed else dense)
+    if count * dense.SMALLEST_BLOCK <= dense.MOST_BLOCK_ENTRIES:
+        inner = rows.target < count
+        sources = np.repeat(np.arange(count), np.diff(rows.first_transition))[inner]
+        pairs = sources, rows.target[inner].astype(np.int64)
+        entries = count, pairs[transposed], pairs[not transposed], rows.weight[inner], 1 + TRACE
+        if solver := dense.in_blocks(*entries):
+            return solver
+        if count <= DENSE_STATES:
+            return dense.whole(*entries)
     from scipy.sparse import eye_array
     from scipy.sparse.linalg import splu
 
@@ -165,21 +164,6 @@ def factorised(rows: Rows, transposed: bool = False) -> Callable[[Reals], Reals]
     # The matrix is diagonally dominant, so it needs no pivoting.
     factors: Any = interruptibly(lambda: splu(matrix, diag_pivot_thresh=0, relax=1, panel_size=2))
     return lambda right: np.asarray(factors.solve(right, "T" if transposed else "N"))
-
-
-def _solve_dense(matrix: Reals, right: Reals) -> Reals:
-    """On one thread: on a busy machine, BLAS's threads make a small solve 100 times slower."""
-    if len(right) < THREADED_STATES:
-        return np.asarray(np.linalg.solve(matrix, right))
-    with _limiting, _blas().limit(limits=1):
-        return np.asarray(np.linalg.solve(matrix, right))
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
 
 
 def sparse_matrix(rows: Rows) -> Any:

@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 from solvers import shapes
 
 import mdpspec
-from mdpspec.solvers import banded, digraphs, graphs
+from mdpspec.solvers import banded, digraphs, graphs, linear
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.sweeping import rows_of
 
@@ -48,3 +48,14 @@ def test_components_and_distances(count, successors, downhill, seed):
     assert (
         graphs.reaching(problem, s[:1]).distance[:-1] == np.nan_to_num(distance, posinf=-1)
     ).all()
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("n", [5, 13, 35])
+def test_a_grid_whole_and_in_blocks(n, transposed):
+    model = shapes.lake(n, 0.2, None, "costs", discount=0.99)
+    s, right = np.arange(n * n), np.random.default_rng(0).normal(size=n * n)
+    rows = rows_of(problem_of(model.tables, 0.99), s, 4 * s + s % 4)
+    matrix = np.eye(n * n) - linear.sparse_matrix(rows).toarray()
+    solved = linear.factorised(rows, transposed)(right)
+    assert (matrix.T if transposed else matrix) @ solved == pytest.approx(right, abs=1e-9)
