@@ -23,6 +23,7 @@ from mdpspec.frontend.declarations import Constant as Constant
 from mdpspec.frontend.files import SpecFile
 from mdpspec.frontend.lowering import lower
 from mdpspec.frontend.outline import Outline
+from mdpspec.grid import Cell
 from mdpspec.limits import limit, raise_limits
 from mdpspec.model import Model
 from mdpspec.states import States
@@ -78,7 +79,7 @@ class SpecModel(Model):
         self._compile(bool(clocked))
         if clocked is None and self.objective.stages and self.space.slots and self.code.can_fail:
             self._settle_clock()
-        self._given = copy.deepcopy(self._given)  # The caller may go on to change its arrays.
+        self._given = _snapshot(self._given)
         self.has_fixed_discount = self.objective.clocked and "final" in outline.uses
 
     @staticmethod
@@ -198,6 +199,21 @@ class SpecModel(Model):
             *oddities.missing_cells(self.program, self._outline),
             *oddities.unreached_cells(self, self._outline, lambda: self._result.reachable),
         ]
+
+
+def _snapshot(data: Any) -> Any:
+    """Parameters in plain containers of our own. The caller's may change, or hold an open file."""
+    if isinstance(data, Constant | Cell | np.generic):
+        return data
+    if isinstance(data, Mapping):
+        return {key: _snapshot(each) for key, each in data.items()}
+    if isinstance(data, list | tuple):
+        return list(data if set(map(type, data)) <= {int, float, str} else map(_snapshot, data))
+    if hasattr(data, "__array__"):
+        array = np.asarray(data)
+        is_plain = array.dtype.kind in "biuf" or not array.ndim
+        return array.copy() if is_plain else _snapshot(list(data))
+    return set(data) if isinstance(data, set) else data
 
 
 @contextmanager
