@@ -16,7 +16,7 @@ from mdpspec.arrays import Ints
 from mdpspec.diagnostics import Diagnostic, error
 from mdpspec.domains import FIRST_SYMBOL, Domain, Variable
 from mdpspec.formats.carried_spec import CarryingModel, read_recipe, recipe_entry
-from mdpspec.formats.losses import MEAN_REWARDS, adds_to, kept_draws
+from mdpspec.formats.losses import MEAN_REWARDS, ONE_DRAW, adds_to, kept_draws
 from mdpspec.formats.members import Members, as_member, require, texts, write_members
 from mdpspec.formats.stored import StoredModel, settled
 from mdpspec.grid import Grid, Kind
@@ -42,7 +42,7 @@ def write(model: Model, path: str) -> list[str]:
     arrays |= {f"policy_{n}": model.policy_actions(p) for n, p in enumerate(model.policy_names)}
     if draws is not None and (adds_to(draws, tables) or tables.tracked):
         arrays |= {f"draws_{name}": part for name, part in draws._asdict().items()}
-    recipe = model.recipe if draws is None or model.has_drawn_params else None
+    recipe = model.recipe if draws is None else None
     only_means = isinstance(model, StoredModel) and model.has_only_means
     about = {
         "format": FORMAT,
@@ -57,14 +57,13 @@ def write(model: Model, path: str) -> list[str]:
         "bandit": model.is_bandit,
         "mean_rewards_only": only_means,
         "spec": recipe and recipe_entry(recipe, arrays),
-        "spec_simulates": draws is None,
         "fixed_discount": model.has_fixed_discount,
     }
     about["members"] = list(arrays)  # A zip file has no checksum over its list of members.
     arrays["about"] = as_member(json.dumps(about).encode())
     with replacing(path) as scratch, scratch.open("wb") as file:
         write_members(file, arrays)
-    return []
+    return [ONE_DRAW] if model.has_drawn_params else []
 
 
 def _variable_entry(variable: Variable, arrays: dict[str, Any]) -> dict[str, Any]:
@@ -130,9 +129,7 @@ def _model(archive: _Archive) -> StoredModel:
         model.draws = _draws(archive, tables)
     if about.get("spec"):
         model.recipe = read_recipe(archive, about["spec"], model.objective.clocked)
-        model.has_drawn_params = bool(len(model.recipe.drawn))
-        if about["spec_simulates"]:
-            model.draws = None
+        model.draws = None
     if about["mean_rewards_only"]:  # Version 1 carried no spec.
         model.has_only_means = True
         model.remarks = [Diagnostic(MEAN_REWARDS, archive.path, severity="warning")]

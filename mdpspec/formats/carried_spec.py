@@ -1,6 +1,6 @@
-"""The spec inside an .npz, for what no table can hold: continuous rewards, and `param ~`.
+"""The spec inside an .npz, for rewards that no table can hold: continuous, or too many to list.
 
-The spec is data like any other, and reads only the files that were saved with it. It is compiled
+The spec is data like any other, and reads only the files that were saved with it. It is built
 when the model is first simulated, so opening and solving never depend on it.
 """
 
@@ -16,7 +16,6 @@ import numpy as np
 from mdpspec.backend.simulator import Simulator
 from mdpspec.compiler import Constant, Recipe, SpecModel
 from mdpspec.diagnostics import Source, error
-from mdpspec.formats.losses import kept_draws
 from mdpspec.formats.matching import same_space
 from mdpspec.formats.members import Members, as_member, require, texts
 from mdpspec.formats.stored import StoredModel
@@ -32,26 +31,20 @@ class CarryingModel(StoredModel):
     def simulator(self) -> Simulator:
         return self._spec.simulator()
 
-    def with_draw(self, seed: "int | np.random.SeedSequence") -> Model:
-        if not self.has_drawn_params:
-            return self
-        other, spec = copy.copy(self), self._spec.with_draw(seed)
-        assert isinstance(spec, SpecModel)
-        other._spec, other.recipe = spec, spec.recipe
-        other._built, other.draws = (spec.states, spec.tables), kept_draws(spec)
-        other.policies = {name: spec.policy_actions(name) for name in self.policy_names}
-        return other
-
     @cached_property
     def _spec(self) -> SpecModel:
-        """Kernels hand it this model's states and actions unchecked, so those must be its own."""
+        """Kernels pass states and actions between the two unchecked, so those must be the same."""
         spec = SpecModel.from_recipe(self.name, self.recipe)
-        ours, theirs = (
-            (model.actions, model.tracked_names, model.objective.clocked) for model in (self, spec)
-        )
-        if ours != theirs or not same_space(self.space, spec.space):
+        if not _fit(self, copy.copy(spec)):  # The copy is built, and its tables are not kept.
             raise error("this saved model is damaged: its spec does not fit its tables", self.path)
         return spec
+
+
+def _fit(first: Model, second: Model) -> bool:
+    names = {(m.actions, m.tracked_names, m.objective.clocked) for m in (first, second)}
+    offers = ((m.states.keys, m.tables.first_choice, m.tables.action) for m in (first, second))
+    alike = len(names) == 1 and same_space(first.space, second.space)
+    return alike and all(map(np.array_equal, *offers))
 
 
 def recipe_entry(recipe: Recipe, arrays: dict[str, Any]) -> dict[str, Any]:

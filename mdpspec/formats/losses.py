@@ -6,6 +6,7 @@ from mdpspec.model import Model
 from mdpspec.tables import Draws, Tables
 
 MEAN_REWARDS = "only the mean of each random reward is kept: values agree, but simulations differ"
+ONE_DRAW = "the file holds one draw of the parameters declared with `~`"
 
 
 def adds_to(draws: Draws, tables: Tables) -> bool:
@@ -27,7 +28,7 @@ def beyond_tables(model: Model, keeps_tracked: bool = False) -> list[str]:
     if (draws := kept_draws(model)) is None or adds_to(draws, model.tables):
         losses.append(f"{MEAN_REWARDS}; .npz keeps their laws")
     if model.has_drawn_params:
-        losses.append("the file holds one draw of the parameters declared with `~`")
+        losses.append(ONE_DRAW)
     dropped = [f"the policy `{name}`" for name in model.policy_names]
     dropped += [f"the tracked `{name}`" for name in model.tracked_names if not keeps_tracked]
     if dropped:

@@ -5,6 +5,7 @@ import json
 import pickle
 import shutil
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -30,7 +31,7 @@ def steps(model, count=5):
 
 
 def saved(model, folder):
-    assert model.save(folder / f"{model.name}.npz") == []
+    assert len(model.save(folder / f"{model.name}.npz")) == model.has_drawn_params
     return mdpspec.load(folder / f"{model.name}.npz")
 
 
@@ -43,7 +44,7 @@ def test_it_draws_the_same_rewards(name, params, tmp_path):
     back = saved(saved(model, tmp_path), tmp_path)
     assert steps(pickle.loads(pickle.dumps(back))) == steps(model)
     assert back.warnings() == []
-    ours, theirs = (mdpspec.run(m, "random", steps=20, runs=3, seed=4) for m in (model, back))
+    ours, theirs = (mdpspec.run(m, "random", steps=20, seed=0) for m in (model, back))
     assert (ours.mean_reward, ours.regret) == (theirs.mean_reward, theirs.regret)
 
 
@@ -73,6 +74,8 @@ def test_it_needs_none_of_the_files_that_it_came_from(tmp_path):
         ("sum(p)", range(2, 11, 3)),
         ('(1 if p == "b" else 2)', Path("b")),
         ('p["a"][1]', {"a": np.array([1.5, 2.5])}),
+        ('p["a"][1]', MappingProxyType({"a": [1, 2.5]})),
+        ('(1 if p[1] == "b" else 2)', np.array(["a", "b"])),
         ("p.col", Cell(0, 1)),
         ("sum(p)", Constant("[k / 4 for k in 1..3]")),
     ],
@@ -83,30 +86,30 @@ def test_every_kind_of_parameter_is_kept(use, value, tmp_path):
     assert steps(saved(model, tmp_path)) == steps(model)
 
 
-def test_commands_use_the_saved_draw_unless_a_seed_is_given(tmp_path):
-    spec, archive = SPECS / "ten_armed_testbed.mdp", tmp_path / "a.npz"
-    assert run_cli("compile", spec, "--seed", 3, "-o", archive).stderr == ""
+@pytest.mark.parametrize("law", ["normal(p, 1)", "bernoulli(p)"])
+def test_a_saved_draw_is_one_fixed_problem(law, tmp_path):
+    spec, archive = tmp_path / "a.mdp", tmp_path / "a.npz"
+    spec.write_text(f"param p ~ uniform_real(0, 1)\naction go: reward ~ {law}\nhorizon 5")
+    assert "one draw" in run_cli("compile", spec, "--seed", 3, "-o", archive).stderr
 
     def value(*arguments):
         return json.loads(run_cli("solve", *arguments, "--json").stdout)["value"]
 
-    assert value(archive) == value(spec, "--seed", 3) != value(spec, "--seed", 4)
-    short = value(archive, "--seed", 4, "--set", "horizon=10")
-    assert short == pytest.approx(value(spec, "--seed", 4) / 100)
-    redrawn = mdpspec.load(archive).with_draw(4).with_params(horizon=10)
-    assert mdpspec.solve(saved(redrawn, tmp_path)).value == pytest.approx(short)
+    assert value(archive, "--seed", 4) == value(spec, "--seed", 3) != value(spec, "--seed", 4)
+    result = mdpspec.run(mdpspec.load(archive), steps=5, runs=3, seed=4)
+    assert result.optimal_value == pytest.approx(value(archive))
 
 
 def test_version_2_opens_whole():
     """Never write this file again: it stands for the ones that users have."""
     model = mdpspec.load(SAVED / "stalls_version_2.npz")
-    assert model.has_drawn_params and model.offered(2) == [0]
+    assert model.offered(2) == [0]
     rewards = np.array([reward for _, reward in steps(model, 3000)]).reshape(-1, 3)
     means = [model.outcomes(day, action)[0].reward for day, action in enumerate([1, 1, 0])]
     assert rewards.mean(axis=0) == pytest.approx(means, abs=0.3)
     assert rewards.std(axis=0) == pytest.approx([2, 2, 0.5], rel=0.1)
     spec = mdpspec.load(SAVED / "stalls.mdp", **STALLS)
-    assert mdpspec.diff(model.with_draw(5), spec.with_draw(5)).same
+    assert mdpspec.diff(model, spec.with_draw(7)).same
 
 
 @pytest.mark.parametrize(
@@ -125,6 +128,24 @@ def test_a_spec_that_is_not_the_models_own_is_refused(old, new, words):
     model = read_model(str(SAVED / "a.npz"), content, {})
     with pytest.raises(mdpspec.SpecError, match=words):
         model.env()
+
+
+def test_a_spec_that_leaves_the_saved_states_is_refused(tmp_path):
+    text = "state x: 0..100000000 = 0\naction go:\n x' = 1\n reward ~ normal(x, 1)\ndiscount 0.5"
+    mdpspec.loads(text).save(tmp_path / "a.npz")
+    arrays = dict(np.load(tmp_path / "a.npz"))
+    arrays["spec_text"] = np.frombuffer(text.replace("= 1", "= 99999999").encode(), np.uint8)
+    np.savez(tmp_path / "a.npz", **arrays)
+    done = run_cli("run", tmp_path / "a.npz", "--steps", 10**6)
+    assert (done.exit_code, "does not fit its tables" in done.stderr) == (1, True)
+
+
+def test_a_parameter_may_be_an_open_archive(tmp_path):
+    np.savez(tmp_path / "data.npz", pay=[1.0, 2.5])
+    with np.load(tmp_path / "data.npz") as data:
+        model = mdpspec.loads('param p = 0\naction go: reward p["pay"][1]\nhorizon 2', p=data)
+    assert mdpspec.solve(model.with_params(p={"pay": [0, 3]})).value == 6
+    assert mdpspec.solve(pickle.loads(pickle.dumps(model))).value == 5
 
 
 def test_a_discount_that_is_part_of_the_rewards_cannot_be_replaced(tmp_path):
