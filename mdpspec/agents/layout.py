@@ -7,7 +7,7 @@ import numpy as np
 from mdpspec.arrays import Ints
 from mdpspec.diagnostics import error
 from mdpspec.model import Model
-from mdpspec.simulation.traits import can_end, has_ending, is_bandit
+from mdpspec.simulation.traits import can_end, is_bandit
 
 EPISODES = 10
 ENDLESS_LIMIT = 1000  # The length of an episode that nothing would end.
@@ -78,7 +78,7 @@ def lay_out(model: Model, plan: Plan, built: bool) -> Layout:
 
 
 def is_endless(model: Model, built: bool) -> bool:
-    return not (can_end(model) if built else has_ending(model.simulator()))
+    return not (can_end(model) if built else model.simulator().has_ending)
 
 
 def _default_limit(model: Model, plan: Plan, built: bool) -> int:

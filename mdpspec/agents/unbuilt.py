@@ -18,7 +18,6 @@ from mdpspec.backend.simulator import policy_label
 from mdpspec.diagnostics import SpecError
 from mdpspec.jit import inlined
 from mdpspec.model import Model
-from mdpspec.simulation.traits import has_guards
 from mdpspec.simulation.worlds import FAULTED, Dynamics
 from mdpspec.states import State
 
@@ -52,7 +51,7 @@ class Unbuilt:
             None,
             simulator.machine,
             policy_label(simulator.program, policy) if is_named else AT_RANDOM,
-            has_guards(simulator),
+            simulator.has_guards,
             np.arange(len(model.actions)),
             np.zeros(STATUS + 1, int),
             float(model.objective.discount),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec import ir, jit
+from mdpspec import flow, ir, jit
 from mdpspec.arrays import Ints, Reals
 from mdpspec.backend import faults, sampling
 from mdpspec.backend import memory as m
@@ -39,6 +39,21 @@ class Simulator:
         """For each slot of the state, its position in its domain."""
         return self._positions.tolist()  # type: ignore[no-any-return]
 
+    @property
+    def has_guards(self) -> bool:
+        """Whether a state that is not terminal may withhold an action."""
+        return not (self.program.offered.is_constant and self.program.offered.payload)
+
+    @property
+    def has_final_reward(self) -> bool:
+        return self.program.final_reward is not None
+
+    @property
+    def has_ending(self) -> bool:
+        """Whether the spec has `end` or terminal states, be they reachable or not."""
+        stops = (each for each in flow.walk(self.program.step) if isinstance(each, ir.Stop))
+        return not self.program.ending.is_constant or any(each.reason == "ended" for each in stops)
+
     def place(self, positions: Sequence[int]) -> None:
         for slot, position in enumerate(positions):
             self._positions[slot] = position
@@ -54,7 +69,7 @@ class Simulator:
         """A mask of the actions that the state offers."""
         if self.is_terminal():
             return np.zeros(len(self._actions), np.int8)
-        if self.program.offered.is_constant and self.program.offered.payload:
+        if not self.has_guards:
             return np.ones(len(self._actions), np.int8)
         mask = [sampling.is_offered(self._step, self._viewed, action) for action in self._actions]
         if not any(mask):

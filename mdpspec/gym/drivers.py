@@ -12,7 +12,6 @@ from mdpspec.gym import batches
 from mdpspec.gym.batches import STEP, Batch
 from mdpspec.jit import is_compiled, sized, viewed
 from mdpspec.model import Model
-from mdpspec.simulation.traits import has_final_reward, has_guards
 from mdpspec.simulation.worlds import Simulation
 from mdpspec.states import State
 
@@ -94,7 +93,7 @@ class Driver:
         """What the horizon adds to the last reward in each of these places."""
         if self._numbered:
             return np.asarray(self._source.world(compiled=False).final_reward[places[:, 0]])
-        if not has_final_reward(self._source):
+        if not self._source.has_final_reward:
             return np.zeros(len(places))
         rows = list(map(tuple, places.tolist()))
         rewards = dict.fromkeys(rows, 0.0)
@@ -109,7 +108,7 @@ class Driver:
         if self._numbered:
             world = source.world(compiled)
         else:
-            world = source.step_function(compiled), source.machine, has_guards(source)
+            world = source.step_function(compiled), source.machine, source.has_guards
         if compiled:
             self._compiled = kernel, world
         return kernel, world

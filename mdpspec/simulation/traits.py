@@ -2,17 +2,13 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mdpspec import flow, ir
 from mdpspec.arrays import Ints
 from mdpspec.model import Model
-
-if TYPE_CHECKING:
-    from mdpspec.backend.simulator import Simulator
 
 Fact = TypeVar("Fact")
 
@@ -38,23 +34,6 @@ def can_end(model: Model) -> bool:
     if model.objective.clocked:
         ending[:-1] &= model.states.column(-1) < (model.objective.horizon or 0)
     return bool(ending[tables.target].any())
-
-
-def has_guards(simulator: "Simulator") -> bool:
-    """Whether a state that is not terminal may withhold an action."""
-    offered = simulator.program.offered
-    return not (offered.is_constant and offered.payload)
-
-
-def has_final_reward(simulator: "Simulator") -> bool:
-    return simulator.program.final_reward is not None
-
-
-def has_ending(simulator: "Simulator") -> bool:
-    """Whether the spec has `end` or terminal states, be they reachable or not."""
-    program = simulator.program
-    stops = (each for each in flow.walk(program.step) if isinstance(each, ir.Stop))
-    return not program.ending.is_constant or any(stop.reason == "ended" for stop in stops)
 
 
 def is_bandit(model: Model) -> bool:
