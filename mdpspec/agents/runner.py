@@ -27,8 +27,7 @@ from mdpspec.simulation.lottery import INDEX
 from mdpspec.simulation.traits import context_entries
 from mdpspec.simulation.worlds import Simulation, is_quicker_stepped
 
-LISTED_RETURNS = 20
-MOST_Q_VALUES, MOST_Q_VALUES_IN_ALL = 20_000_000, 200_000_000  # For a result, and for a sweep.
+LISTED_RETURNS, MOST_Q_VALUES = 20, 20_000_000
 WORK_PER_STEP, WORK_PER_SECOND = 10, 4_000_000
 FIRST_CHUNK, CHUNK_SECONDS = 64, 0.02
 COMMON_DIALS = ("alpha", "epsilon", "gamma")
@@ -109,7 +108,7 @@ class Runner:
             return None
         model, tables = self.arena.model, self.arena.model.tables
         shape = self._stages, tables.state_count, len(model.actions)
-        if math.prod(shape) > min(MOST_Q_VALUES, MOST_Q_VALUES_IN_ALL / len(self.arena.entrants)):
+        if math.prod(shape) > MOST_Q_VALUES:
             return None
         values = run.values.reshape(self._stages, -1)
         if self.agent.timeless:
