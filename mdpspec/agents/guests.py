@@ -107,7 +107,9 @@ class Guest:
             return -1
 
     def _learn(self, after: int, _facts: Any, _reward: Any) -> int:
-        if self._learns:
+        if not self._learns:
+            return 0
+        try:
             state, ending = self._state, self._facts[ENDING]
             after, reward = state if after == self._end else after, self._reward[0]
             try:
@@ -115,10 +117,9 @@ class Guest:
                     state, self._taken, reward, after, ending == TERMINATED, ending == TRUNCATED
                 )
             except Exception as problem:
-                self.problem = their_fault(f"the agent `{self._title}`", problem)
-                self.problem.__cause__ = problem
-            except BaseException as problem:
-                self.problem = problem
+                raise their_fault(f"the agent `{self._title}`", problem) from problem
+        except BaseException as problem:
+            self.problem = problem
         return 0
 
     def _number_of(self, action: Any) -> int:

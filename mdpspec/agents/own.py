@@ -3,6 +3,7 @@
 import inspect
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -49,7 +50,16 @@ def load_class(reference: str) -> type:
 
 def their_fault(what: str, problem: Exception) -> SpecError:
     """An exception in the user's code, as a diagnostic that points at their line."""
-    frames = [f for f in traceback.extract_tb(problem.__traceback__) if f.filename not in OUR_FILES]
+    frames = [frame for frame in _frames(problem) if frame.filename not in OUR_FILES]
     place = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else None
     notes = "".join(traceback.format_list(frames[-5:])).splitlines()
     return error(f"{what} raised {type(problem).__name__}: {problem}", place, notes=notes)
+
+
+def _frames(problem: Exception) -> Iterator[traceback.FrameSummary]:
+    """Code that was sent to a worker has lost the name of its file, but its globals keep that."""
+    for frame, line in traceback.walk_tb(problem.__traceback__):
+        file = frame.f_code.co_filename
+        if file == "<dynamic-code>":
+            file = frame.f_globals.get("__file__", file)
+        yield traceback.FrameSummary(file, line, frame.f_code.co_name)

@@ -142,6 +142,28 @@ def test_an_exception_stops_the_compiled_loop(method, raised, seen, monkeypatch)
     assert calls == [method]
 
 
+def test_an_exception_that_cannot_be_printed_is_not_lost(monkeypatch):
+    class Unprintable(Exception):
+        def __str__(self):
+            raise LookupError
+
+    def learn(*_):
+        raise Unprintable
+
+    monkeypatch.setattr(runner, "sized", lambda kernel, work: jit.compiled(kernel))
+    agent = type("Failing", (), {"act": lambda *_: 0, "learn": learn})
+    with pytest.raises(LookupError):
+        mdpspec.run(mdpspec.load(SPECS / "maze.mdp"), agent, steps=5)
+
+
+def test_a_fault_in_a_worker_process_names_the_agents_file(tmp_path, monkeypatch):
+    (tmp_path / "bad.py").write_text("class Bad:\n    def act(self, *_):\n        return 1 / 0\n")
+    monkeypatch.setattr(experiments, "PYTHON_STEPS", 0)
+    agent = f"{tmp_path}/bad.py:Bad"
+    done = run_cli("run", SPECS / "maze.mdp", "--agent", agent, "--runs", 2, "--workers", 2)
+    assert "bad.py:3: error" in done.stderr and "return 1 / 0" in done.stderr
+
+
 def test_an_agents_policy_may_be_a_function_of_the_state_and_the_step(tmp_path):
     class Thrifty:
         def act(self, state, offered, time):
