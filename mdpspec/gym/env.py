@@ -113,7 +113,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             raise ResetNeeded(Diagnostic(f"the episode {when}", hint="call `reset` first"))
         walker, rng = self._walker, self._np_random
         if type(action) is not int:
-            action = self.model.action_index(action) if type(action) is str else index(action)
+            action = self.model.action_index(action) if isinstance(action, str) else index(action)
         paid = reward = walker.step(action, rng)  # type: ignore[arg-type]
         if reward is None:
             reward = walker.step(self._instead_of(action), rng) or 0.0  # type: ignore[arg-type]

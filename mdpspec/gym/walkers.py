@@ -1,7 +1,6 @@
 """What moves a single environment: the model's table of draws, or a batch of one."""
 
 from collections.abc import Callable, Sequence
-from math import floor
 from typing import Any
 
 import numpy as np
@@ -93,22 +92,14 @@ class TableWalker:
         self._enter(self.model.index(state))
 
     def step(self, action: int, rng: Generator) -> float | None:
-        """The reward; None if the action is not offered.
-
-        `lottery.draw` and `_enter` are written out, because calls would double the time.
-        """
+        """The reward; None if the action is not offered."""
         if action not in self._offers:
             return None
-        first_choice, first, keep, other, targets, rewards, waiting, end, actions = self._tables
+        first_choice, first, tickets, targets, rewards, waiting, end, actions = self._tables
         choice = self._first + self._offers[action]
         outcome = first[choice]
-        tickets = first[choice + 1] - outcome
-        if tickets > 1:
-            point = tickets * (waiting.pop() if waiting else self._points.take(rng))
-            whole = floor(point)
-            outcome += whole
-            if point - whole >= keep[outcome]:
-                outcome = other[outcome]
+        if first[choice + 1] - outcome > 1:
+            outcome = pick(tickets, choice, waiting.pop() if waiting else self._points.take(rng))
         self._outcome, target = outcome, targets[outcome]
         if target == end:
             self.stopped = True
@@ -149,9 +140,9 @@ class TableWalker:
         self._world = world = viewed(Simulation(self.model).world(compiled=False))
         self._known: dict[int, Facts] = {}
         sizes = self.model.tables.state_count, len(self.model.actions)
-        outcomes, targets, figures = world.law
+        tickets, targets, figures = world.law
         rewards, waiting = figures.obj[:, 0].data, self._points.waiting
-        self._tables = world.first_choice, *outcomes, targets, rewards, waiting, *sizes
+        self._tables = world.first_choice, tickets.first, tickets, targets, rewards, waiting, *sizes
 
 
 class BatchWalker:

@@ -283,3 +283,11 @@ def test_an_observation_belongs_to_the_user():
     start = {"state": {"pos": (3, 1), "passenger": (4, 0), "destination": (0, 0)}}
     env.reset(options=start)[0]["pos"][:] = 0
     assert env.reset(options=start)[0]["pos"].tolist() == [3, 1]
+
+
+def test_an_action_may_be_a_name_that_numpy_picked():
+    model = mdpspec.load(SPECS / "cliff_walking.mdp")
+    env = model.env()
+    env.reset(seed=0)
+    env.step(np.random.default_rng(0).choice(["up"]))
+    assert (env.state.pos.row, env.state.pos.col) == (2, 0)
