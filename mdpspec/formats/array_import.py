@@ -42,46 +42,49 @@ def from_arrays(
     offered = (np.diff(stack.indptr).reshape(-1, count) > 0) & ~ends
     if not _is_sparse(rewards):
         offered &= rewards.reshape(-1, count) != -np.inf
-    pairs = np.flatnonzero(offered.T)
+    tables = _tables(stack, rewards, offered, names, tolerance)
+    outside.check_offers(NAME, ~tables.terminal, ends)
+    tables = tables._replace(start=outside.start_of(start, ends))
+    return outside.model_of(NAME, objective, names, tables)
+
+
+def _tables(stack: Any, rewards: Any, offered: Bools, names: list[str], tolerance: float) -> Tables:
+    """The offered rows of the stack, checked; as yet without a start."""
+    count, pairs = stack.shape[1], np.flatnonzero(offered.T)
     action = pairs - (state := pairs // len(names)) * len(names)
     matrix = stack[rows := action * count + state]
     outside.check_size(NAME, count, matrix.nnz)
     first = matrix.indptr.astype(np.int32)
 
     def fault(choice: int, finding: str) -> Exception:
-        return error(
-            f"in state {state[choice]}, action {names[action[choice]]} has {finding}", NAME
-        )
+        pair = f"in state {state[choice]}, action {names[action[choice]]}"
+        return error(f"{pair} has {finding}", NAME)
 
     def entry_fault(entry: int, finding: str) -> Exception:
         return fault(int(np.searchsorted(first, entry, "right")) - 1, finding)
 
     paid = rewards[rows].data if _is_sparse(rewards) else None
     outside.check_chances(matrix.data, entry_fault)
+    probability = _normalised(matrix.data, first, fault, tolerance)
     if paid is None:
         outside.check_rewards(reward := rewards[rows], fault)
     else:
         outside.check_rewards(paid, entry_fault)
-    probability = _normalised(matrix.data, first, fault, tolerance)
-    outside.check_offers(NAME, offered.any(axis=0), ends)
-    start = outside.start_of(start, ends)
-    if paid is not None:
         reward = means(paid, probability, first[:-1])
     varies = paid is not None and (paid != np.repeat(reward, np.diff(first))).any()
-    tables = Tables(
-        first_choice=offsets(offered.sum(axis=0)),
+    return Tables(
+        first_choice=offsets(widths := offered.sum(axis=0)),
         action=action.astype(np.int32),
         reward=reward,
         first_transition=first,
         target=matrix.indices.astype(np.int32, copy=False),
         probability=probability,
         transition_reward=paid if varies else None,
-        terminal=ends,
-        start=start,
+        terminal=widths == 0,
+        start=np.zeros(0),
         final_reward=None,
         tracked={},
     )
-    return outside.model_of(NAME, objective, names, tables)
 
 
 def _stacked(arrays: Any, name: str) -> tuple[Any, float]:
