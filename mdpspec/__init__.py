@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from mdpspec.api import load as load
     from mdpspec.api import loads as loads
     from mdpspec.diagnostics import SpecError as SpecError
-    from mdpspec.formats.comparison import diff as diff
     from mdpspec.formats.array_import import from_arrays as from_arrays
+    from mdpspec.formats.comparison import diff as diff
     from mdpspec.formats.gymnasium_import import from_gymnasium as from_gymnasium
     from mdpspec.grid import Cell as Cell
     from mdpspec.limits import raise_limits as raise_limits

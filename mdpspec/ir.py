@@ -5,7 +5,7 @@ and payments. Every check is an explicit node, so an expression that holds none 
 means the same to Python, NumPy and Numba.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from mdpspec.arrays import Bools
@@ -110,6 +110,13 @@ class Expr:
 
     def replace(self, operands: Sequence["Expr"]) -> "Expr":
         return Expr(self.op, self.type, tuple(operands), self.payload, (self.low, self.high))
+
+    def with_terms(self, change: Callable[["Expr"], "Expr"]) -> "Expr":
+        """A real with each of its `TERMS` changed by a rounding. A divisor must not become 0."""
+        operands, terms = list(self.operands), TERMS.get(self.op, slice(0))
+        terms = slice(1) if self.op == "divide" else terms
+        operands[terms] = map(change, operands[terms]) if self.type == REAL else operands[terms]
+        return self if operands == list(self.operands) else self.replace(operands)
 
 
 # For the operators of plain arithmetic, the operands that the value is made of.

@@ -68,8 +68,8 @@ class Tables(NamedTuple):
     start: Reals  # states
     final_reward: Reals | None  # states: paid after the last stage; 0 on terminal states
     tracked: dict[str, Reals]  # choices: the expected amount of each tracked figure
-    # Where payments cancel, a reward other than 0 may be off by this, on top of its own rounding.
-    reward_doubt: float = 0.0
+    # choices: how far cancellation may have moved the reward, beyond its own rounding; or None.
+    reward_doubt: Reals | None = None
 
     @property
     def state_count(self) -> int:

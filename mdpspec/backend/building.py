@@ -21,7 +21,7 @@ from mdpspec.distributions import NORMAL
 from mdpspec.ir import OVER
 from mdpspec.limits import Refusal, limit, raise_limits, require_memory
 from mdpspec.states import States, sortable
-from mdpspec.tables import CANCELLED, Draws, Tables
+from mdpspec.tables import Draws, Tables
 from mdpspec.threads import cores, in_parallel
 
 # Keeping rewards apart may multiply the transitions; past this, simulation runs the step function.
@@ -40,7 +40,7 @@ class Built(NamedTuple):
 def build(searched: Search) -> Built:
     code, tracked = searched.code, searched.program.tracked
     order, found = _sort(searched)
-    out, gross = _write(searched, found, kept=int(searched.cursor[search.REWARD_VARIES]))
+    out = _write(searched, found, kept=int(searched.cursor[search.REWARD_VARIES]))
     means = out.means.reshape(1 + len(tracked), -1)
     if not (math.isfinite(means.min()) and math.isfinite(means.max())):
         raise error("the rewards of one step add up to more than a real can hold", searched.path)
@@ -59,7 +59,7 @@ def build(searched: Search) -> Built:
         start=start,
         final_reward=_final_rewards(searched.runner, states, found.ending == OVER),
         tracked=dict(zip(tracked, means[1:], strict=True)),
-        reward_doubt=gross * CANCELLED / 2,
+        reward_doubt=out.doubt if out.doubt.any() else None,
     )
     return Built(states, tables, order < searched.reachable, searched.has_averaged or bool(tracked))
 
@@ -73,7 +73,7 @@ def tabulate_draws(code: Code, tables: Tables) -> Draws | None:
     try:
         with raise_limits(transitions=room, outcomes=MOST_DRAWS_AT_ONCE):
             searched = Search(code, keep_figures_apart=True).run()
-            out, _ = _write(searched, _sort(searched)[1], kept=figures)
+            out = _write(searched, _sort(searched)[1], kept=figures)
     except Refusal:
         return None
     if searched.cursor[FOUND] != tables.state_count:  # A vanishing probability was lost.
@@ -113,8 +113,7 @@ def _reordered(offsets: Ints, order: Ints) -> Ints:
     return result
 
 
-def _write(searched: Search, found: Found, kept: int) -> tuple[Output, float]:
-    """The tables, and the largest gross of a reward that lost digits."""
+def _write(searched: Search, found: Found, kept: int) -> Output:
     out, calls = _allocate(searched, kept), searched.runner.calls
     threads = min(cores(), MOST_THREADS, 1 + calls // CALLS_PER_THREAD)
     parts = threads * (1 + calls * searched.code.weight // CALLS_AT_A_TIME)
@@ -126,7 +125,7 @@ def _write(searched: Search, found: Found, kept: int) -> tuple[Output, float]:
         progress.report("building the tables", first / parts)
         jobs = zip(runners, runs[first:], strict=False)
         in_parallel([partial(_write_run, runner, found, out, run) for runner, run in jobs])
-    return out, max(float(runner.machine.reals[m.GROSS]) for runner in runners)
+    return out
 
 
 def _write_run(runner: Runner, found: Found, out: Output, states: range) -> None:
@@ -150,6 +149,7 @@ def _allocate(searched: Search, kept: int) -> Output:
     return Output(
         action=np.empty(choices, np.int32),
         means=np.empty(choices * figures),
+        doubt=np.zeros(choices),  # It takes no memory until it is written.
         first_transition=np.zeros(choices + 1, np.int32),
         target=np.empty(transitions, np.int32),
         probability=np.empty(transitions),

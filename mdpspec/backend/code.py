@@ -20,7 +20,7 @@ from mdpspec.limits import limit
 from mdpspec.states import Space
 
 LINES_PER_CALL = 40  # Interpreted, a call and its driver take about as long as this many lines.
-SHARED_LISTINGS = 4  # Each reserves megabytes, though it touches few.
+SHARED_LISTINGS, MOST_SHARED_WORDS = 4, 10**7  # They reserve that memory, but touch little of it.
 
 
 class Code:
@@ -59,14 +59,16 @@ class Code:
     def machine(self, pool: int = 0) -> Machine:
         """Fresh memory, with `pool` words for `expansion` at its end."""
         room = 2 * (limit("outcomes") + 1)
-        ints = np.zeros(self._size + len(self._shared) * room + pool, np.int64)
+        shared = self._shared[: max(1, MOST_SHARED_WORDS // room)]
+        ints = np.zeros(self._size + len(shared) * room + pool, np.int64)
         machine, drawn = Machine(ints, ints.view(np.float64)), self.address(self.program.drawn)
         ints[: self._size] = self._first_words
         machine.reals[drawn : drawn + len(self.drawn)] = self.drawn
         for word, table in self._tables.values():
             ints[word] = table.ctypes.data
-        for number, listing in enumerate(self._shared):
+        for number, listing in enumerate(shared):
             ints[listing + memory.PAIRS] = self._size + number * room
+            ints[listing + memory.FOLLOWING] = shared[(number + 1) % len(shared)]
         ints[memory.POOL], ints[memory.MOST_WORK] = len(ints) - pool, limit("operations")
         ints[memory.MOST_VALUES] = limit("outcomes")
         return machine
@@ -198,20 +200,15 @@ class Code:
 
     def _listing(self, draw: ir.Draw) -> int:
         if distributions.BERNOULLI < draw.law < distributions.NORMAL or draw.bins:
-            self._shared = self._shared or self._ring(SHARED_LISTINGS)
+            while len(self._shared) < SHARED_LISTINGS:
+                self._shared.append(self._allocate(memory.LISTING_SIZE))
             self._store(self._shared[0], memory.OLDEST)
             return self._shared[0]
         is_weighted = distributions.UNIFORM < draw.law < distributions.BERNOULLI
         most = draw.arguments[0].high if is_weighted else draw.cuts[1].high if draw.cuts else 1
-        (own,) = self._ring(1)
-        self._store(self._allocate(2 * (int(most) + 1)), own + memory.PAIRS)
+        own = self._allocate(memory.LISTING_SIZE)
+        self._store([own, self._allocate(2 * (int(most) + 1))], own + memory.FOLLOWING)
         return own
-
-    def _ring(self, count: int) -> list[int]:
-        listings = [self._allocate(memory.LISTING_SIZE) for _ in range(count)]
-        for listing, following in zip(listings, listings[1:] + listings[:1], strict=True):
-            self._store(following, listing + memory.FOLLOWING)
-        return listings
 
     def _parameter(self, expr: ir.Expr | None) -> float:
         if expr is not None and expr.op == "address":

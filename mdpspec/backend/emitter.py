@@ -186,8 +186,8 @@ def view(thing: Var | Expr) -> str:
 
 
 def _some_value(expr: Expr) -> str:
-    """A number within the expression's bounds, of its type."""
+    """A number within the expression's bounds, of its type. It may be a divisor, so not 0."""
     if expr.type.kind == "symbol":
         return str(min(expr.type.symbols))
-    value = min(max(0, expr.low), expr.high)
+    value = min(max(1, expr.low), expr.high) or max(-1, expr.low)
     return repr(float(value) if expr.type.kind == "real" else math.ceil(value))

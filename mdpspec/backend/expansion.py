@@ -62,8 +62,8 @@ def expand(step: Any, ints: Any, reals: Any, entry: int) -> int:
     After a fault the pool is left in disorder.
     """
     pool = ints[m.POOL]
+    reals[pool + LOST] = reals[pool + SPREAD] = reals[m.GROSS] = 0.0
     label, probability, row = frames.enter(step, ints, reals, entry), 1.0, 0
-    reals[pool + LOST] = reals[pool + SPREAD] = 0.0
     if label == m.REJECTED and entry == m.STEP:
         ints[pool + WORK] -= 1
         return m.REJECTED

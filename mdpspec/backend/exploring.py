@@ -27,7 +27,7 @@ LONG_COUNT = 2_000_000  # States. Finding them takes about as long as a census.
 SHOWN_STEPS = 8
 
 _NO_INTS, _NO_REALS = np.zeros(0, np.int32), np.zeros(0)
-NO_OUTPUT = Output(_NO_INTS, _NO_REALS, _NO_INTS, _NO_INTS, _NO_REALS, _NO_REALS, 0)
+NO_OUTPUT = Output(_NO_INTS, _NO_REALS, _NO_REALS, _NO_INTS, _NO_INTS, _NO_REALS, _NO_REALS, 0)
 
 
 class Search:

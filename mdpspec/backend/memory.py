@@ -32,7 +32,7 @@ FIGURES = 7  # The number of figures, the reward and those tracked,
 PAID = 8  # and where they add up.
 SHAPE = 9  # Where each slot's size, word and stride in a key lie.
 WORDS = 10
-GROSS = 11  # The largest gross of a reward that lost digits; see `payments`.
+GROSS = 11  # The largest gross among the rewards of this choice; see `payments`.
 MOST_VALUES = 12  # How many values of a law of counts a listing can hold.
 MOST_WORK = 13
 POOL = 14  # Where `expansion` keeps its rows.
@@ -59,7 +59,7 @@ RECORD = 15
 # The fields of a listing of a draw's values. Draws that may have many share a ring of listings,
 # and refill the one at OLDEST; any other draw has a ring of one.
 OWNER, COUNT, FOLLOWING = 0, 1, 2
-PAIRS = 3  # Where its values and probabilities lie, in pairs.
+PAIRS = FOLLOWING + 1  # Where its values and probabilities lie, in pairs.
 LISTED_FOR = 4  # The three parameters.
 LISTING_SIZE = 7
 

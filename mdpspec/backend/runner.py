@@ -114,7 +114,8 @@ class Runner:
     def compute(self, label: int, keys: Ints) -> tuple[Reals, Bools]:
         """The result from a label in each state, and where it failed."""
         results, faults = np.zeros(len(keys)), np.zeros(len(keys), bool)
-        is_large = compiling_pays(len(keys) * self.code.weight, search.compute_all)
+        eagerness = 20 if self.is_compiled else 1  # Then only a small kernel is left to compile.
+        is_large = compiling_pays(len(keys) * self.code.weight * eagerness, search.compute_all)
         run = jit.compiled(search.compute_all) if is_large else jit.interpreted(search.compute_all)
         step, size = self.code.function(is_large), max(1, CALLS_AT_A_TIME // self.code.weight)
         for first in range(0, len(keys), size):

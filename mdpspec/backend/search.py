@@ -41,6 +41,7 @@ class Output(NamedTuple):
 
     action: Ints
     means: Reals  # figures x choices, flat
+    doubt: Reals  # choices; written only where a reward has lost digits
     first_transition: Ints
     target: Ints
     probability: Reals
@@ -128,8 +129,8 @@ def _write_choice(ints: Any, reals: Any, out: Output, first: int, choice: int, e
         raw(out.means)[figure * len(out.action) + choice] = mean
     if abs(raw(out.means)[choice]) <= CANCELLED * size:
         raw(out.means)[choice] = 0.0
-    elif 2 * abs(raw(out.means)[choice]) < size:
-        reals[m.GROSS] = max(reals[m.GROSS], size)
+    elif 4 * abs(raw(out.means)[choice]) < max(size, reals[m.GROSS]):
+        raw(out.doubt)[choice] = max(size, reals[m.GROSS]) * (CANCELLED / 4)
 
 
 @inlined

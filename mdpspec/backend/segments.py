@@ -11,12 +11,14 @@ from typing import NamedTuple
 from mdpspec import flow, ir
 from mdpspec.backend import memory
 from mdpspec.backend.emitter import Emitter
-from mdpspec.backend.payments import Payments, gross, restore
+from mdpspec.backend.payments import Payments, rounded
 from mdpspec.diagnostics import Span
 from mdpspec.limits import require_within
+from mdpspec.tables import CANCELLED
 
 DEEPEST_LOOP = 10  # Python allows 20 loops inside each other, and reductions need some.
 LONGEST_CHAIN = 4
+GROSS = f"reals[{memory.GROSS}]"
 OTHERWISE = ir.Expr("constant", ir.BOOL, (), 1)
 
 
@@ -112,8 +114,6 @@ class Segments:
     def _statement(self, statement: ir.Statement) -> None:
         out = self.out
         match statement:
-            case ir.Assign(target, value) if target in self.payments.shadows:
-                self._assign_with_gross(target, value)
             case ir.Assign(target, value, position):
                 text, *index = self._values(value, *([position] if position else []))
                 out.line(f"{out.place(target, *index)} = {text}")
@@ -135,37 +135,31 @@ class Segments:
             case ir.For() | ir.While():
                 self._driven_loop(statement)
 
-    def _gross(self, amount: ir.Expr) -> ir.Expr | None:
-        """A local's gross is not kept across a draw, where it would keep outcomes apart."""
-
-        def of_local(var: ir.Var) -> ir.Expr | None:
-            shadow = self.payments.shadows.get(var)
-            return ir.Expr("read", ir.REAL, (), shadow) if shadow in self.assigned else None
-
-        return gross(amount, of_local)
-
-    def _assign_with_gross(self, target: ir.Var, value: ir.Expr) -> None:
-        out, shadow, size = self.out, self.payments.shadows[target], self._gross(value)
-        if size is None and self.payments.changes(target):
-            size = ir.Expr("abs", ir.REAL, (value,))
-        text, *sizes = self._values(value, *filter(None, [size]))
-        term = out.named(text) if sizes else text  # Both may read the old values.
-        for each in sizes:
-            out.line(f"{out.place(shadow)} = {each}")
-        out.line(f"{out.place(target)} = {term}")
-        self.assigned |= {target, shadow} if sizes else {target}
-
     def _pay(self, figure: int, amount: ir.Expr) -> None:
-        out, size = self.out, None if figure else self._gross(amount)
-        total = out.place(self.figures, str(figure))
-        if figure or not (size or self.payments.go_both_ways):
-            out.line(f"{total} += {self._values(amount)[0]}")
-            return
-        size = size or ir.Expr("abs", ir.REAL, (amount,))
-        term, size_text, scale = self._values(amount, size, self.payments.scale)
-        size_text = out.named(size_text)
+        out, payments = self.out, self.payments
+        total, size = (
+            out.place(self.figures, str(figure)),
+            None if figure else payments.gross(amount),
+        )
+        term, *sizes = self._values(payments.restored(amount), *filter(None, [size]))
+        for each in sizes:
+            out.line(f"{GROSS} = max({GROSS}, {each})")
+        if figure or not payments.go_both_ways:
+            out.line(f"{total} += {term}")
+        else:
+            self._net(total, out.named(term))
+
+    def _net(self, total: str, term: str) -> None:
+        """0.3 less 0.1 less 0.2 is 0. A total that is the mean of several may be no decimal."""
+        out, places = self.out, self.payments.places
         out.line(f"{total} += {term}")
-        restore(out, total, size_text, scale)
+        paid = ir.Expr("read", ir.REAL, (_integer(0),), self.figures)
+        near = "0.0" if places is None else out.named(self._values(rounded(paid, places))[0])
+        size = out.named(f"abs({term}) + abs({total})")
+        with out.indented(f"if abs({total} - {near}) <= {CANCELLED!r} * {size}:"):
+            out.line(f"{total} = {near}")
+        with out.indented("else:"):
+            out.line(f"{GROSS} = max({GROSS}, {size})")
 
     def _suspends(self, statement: ir.Statement, loops: int = 0) -> bool:
         """Whether control leaves the segment somewhere in the statement."""

@@ -113,8 +113,6 @@ def open_model(spec: str, settings: dict[str, Any], seed: int | None) -> Model:
     line = click.get_current_context().with_resource(ProgressLine())
     click.get_current_context().with_resource(reporting_to(line.show))
     model = api.load(spec, **settings)
-    if seed is None and model.source is None:  # A saved model keeps its own draw.
-        return model
     return model.with_draw(chosen_seed(seed)) if model.has_drawn_params else model
 
 

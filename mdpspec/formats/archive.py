@@ -53,7 +53,6 @@ def write(model: Model, path: str) -> list[str]:
         "grid": model.grid and _grid_entry(model.grid, arrays),
         "tracked": list(tables.tracked),
         "policies": model.policy_names,
-        "reward_doubt": tables.reward_doubt,
         "bandit": model.is_bandit,
         "mean_rewards_only": only_means,
         "spec": recipe and recipe_entry(recipe, arrays),
@@ -162,8 +161,8 @@ def _tables(archive: _Archive, action_count: int) -> Tables:
         start=lambda: archive.law("start", np.array([0, states])),
     )
     require(np.diff(first_choice)[large["start"] > 0].all(), "a start is terminal")
-    doubt = float(archive.about.get("reward_doubt", 0.0))
-    require(0 <= doubt < np.inf, "the rewards' margin is not a size")
+    doubt = archive.optional("reward_doubt", choices)
+    require(doubt is None or (doubt >= 0).all(), "the rewards' margin is not a size")
     return Tables(
         first_choice=first_choice,
         first_transition=first_transition,

@@ -94,8 +94,10 @@ def real_power(base: Expr, exponent: Expr, span: Span) -> Expr:
     size = sc.extreme("max", sc.absolute(base), sc.constant(5e-324))
     scale = sc.multiply(exponent, _monotone("log", size))
     holds = sc.both(defined, sc.within(scale, -math.inf, LARGEST_EXPONENT))
-    checked = sc.check(holds, base, span, message, base, exponent)
-    reach = min(2 * math.exp(min(scale.high, LARGEST_EXPONENT)), LARGEST_REAL)
+    # Where the check may be passed over, 1 stands in for the base, so the bounds must hold it.
+    roomy = sc.retyped(base, REAL, (min(base.low, 1), max(base.high, 1)))
+    checked = sc.check(holds, roomy, span, message, base, exponent)
+    reach = min(2 * math.exp(min(max(scale.high, 0), LARGEST_EXPONENT)), LARGEST_REAL)
     bounds = (0 if base.low >= 0 else -reach, reach)
     return sc.apply("real_power", REAL, checked, exponent, bounds=bounds)
 

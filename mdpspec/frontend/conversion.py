@@ -47,7 +47,7 @@ def _with_number_keys(data: Any) -> Any:
 
 def from_python(context: Context, data: Any, span: Span) -> Value:
     if isinstance(data, np.generic) or (isinstance(data, np.ndarray) and not data.ndim):
-        data = data.item()
+        data = float(data) if data.dtype.kind == "f" else data.item()  # `item` keeps a longdouble.
     if isinstance(data, str | PurePath):
         return context.symbol(str(data))
     if isinstance(data, int | float):

@@ -47,7 +47,11 @@ def value(constant: Expr) -> Decimal | None:
 
 def value_or_double(constant: Expr) -> Decimal:
     known = value(constant)
-    return Decimal(constant.payload) if known is None else known
+    return Decimal.from_float(constant.payload) if known is None else known
+
+
+def rest(chance: Decimal) -> float:
+    return float(_add(Decimal(1), chance.copy_negate()))
 
 
 def result(op: str, constants: Sequence[Expr]) -> Decimal | None:

@@ -6,29 +6,30 @@ is rewritten so that nothing cancels. Comparisons and `floor` still see the doub
 """
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 
 import numpy as np
 
 from mdpspec.frontend import precise
 from mdpspec.frontend import scalars as sc
-from mdpspec.ir import INTEGER, REAL, TERMS, Expr
+from mdpspec.ir import INTEGER, REAL, Expr
+
+SMALL_EXPONENT = 0.25  # Beyond this, 1 - exp(x) loses too little to matter.
 
 
 def meant(expr: Expr) -> Expr:
     """The same number, nearer to what its text means."""
-    if expr.is_constant and expr.precise is not None:
-        return sc.constant(float(expr.precise))
-    if expr.precise is not None:
-        return sc.lookup(np.array(expr.precise, np.float64), expr.operands[0], REAL)
-    if expr.type != REAL or expr.op not in TERMS:
-        return expr
-    if expr.op == "subtract" and _is_one(expr.operands[0]) and (rest := _rest(expr.operands[1])):
-        return rest
-    operands = list(expr.operands)
-    terms = slice(1) if expr.op == "divide" else TERMS[expr.op]  # A divisor must not become 0.
-    operands[terms] = map(meant, operands[terms])
-    return expr if operands == list(expr.operands) else expr.replace(operands)
+
+    @cache  # Parts that are shared must stay so.
+    def improved(part: Expr) -> Expr:
+        if part.is_constant and part.precise is not None:
+            return sc.constant(float(part.precise))
+        if part.precise is not None:
+            return sc.lookup(np.array(part.precise, np.float64), part.operands[0], REAL)
+        is_rest = part.op == "subtract" and part.type == REAL and _is_one(part.operands[0])
+        return (is_rest and _rest(part.operands[1])) or part.with_terms(improved)
+
+    return improved(expr)
 
 
 def remainder(chances: Sequence[Expr]) -> Expr | None:
@@ -43,7 +44,7 @@ def _rest(chance: Expr) -> Expr | None:
         case "constant", _:
             return meant(sc.subtract(sc.constant(1.0), chance))
         case "lookup", (index,) if chance.precise is not None:
-            return sc.lookup(np.array([float(1 - each) for each in chance.precise]), index, REAL)
+            return sc.lookup(np.array(list(map(precise.rest, chance.precise))), index, REAL)
         case "subtract", (one, other) if _is_one(one):
             return sc.retyped(meant(other), REAL)
         case "divide", (part, whole) if part.type == whole.type == INTEGER:
@@ -70,7 +71,9 @@ def _times(exponent: Expr, factor: float) -> Expr:
 
 
 def _below_one(chance: Expr, exponent: Expr) -> Expr:
-    return _like(chance, "negate", sc.apply("expm1", REAL, exponent))
+    is_small = sc.compare("<", sc.absolute(exponent), sc.constant(SMALL_EXPONENT))
+    small = _like(chance, "negate", sc.apply("expm1", REAL, exponent))
+    return sc.choose(is_small, small, sc.subtract(sc.constant(1.0), chance))
 
 
 def _like(chance: Expr, op: str, *operands: Expr) -> Expr:

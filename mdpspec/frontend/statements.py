@@ -171,7 +171,7 @@ class Body:
         law = laws.CATEGORICAL if len(weights) == len(node.branches) else laws.WITH_REMAINDER
         rest = remainder(weights) if law == laws.WITH_REMAINDER else None
         drawing, index = draws.weighted(self.context, Items(weights), law, node.span, rest)
-        never = [weight.is_constant and weight.payload == 0 for weight in weights] + [False]
+        never = [each.is_constant and each.payload == 0 for each in map(meant, weights)] + [False]
         bodies = [self._branch(b.body, scope, never[at]) for at, b in enumerate(node.branches)]
         tests = [sc.compare("==", index, sc.constant(at)) for at in range(len(bodies) - 1)]
         return *drawing, ir.If(tuple(zip([*tests, sc.TRUE], bodies, strict=True)))

@@ -43,7 +43,7 @@ def _type_of(value: Any) -> Any:
     """As Numba's, but a read-only array runs on the same code as any other."""
     if isinstance(value, tuple):
         return types.BaseTuple.from_types(list(map(_type_of, value)), type(value))
-    found = numba.typeof(value)
+    found = types.int64 if type(value) is int else numba.typeof(value)  # However large it is.
     if isinstance(value, np.ndarray):
         return types.Array(found.dtype, found.ndim, "C" if value.flags.c_contiguous else "A")
     return found

@@ -121,7 +121,7 @@ def problem_of(tables: Tables, discount: float) -> Problem:
         unsigned(tables.target),
         np.ascontiguousarray(tables.probability, np.float64),
         leak,
-        (tables.reward != 0) * float(tables.reward_doubt) if tables.reward_doubt else NO_DOUBT,
+        NO_DOUBT if tables.reward_doubt is None else tables.reward_doubt,
         leak_doubt,
     )
 

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import pickle
+from statistics import NormalDist
 
 import numpy as np
 import pytest
@@ -113,3 +114,23 @@ def test_sums_nested_too_deep_are_refused_by_their_true_work():
         term = f"sum({term} for i{level} in 0..2)"
     with pytest.raises(mdpspec.SpecError, match=r"one step would take \d,\d{3},\d{3},\d{3} oper"):
         mdpspec.loads(f"state x: 0..3 = 0\naction go: reward {term}")
+
+
+@pytest.mark.parametrize(
+    ("threshold", "at_two"), [("6 / x", 3), ("-6 // -x", 3), ("(x - 0.5) ** 0.5", 1.5**0.5)]
+)
+def test_a_threshold_may_be_undefined_where_it_is_not_reached(threshold, at_two):
+    body = f"z ~ normal(0, 1)\n    if x > 0:\n        if z < {threshold}: reward 1"
+    rewards = mdpspec.loads(f"state x: 0..2\naction go:\n    {body}").tables.reward
+    assert rewards[[0, 2]] == pytest.approx([0, NormalDist().cdf(at_two)], rel=1e-12)
+
+
+def test_a_raised_limit_on_outcomes_is_reserved_only_once():
+    code = mdpspec.loads("action go:\n    k ~ poisson(2)\n    reward k").code
+    with mdpspec.raise_limits(outcomes=10**7):
+        assert code.machine().ints.size < 2.1 * 10**7
+
+
+def test_a_long_double_is_taken_as_a_real():
+    spec = "param pay = [0.0]\naction go: reward pay[1]"
+    assert mdpspec.loads(spec, pay=np.array([1, 2.5], np.longdouble)).tables.reward[0] == 2.5

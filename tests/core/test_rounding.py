@@ -1,5 +1,6 @@
 """Rounding in the tables must not change an answer that is exact in the spec's decimals."""
 
+import decimal
 import math
 from fractions import Fraction
 
@@ -150,15 +151,20 @@ def test_comparisons_and_rounding_keep_the_doubles_of_python():
     assert mdpspec.loads(spec).tables.reward[0] == math.floor(0.29 * 100)
 
 
-CANCELLING = [
+WITHOUT_LOCALS = [
     "reward {gain}\n    cost {loss}",
     "reward {gain} - {loss}",
     "reward {gain} * x - {loss} * x",
     "reward [{gain}, 3][x - 1]\n    cost {loss}",
-    "let margin = {gain} * x - {loss}\n    reward margin * x",
-    "var net = 0\n    for i in 0..1: net = net + [{gain}, -{loss}][i] * x\n    reward net",
     "reward sum([[{gain}, -{loss}][i] * x for i in 0..1])",
     "reward min({gain} * x - {loss}, 1e12)",
+]
+CANCELLING = [
+    *WITHOUT_LOCALS,
+    "let margin = {gain} * x - {loss}\n    b ~ bernoulli(0.5)\n    if b or x > 0: reward margin",
+    "var net = 0\n    for i in 0..1: net = net + [{gain}, -{loss}][i] * x\n    reward net",
+    "reward {gain}\n    for i in 1..1000: cost {loss} / 1000",
+    "reward {gain} * x - {loss} if x == 1 else 5",
 ]
 
 
@@ -176,7 +182,10 @@ def test_payments_that_nearly_cancel_keep_their_decimals(body, gain):
 @pytest.mark.parametrize(
     ("body", "net"),
     [
-        *((each.format(gain="(1e6 + 1 / 3)", loss=10**6), Fraction(1, 3)) for each in CANCELLING),
+        *(
+            (each.format(gain="(1e6 + 1 / 3)", loss=10**6), Fraction(1, 3))
+            for each in WITHOUT_LOCALS
+        ),
         ("chance:\n        0.3: reward 7000001\n        else: cost 3000000", Fraction(3, 10)),
         (
             "k ~ binomial(9, 0.3)\n    reward 1e6 * k\n"
@@ -187,3 +196,40 @@ def test_payments_that_nearly_cancel_keep_their_decimals(body, gain):
 )
 def test_other_cancellation_is_within_the_bound(body, net):
     solved(forever(body), net * 10**6, bound=0.1)
+
+
+@pytest.mark.parametrize(
+    ("body", "reward"),
+    [
+        ("var v = 0.0\n    for i in 1..100: v = v + 0.5 * (10 * x - v)\n    reward v", 10),
+        (
+            "var v = 1.0\n    for i in 1..60: v = v - (v * v - 2 * x) / (2 * v)\n    reward v",
+            2**0.5,
+        ),
+        ("reward prod([(x + 0.5) - 0.5 for i in 1..200])", 1),
+        ("reward 3 - 1e15 * max(x - 1.0, 0)", 3),
+        ("reward sqrt(2 * x) - 1e9 * max(0.1 * x - 0.1, 0)", 2**0.5),
+        ("reward 1 - 2 ** (x + 2)", -7),
+    ],
+)
+def test_terms_that_only_seem_to_cancel_cost_no_digits(body, reward):
+    solved(forever(body), Fraction(reward) * 10**6, bound=1e-7)
+
+
+def test_a_gamble_that_is_never_taken_leaves_the_bound_alone():
+    gamble = "action bet:\n    chance:\n        0.5: reward 1e9\n        0.5: cost 1.1e9\n"
+    solved(gamble + "action rest: reward 1\ndiscount 0.99", 100, bound=1e-11)
+
+
+def test_a_chance_too_small_for_a_subtraction_keeps_its_branch():
+    spec = "action go:\n    chance:\n        1 - exp(-1e-18): reward 1e18\n        else: pass"
+    solved(spec + "\nhorizon 1", 1)
+
+
+def test_the_callers_decimal_context_changes_nothing():
+    spec = (
+        "state x: 0..1\naction go:\n    chance:\n        [1 / 3, 1 / 7][x]: end\n        else: pass"
+    )
+    with decimal.localcontext(prec=4, traps=[decimal.FloatOperation]):
+        chances = mdpspec.loads(spec).tables.probability
+    assert sorted(chances) == [1 / 7, 1 / 3, 2 / 3, 6 / 7]

@@ -89,9 +89,9 @@ def test_a_large_archive_is_checked_as_a_small_one_is(tmp_path):
 
 def test_the_margin_of_the_rewards_is_kept(tmp_path):
     plain = mdpspec.from_arrays([[[1]]], [1], discount=0.5)
-    tables = plain.tables._replace(reward_doubt=1e-9)
+    tables = plain.tables._replace(reward_doubt=np.array([1e-9]))
     mdpspec.Model("a", plain.objective, ["go"], plain.states, tables).save(tmp_path / "a.npz")
-    assert mdpspec.load(tmp_path / "a.npz").tables.reward_doubt == 1e-9
+    assert mdpspec.load(tmp_path / "a.npz").tables.reward_doubt.tolist() == [1e-9]
 
 
 def test_numpy_reads_what_is_saved(tmp_path):

@@ -113,7 +113,7 @@ def test_the_bound_covers_the_rounding_of_any_other_discount(mdp, horizon):
 def test_the_bound_covers_the_stated_doubt_in_rewards(method, objective, ending, steps, doubt):
     rows = [{t: p for t, p in ((1 - s, 1 - ending), (2, ending)) if p} for s in (0, 1)]
     model = exact.model_of([[(2, row), (2, row)] for row in rows], **objective)
-    tables = model.tables._replace(reward_doubt=doubt)
+    tables = model.tables._replace(reward_doubt=np.full(4, doubt))
     model = mdpspec.Model("test", model.objective, model.actions, model.states, tables)
     if method == "evaluate":
         found = mdpspec.evaluate(model, "random")
