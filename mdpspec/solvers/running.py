@@ -24,7 +24,7 @@ def run_shared(kernel: Callable[..., Any], work: float, count: int, *arguments: 
     if work < SHARED_WORK:
         return [jit.sized(kernel, work)(0, count, *arguments)]
     # More parts than threads even out the load.
-    each = min(max(int(work) // (10 * SHARED_WORK), 1), 4)
+    each = min(2 * int(work) // SHARED_WORK, 8)
     sized, parts = jit.sized(kernel, work), threads.cores() * each + int(work) // LONG_WORK
     ends = pairwise(count * part // parts for part in range(parts + 1))
     return threads.in_parallel([partial(sized, *pair, *arguments) for pair in ends])
