@@ -59,7 +59,8 @@ def editing() -> float:
             server.stdin.flush()
             heard = b""
             while until not in heard:
-                heard += server.stdout.read1()
+                heard += (more := server.stdout.read1())
+                assert more, "the server has stopped"
             return time.perf_counter() - began
 
         ask(b"capabilities", id=1, method="initialize", params={"capabilities": {}})

@@ -3,15 +3,15 @@
 With names of sections, only those are measured again. Needs the `bench` extra and an idle machine.
 """
 
+import ast
 import platform
 import re
 import sys
-from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean
 
-from measuring import HEADER, ROOT
+from measuring import ROOT, run_process
 
 from mdpspec.storage import replacing
 from mdpspec.threads import cores
@@ -52,17 +52,13 @@ def opening() -> str:
 
 
 def section(name: str) -> str:
-    module, lines = import_module(name), []
-    for row in module.rows():
-        print(row, flush=True)
-        lines.append(str(row))
-    method = module.__doc__.partition("\n\n")[2].strip()
-    parts = (
-        f"## {SECTIONS[name]}",
-        f"`python benchmarks/{name}.py`",
-        method,
-        "\n".join([HEADER, *lines]),
-    )
+    """In a process of its own, since a child's peak memory starts at its parent's."""
+    script = Path(__file__).with_name(f"{name}.py")
+    output = run_process(sys.executable, script).output
+    print(output, flush=True)
+    table = "\n".join(line for line in output.splitlines() if line.startswith("|"))
+    method = ast.get_docstring(ast.parse(script.read_text(encoding="utf-8"))).partition("\n\n")[2]
+    parts = f"## {SECTIONS[name]}", f"`python benchmarks/{name}.py`", method, table
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
