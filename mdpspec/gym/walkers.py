@@ -13,7 +13,7 @@ from mdpspec.gym.drivers import Driver
 from mdpspec.gym.observations import Variables
 from mdpspec.jit import viewed
 from mdpspec.model import Model, StateLike
-from mdpspec.simulation.lottery import pick
+from mdpspec.simulation.lottery import pick, ticket_at
 from mdpspec.simulation.worlds import Simulation
 from mdpspec.states import State
 
@@ -93,15 +93,17 @@ class TableWalker:
 
     def step(self, action: int, rng: Generator) -> float | None:
         """The reward; None if the action is not offered."""
-        if action not in self._offers:
+        try:
+            choice = self._first + self._offers[action]
+        except KeyError:
             return None
-        first_choice, first, tickets, targets, rewards, waiting, end, actions = self._tables
-        choice = self._first + self._offers[action]
+        first_choice, first, keep, other, targets, rewards, waiting, end, actions = self._tables
         outcome = first[choice]
-        if first[choice + 1] - outcome > 1:
-            outcome = pick(tickets, choice, waiting.pop() if waiting else self._points.take(rng))
-        self._outcome, target = outcome, targets[outcome]
-        if target == end:
+        if (count := first[choice + 1] - outcome) > 1:
+            point = waiting.pop() if waiting else self._points.take(rng)
+            outcome = ticket_at(keep, other, outcome, point * count)
+        self._outcome = outcome
+        if (target := targets[outcome]) == end:
             self.stopped = True
         else:
             self.observation = target
@@ -142,7 +144,7 @@ class TableWalker:
         sizes = self.model.tables.state_count, len(self.model.actions)
         tickets, targets, figures = world.law
         rewards, waiting = figures.obj[:, 0].data, self._points.waiting
-        self._tables = world.first_choice, tickets.first, tickets, targets, rewards, waiting, *sizes
+        self._tables = world.first_choice, *tickets, targets, rewards, waiting, *sizes
 
 
 class BatchWalker:

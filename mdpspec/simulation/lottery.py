@@ -1,5 +1,6 @@
 """Draws from many small distributions at once, each in constant time (Walker's alias method)."""
 
+from math import floor
 from typing import NamedTuple
 
 import numpy as np
@@ -45,12 +46,18 @@ def draw(tickets: Lottery, row: int, rng: np.random.Generator) -> int:
 @inlined
 def pick(tickets: Lottery, row: int, point: float) -> int:
     """The ticket of a row at a point from 0 up to 1."""
-    first: int = tickets.first[row] & INDEX
+    first = tickets.first[row]
     point *= tickets.first[row + 1] - first
-    whole = int(point) & INDEX
-    ticket = first + whole
-    other: int = tickets.other[ticket] & INDEX
-    return ticket if point - whole < tickets.keep[ticket] else other
+    return ticket_at(tickets.keep, tickets.other, first, point) & INDEX
+
+
+@inlined
+def ticket_at(keep: Reals, others: Ints, first: int, point: float) -> int:
+    """The ticket at a point from 0 up to the length of the row that begins at `first`."""
+    whole = floor(point)
+    ticket = (first + whole) & INDEX
+    other: int = others[ticket]
+    return ticket if point - whole < keep[ticket] else other
 
 
 def _pair_up(tickets: Lottery, begin: int, end: int) -> None:
