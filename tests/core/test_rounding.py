@@ -233,3 +233,20 @@ def test_the_callers_decimal_context_changes_nothing():
     with decimal.localcontext(prec=4, traps=[decimal.FloatOperation]):
         chances = mdpspec.loads(spec).tables.probability
     assert sorted(chances) == [1 / 7, 1 / 3, 2 / 3, 6 / 7]
+
+
+CENTS = st.one_of(st.integers(0, 999), st.integers(10**8 - 99, 10**8 + 99))
+PRICES = st.tuples(st.sampled_from("+-"), CENTS, st.sampled_from(["1", "x", "(3 - x)"]))
+
+
+@given(st.lists(st.lists(PRICES, min_size=1, max_size=3), min_size=1, max_size=4))
+def test_any_sum_of_prices_is_right_to_a_few_roundings_of_itself(payments):
+    def written(terms):
+        return " ".join(f"{sign} {cents / 100} * {count}" for sign, cents, count in terms)
+
+    body = "".join(f"    reward {written(terms)}\n" for terms in payments)
+    rewards = mdpspec.loads(f"state x: 0..3\naction go:\n{body}").tables.reward
+    for x, reward in enumerate(rewards):
+        counts = {"1": 1, "x": x, "(3 - x)": 3 - x}
+        cents = sum(int(f"{s}{c}") * counts[count] for terms in payments for s, c, count in terms)
+        assert reward == pytest.approx(cents / 100, rel=1e-15, abs=0)
