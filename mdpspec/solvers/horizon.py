@@ -24,7 +24,7 @@ from mdpspec.arrays import Ints, Reals
 from mdpspec.progress import report
 from mdpspec.solvers.backups import back_up
 from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem, largest
-from mdpspec.solvers.ratios import UNIT
+from mdpspec.solvers.ratios import UNIT, total
 from mdpspec.solvers.running import batches, run_steps
 
 BLOCK_ENTRIES = 2_000_000
@@ -187,10 +187,9 @@ def _step_back(
                     to_beat = advantage + 4 * UNIT * size  # Noise must not break ties.
             if chosen < 0:
                 own = np.nan if count else 0.0
-            value = own + best
-            added = value - own
+            value, rest = total(own, best)
             both[now, state, VALUE], both[now, state, ERROR] = value, max(error, high - best)
-            both[now, state, REST] = (own - (value - added)) + (best - added)
+            both[now, state, REST] = rest
             if value == value:
                 worst = max(worst, both[now, state, ERROR] + 2 * UNIT * abs(value))
             if step - block_begins < len(block.policy):
