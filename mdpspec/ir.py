@@ -111,16 +111,20 @@ class Expr:
     def replace(self, operands: Sequence["Expr"]) -> "Expr":
         return Expr(self.op, self.type, tuple(operands), self.payload, (self.low, self.high))
 
+    def terms(self) -> tuple["Expr", ...]:
+        """The operands that a real's value is made of; none, unless it is plain arithmetic."""
+        return self.operands[_TERMS.get(self.op, slice(0))] if self.type == REAL else ()
+
     def with_terms(self, change: Callable[["Expr"], "Expr"]) -> "Expr":
-        """A real with each of its `TERMS` changed by a rounding. A divisor must not become 0."""
-        operands, terms = list(self.operands), TERMS.get(self.op, slice(0))
-        terms = slice(1) if self.op == "divide" else terms
-        operands[terms] = map(change, operands[terms]) if self.type == REAL else operands[terms]
+        """The real with each of its terms changed by a rounding. A divisor must not become 0."""
+        if not self.terms():
+            return self
+        operands, places = list(self.operands), slice(1) if self.op == "divide" else _TERMS[self.op]
+        operands[places] = map(change, operands[places])
         return self if operands == list(self.operands) else self.replace(operands)
 
 
-# For the operators of plain arithmetic, the operands that the value is made of.
-TERMS = {
+_TERMS = {
     **dict.fromkeys(("add", "subtract", "multiply", "divide", "min", "max"), slice(2)),
     **dict.fromkeys(("negate", "abs", "same"), slice(1)),
     **dict.fromkeys(("choose", "switch", "then", "reduce"), slice(1, None)),
@@ -284,3 +288,8 @@ class Program(NamedTuple):
     cell_rewards: tuple[tuple[Bools, Span], ...]  # The cells that each attribute pays for.
     final_reward: Expr | None
     policies: dict[str, Policy]
+
+    @property
+    def has_guards(self) -> bool:
+        """Whether a state that is not terminal may withhold an action."""
+        return not (self.offered.is_constant and self.offered.payload)

@@ -104,11 +104,10 @@ class Code:
         self._fixed |= {probing: memory.PROBING, result: memory.RESULT}
         is_probing = ir.Expr("read", ir.BOOL, (), probing)
         guard = ir.If(((program.offered, ()), (OTHERWISE, (ir.Stop("rejected"),))))
-        is_open = program.offered.is_constant and program.offered.payload
         asserting = ir.If(((is_probing, ()), (OTHERWISE, program.assertions)))
         return [
             (
-                *(() if is_open else (guard,)),
+                *((guard,) if program.has_guards else ()),
                 ir.If(((is_probing, (ir.Stop("done"),)),)),
                 *program.step,
             ),

@@ -49,7 +49,7 @@ class Payments:
             return _decimal_places(np.atleast_1d(expr.payload))
         if expr.op == "read":
             return self._locals.get(expr.payload)
-        if not (terms := _terms(expr)) or (expr.op == "reduce" and expr.payload[0] == "multiply"):
+        if not (terms := expr.terms()) or (expr.op == "reduce" and expr.payload[0] == "multiply"):
             return None
         places = list(map(self._places, terms))
         if expr.op == "divide":
@@ -65,7 +65,7 @@ class Payments:
 
     def _gross(self, expr: Expr) -> Expr | None:
         """None if no terms but decimals can cancel."""
-        terms = () if self._places(expr) is not None else _terms(expr)
+        terms = () if self._places(expr) is not None else expr.terms()
         inner = list(map(self.gross, terms))
         if not (any(inner) or (terms and _may_cancel(expr))):
             return None
@@ -93,12 +93,8 @@ def rounded(value: Expr, places: int) -> Expr:
     return Expr("divide", REAL, (whole, scale), None, (value.low, value.high))
 
 
-def _terms(expr: Expr) -> tuple[Expr, ...]:
-    return expr.operands[ir.TERMS.get(expr.op, slice(0))] if expr.type == REAL else ()
-
-
 def _may_cancel(expr: Expr) -> bool:
-    match expr.op, _terms(expr):
+    match expr.op, expr.terms():
         case "add", (left, right):
             return left.low < 0 < right.high or right.low < 0 < left.high
         case "subtract", (left, right):

@@ -137,13 +137,12 @@ class Segments:
 
     def _pay(self, figure: int, amount: ir.Expr) -> None:
         out, payments = self.out, self.payments
-        total, size = (
-            out.place(self.figures, str(figure)),
-            None if figure else payments.gross(amount),
-        )
-        term, *sizes = self._values(payments.restored(amount), *filter(None, [size]))
-        for each in sizes:
-            out.line(f"{GROSS} = max({GROSS}, {each})")
+        total, restored = out.place(self.figures, str(figure)), payments.restored(amount)
+        if not figure and (gross := payments.gross(amount)):
+            term, size = self._values(restored, gross)
+            out.line(f"{GROSS} = max({GROSS}, {size})")
+        else:
+            term = self._values(restored)[0]
         if figure or not payments.go_both_ways:
             out.line(f"{total} += {term}")
         else:

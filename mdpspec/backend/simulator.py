@@ -41,8 +41,7 @@ class Simulator:
 
     @property
     def has_guards(self) -> bool:
-        """Whether a state that is not terminal may withhold an action."""
-        return not (self.program.offered.is_constant and self.program.offered.payload)
+        return self.program.has_guards
 
     @property
     def has_final_reward(self) -> bool:
