@@ -100,7 +100,7 @@ def is_quicker_stepped(model: Model) -> bool:
 
 
 def specialised(kernel: Kernel, *names: str) -> Kernel:
-    """Name a kernel that closes over functions after them; Numba files its code by name."""
+    """Name a kernel that closes over functions after them; the cache files its code by name."""
     kernel.__qualname__ = "_".join([kernel.__name__, *names]).replace("-", "_")
     return kernel
 

@@ -59,7 +59,7 @@ def first_values(problem: Problem, reach: Reach | None, evaluate: Evaluator) -> 
 class _PlainSweeps:
     """Value iteration while it changes the policy; for longer with each round that is needed.
 
-    NumPy does it, because so many sweeps in the interpreter would soon call for Numba.
+    NumPy does it, because so many sweeps in the interpreter would soon call for a compile.
     """
 
     def __init__(self, problem: Problem, most: int) -> None:

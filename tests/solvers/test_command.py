@@ -51,7 +51,7 @@ def test_the_maze():
 def test_the_maze_needs_neither_numba_nor_scipy():
     command = [sys.executable, "-X", "importtime", "-m", "mdpspec", "solve", SPECS / "maze.mdp"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert not re.search(r"\| +(numba|scipy)\b", imports)
+    assert not re.search(r"\| +(llvmlite|numba|scipy)\b", imports)
 
 
 def test_a_threshold_is_printed_as_ranges(engine):
