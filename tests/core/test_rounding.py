@@ -250,3 +250,12 @@ def test_any_sum_of_prices_is_right_to_a_few_roundings_of_itself(payments):
         counts = {"1": 1, "x": x, "(3 - x)": 3 - x}
         cents = sum(int(f"{s}{c}") * counts[count] for terms in payments for s, c, count in terms)
         assert reward == pytest.approx(cents / 100, rel=1e-15, abs=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*bound")
+@pytest.mark.parametrize("rate", ["2e-8", "5e-9", "1e-9", "1e-10", "3e-12"])
+def test_a_discount_that_only_rounds_to_a_decimal_is_not_read_as_one(rate):
+    spec, steps = "action go: reward 1\ndiscount ", 1 / Fraction(rate)
+    solved(spec + f"exp(-{rate})", steps + Fraction(1, 2), bound=steps / 1000)
+    solved(spec + f"1 / (1 + {rate})", steps + 1, bound=steps / 1000)
+    solved(spec + f"1 - {rate}", steps, bound=steps * 1e-14)
