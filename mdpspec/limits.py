@@ -18,8 +18,10 @@ DEFAULTS = {
     "outcomes": 1_000_000,
     "states": 50_000_000,
     "transitions": 500_000_000,
+    "work": 10**12,
 }
 LARGEST = 2**31 - 2  # The tables number their entries in 32 bits.
+LARGEST_WORK = 10**18  # It numbers no table, and is counted in 64 bits.
 CONTAINER_CAPS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 _in_force = ContextVar("limits", default=DEFAULTS)
@@ -43,9 +45,11 @@ def raise_limits(**sizes: float) -> Iterator[None]:
     """Replace some limits inside a `with` block: `raise_limits(states=1e8)`."""
     for name, size in sizes.items():
         if name not in DEFAULTS:
-            raise error(f"there is no limit `{name}`", hint=f"try {listing(DEFAULTS, 'or', 9)}")
-        if not 1 <= size <= LARGEST:
-            raise error(f"the limit `{name}` must be from 1 to {LARGEST:,}")
+            names = listing(DEFAULTS, "or", len(DEFAULTS))
+            raise error(f"there is no limit `{name}`", hint=f"try {names}")
+        largest = LARGEST_WORK if name == "work" else LARGEST
+        if not 1 <= size <= largest:
+            raise error(f"the limit `{name}` must be from 1 to {largest:,}")
     token = _in_force.set(_in_force.get() | {name: int(size) for name, size in sizes.items()})
     try:
         yield
