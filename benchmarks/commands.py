@@ -1,117 +1,109 @@
-"""Whole commands on the slippery field, from a handful of states to a million.
-
-Storm parses, builds and, where we solve, solves by value iteration; it is started from Python, but
-imports no NumPy. Each figure is the best of a few processes, except a first run and Storm's largest
-solve. A first run has an empty kernel cache. The editor's row ends when the first report arrives.
-"""
+"""Whole commands, from the file to the answer, beside Storm."""
 
 import json
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Iterator
-from pathlib import Path
+from functools import cache, partial
 
-from measuring import BYTECODE, MDPSPEC, ROOT, SPECS, Row, run_process, show
+from measuring import (
+    MDPSPEC,
+    MODELS,
+    SPECS,
+    Finished,
+    Row,
+    best_process,
+    checked_peer,
+    first_run,
+    run_process,
+    storm_command,
+)
 
-FIELD, MAZE = SPECS / "field.mdp", SPECS / "maze.mdp"
-STORM = sys.executable, ROOT / "benchmarks/storm_peer.py", ROOT / "benchmarks/models/field.prism"
-QUERY = 'R{"cost"}min=? [ F "goal" ]'
-VAST = """
-state queue[0..5]: 0..99 = 0
-action serve(k: 0..5):
-    lane ~ uniform(0..5)
-    queue'[k] = max(queue[k] - 1, 0)
-    queue'[lane] = min(queue'[lane] + 1, 99)
-    extra ~ bernoulli(0.2)
-    queue'[0] = min(queue'[0] + extra, 99)
-"""
+DISCOUNTED, TO_GOAL = "Rmax=? [ Cdiscount=0.95 ]", 'Rmin=? [ F "goal" ]'
+LARGE = 1000
 
 
-def best(*command: object, times: int = 5, **environment: str) -> float:
-    return min(run_process(*command, **environment).seconds for _ in range(times))
+def maze(first: bool) -> Row:
+    command = MDPSPEC, "solve", SPECS / "maze.mdp"
+    ours = first_run(*command) if first else best_process(*command, repeats=15)
+    theirs = best_process(sys.executable, "-c", "import numpy", repeats=15)
+    job = "`solve` the maze" + ", first run" * first
+    return Row(job, ours.seconds, "`import numpy`", theirs.seconds)
 
 
-def storm(n: int, method: str, times: int) -> float:
-    return best(*STORM, QUERY, method, json.dumps({"n": n}), times=times)
+def field_command(verb: str, n: int) -> list[object]:
+    return [MDPSPEC, verb, SPECS / "field.mdp", f"--set=n={n}"]
 
 
-def small_rows(folder: Path) -> Iterator[Row]:
-    bare = best(sys.executable, "-c", "import numpy", times=15)
-    for command in ("solve", "check", "compile", "explain"):
-        seconds = best(MDPSPEC, command, MAZE, times=15)
-        yield Row(f"`{command}` the maze", seconds, "import numpy", bare, target=1 / 3)
-    first = best(MDPSPEC, "solve", MAZE, times=1, MDPSPEC_CACHE=str(folder / "empty"))
-    yield Row("`solve` the maze, first run", first, "import numpy", bare, target=1 / 3)
-    yield Row("`examples`", best(MDPSPEC, "examples"), "import numpy", bare, target=1 / 3)
-    checking = best(MDPSPEC, "check", MAZE)
-    yield Row("`lsp`: from an edit to its report", editing(), "our `check`", checking)
+@cache
+def field_by_mdpspec(verb: str, n: int) -> Finished:
+    return best_process(*field_command(verb, n), repeats=3 if n == LARGE else 5)
 
 
-def editing() -> float:
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": BYTECODE}
-    with subprocess.Popen([MDPSPEC, "lsp"], **pipes) as server:
-
-        def ask(until: bytes, **message: object) -> float:
-            began, body = time.perf_counter(), json.dumps({"jsonrpc": "2.0", **message}).encode()
-            server.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
-            server.stdin.flush()
-            heard = b""
-            while until not in heard:
-                heard += (more := server.stdout.read1())
-                assert more, "the server has stopped"
-            return time.perf_counter() - began
-
-        ask(b"capabilities", id=1, method="initialize", params={"capabilities": {}})
-        times = []
-        for version in range(5):
-            text = MAZE.read_text() + f"assert unknown{version}"
-            document = {"uri": MAZE.as_uri(), "languageId": "mdp", "version": version, "text": text}
-            opening = {"method": "textDocument/didOpen", "params": {"textDocument": document}}
-            times.append(ask(b"unknown%d" % version, **opening))
-        server.terminate()
-    return min(times)
+@cache
+def field_by_storm(verb: str, n: int) -> Finished:
+    method = "VALUE_ITERATION" if verb == "solve" else "none"
+    command = storm_command(MODELS / "field.prism", TO_GOAL, method, {"n": n})
+    return best_process(*command, repeats=1 if n == LARGE else 5)
 
 
-def sized_rows(n: int, folder: Path) -> Iterator[Row]:
-    setting, title = f"--set=n={n}", f"field, {n:,} x {n:,}"
-    times = 5 if n < 1000 else 2
-    solving, building = storm(n, "VALUE_ITERATION", times // 2), storm(n, "none", times)
-    for command, theirs in (("check", building), ("solve", solving), ("explain", solving)):
-        seconds = best(MDPSPEC, command, FIELD, setting, times=times)
-        yield Row(f"`{command}` {title}", seconds, "Storm", theirs, target=2)
-    if n < 1000:
-        return
-    edited = folder / "edited.mdp"
-    edited.write_text(FIELD.read_text().replace("reward -1", "reward -1 - (pos.row == 7)"))
-    seconds = best(MDPSPEC, "solve", edited, setting, times=1)
-    yield Row(f"`solve` {title}, after editing a line", seconds, "Storm", solving, target=2)
-    seconds = best(MDPSPEC, "solve", FIELD, setting, times=1, MDPSPEC_CACHE=str(folder / "new"))
-    yield Row(f"`solve` {title}, first run", seconds, "Storm", solving, target=2)
+def field(verb: str, n: int) -> Row:
+    ours, theirs = field_by_mdpspec(verb, n), field_by_storm(verb, n)
+    return Row(f"`{verb}` field, {n:,} x {n:,}", ours.seconds, "Storm", theirs.seconds)
 
 
-def refusal_row(folder: Path) -> Row:
-    (folder / "vast.mdp").write_text(VAST)
-    times = []
-    for _ in range(2):
-        began = time.perf_counter()
-        command = [MDPSPEC, "compile", folder / "vast.mdp"]
-        refused = subprocess.run(command, capture_output=True, env=BYTECODE, check=False)
-        times.append(time.perf_counter() - began)
-        assert b"the limit is" in refused.stderr
-    largest = best(MDPSPEC, "compile", SPECS / "tandem.mdp", "--set=capacity=3161", times=1)
-    return Row("Refuse six queues (1e12 states)", min(times), "our build of 1e7", largest)
+def field_first_run() -> Row:
+    ours, theirs = first_run(*field_command("solve", LARGE)), field_by_storm("solve", LARGE)
+    return Row("`solve` field, 1,000 x 1,000, first run", ours.seconds, "Storm", theirs.seconds)
 
 
-def rows() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as name:
-        run_process(MDPSPEC, "explain", FIELD, "--set=n=1000")  # Fills the cache.
-        yield from small_rows(Path(name))
-        for n in (10, 100, 300, 1000):
-            yield from sized_rows(n, Path(name))
-        yield refusal_row(Path(name))
+def field_memory() -> Row:
+    ours, theirs = field_by_mdpspec("solve", LARGE), field_by_storm("solve", LARGE)
+    job = "`solve` field, 1,000 x 1,000, peak memory"
+    return Row(job, ours.megabytes, "Storm", theirs.megabytes, "MB")
 
 
-if __name__ == "__main__":
-    show(rows())
+def beside_storm(job: str, name: str, query: str, method: str, fires: list[float]) -> Row:
+    """`solve` on a model that is written in both languages; with `fires`, a sweep over them."""
+    sweep = [f"--sweep=fire={fires}"] if fires else []
+    ours = best_process(MDPSPEC, "solve", MODELS / f"{name}.mdp", "--json", *sweep)
+    points = [{"fire": fire} for fire in fires]
+    theirs = run_process(*storm_command(MODELS / f"{name}.prism", query, method, *points))
+    answer = json.loads(ours.output)["results"][-1] if fires else json.loads(ours.output)
+    their_answer = json.loads(theirs.output.splitlines()[-1])
+    peer = checked_peer("Storm", answer["value"], their_answer["value"])
+    return Row(job, ours.seconds, peer, theirs.seconds)
+
+
+def ten_million() -> Row:
+    ours = best_process(MDPSPEC, "solve", SPECS / "tandem.mdp", "--set=capacity=3161")
+    return Row(f"`solve` tandem, ten million states, in {ours.megabytes:,.0f} MB", ours.seconds)
+
+
+def refusal() -> Row:
+    ours = best_process(MDPSPEC, "compile", MODELS / "six_queues.mdp", status=1)
+    return Row("Refuse a model of 1e12 states", ours.seconds)
+
+
+ROWS = {
+    "maze": partial(maze, first=False),
+    "maze-first": partial(maze, first=True),
+    "field-small": partial(field, "solve", 100),
+    "field": partial(field, "solve", LARGE),
+    "field-first": field_first_run,
+    "field-memory": field_memory,
+    "field-check": partial(field, "check", LARGE),
+    "chain": lambda: beside_storm(
+        "`solve` a chain of two million states", "chain", TO_GOAL, "TOPOLOGICAL", []
+    ),
+    "sparse": lambda: beside_storm(
+        "`solve` a million states in a domain of 1e18", "sparse", DISCOUNTED, "VALUE_ITERATION", []
+    ),
+    "sweep": lambda: beside_storm(
+        "`solve --sweep` over 200 models of 1,000 states",
+        "woodland",
+        DISCOUNTED,
+        "VALUE_ITERATION",
+        [k / 1000 for k in range(1, 201)],
+    ),
+    "ten-million": ten_million,
+    "refusal": refusal,
+}

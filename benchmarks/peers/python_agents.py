@@ -1,9 +1,8 @@
-"""The scripts that a user of Gymnasium would write: running_peers.py JOB ARGUMENT...
+"""The scripts that a user of Gymnasium would write: python_agents.py JOB COUNT [ENVIRONMENT]
 
 Each prints the number of steps that it took.
 """
 
-import math
 import random
 import sys
 
@@ -14,11 +13,11 @@ def make(name):
     import gymnasium
 
     if name in ("Reservoirs-v0", "Fleet-v0"):
-        import simulating_by_hand  # noqa: F401
+        import handwritten_envs  # noqa: F401
     return gymnasium.make(name, disable_env_checker=True)
 
 
-class Learner:
+class QLearner:
     """The usual Q-learning, in the form that `mdpspec.run` takes."""
 
     def __init__(self, alpha=0.1, gamma=0.6, epsilon=0.1):
@@ -35,7 +34,7 @@ class Learner:
         self.q[state, action] += self.alpha * (target - self.q[state, action])
 
 
-def q_learning(name, episodes, alpha=0.1, gamma=0.6, epsilon=0.1):
+def q_learning(episodes, name, alpha=0.1, gamma=0.6, epsilon=0.1):
     env, steps = make(name), 0
     is_dict = name == "Reservoirs-v0"
     number = (lambda seen: 1000 * seen["upper"] + seen["lower"]) if is_dict else int
@@ -53,7 +52,7 @@ def q_learning(name, episodes, alpha=0.1, gamma=0.6, epsilon=0.1):
     return steps
 
 
-def at_random(name, episodes):
+def at_random(episodes, name):
     env, steps = make(name), 0
     for _ in range(episodes):
         env.reset()
@@ -63,23 +62,7 @@ def at_random(name, episodes):
     return steps
 
 
-def ucb1(name, runs, pulls=3000):
-    """Plain Python is quicker than NumPy for ten arms."""
-    reviews = [2.8, 4.1, 3.5, 4.1, 3.7, 3.9, 3.6, 3.4, 4.0, 3.6]
-    for _ in range(runs):
-        means, tries = [0.0] * 10, [0] * 10
-        for pull in range(pulls):
-            arm = pull
-            if pull >= 10:
-                growth = 2 * math.log(pull)
-                bounds = [m + math.sqrt(growth / n) for m, n in zip(means, tries, strict=True)]
-                arm = bounds.index(max(bounds))
-            tries[arm] += 1
-            means[arm] += ((random.gauss(reviews[arm], 0.5) > 3.67) - means[arm]) / tries[arm]
-    return runs * pulls
-
-
-def testbed(name, runs, pulls=1000, epsilon=0.1):
+def testbed(runs, pulls=1000, epsilon=0.1):
     """All runs at once in NumPy, which is the quick way without a compiler."""
     rng, every = np.random.default_rng(), np.arange(runs)
     truth, (means, tries) = rng.standard_normal((runs, 10)), np.zeros((2, runs, 10))
@@ -92,4 +75,4 @@ def testbed(name, runs, pulls=1000, epsilon=0.1):
 
 
 if __name__ == "__main__":
-    print(globals()[sys.argv[1]](sys.argv[2], int(sys.argv[3])))
+    print(globals()[sys.argv[1]](int(sys.argv[2]), *sys.argv[3:]))

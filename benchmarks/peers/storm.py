@@ -1,7 +1,7 @@
-"""Storm as its users call it: python storm_peer.py FILE QUERY METHOD [CONSTANTS_AS_JSON ...]
+"""Storm as its users call it: python storm.py FILE QUERY METHOD [CONSTANTS_AS_JSON ...]
 
 Builds a model for each set of constants and, unless METHOD is "none", solves it to an absolute
-precision of 1e-6. Prints the seconds spent building, and the last value.
+precision of 1e-6. Prints the last value, and the seconds that its solve took.
 """
 
 import json
@@ -35,10 +35,10 @@ def solve(model: object, formula: object, method: str) -> float:
 
 if __name__ == "__main__":
     path, query, method, *points = sys.argv[1:]
-    building, value = 0.0, None
+    value = None
     for point in points or ["{}"]:
-        began = time.perf_counter()
         model, formula = build(path, query, json.loads(point))
-        building += time.perf_counter() - began
-        value = None if method == "none" else solve(model, formula, method)
-    print(json.dumps({"building": building, "value": value}))
+        began = time.perf_counter()
+        if method != "none":
+            value = solve(model, formula, method)
+    print(json.dumps({"method": method, "seconds": time.perf_counter() - began, "value": value}))
