@@ -74,8 +74,10 @@ def beside_storm(job: str, name: str, query: str, method: str, fires: list[float
 
 
 def ten_million() -> Row:
-    ours = best_process(MDPSPEC, "solve", SPECS / "tandem.mdp", "--set=capacity=3161")
-    return Row(f"`solve` tandem, ten million states, in {ours.megabytes:,.0f} MB", ours.seconds)
+    ours = best_process(MDPSPEC, "solve", SPECS / "tandem.mdp", "--set=capacity=3161", "--json")
+    return Row(
+        f"`solve --json` tandem, ten million states, in {ours.megabytes:,.0f} MB", ours.seconds
+    )
 
 
 def refusal() -> Row:

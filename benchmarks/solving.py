@@ -45,18 +45,14 @@ def quantecon(model: "mdpspec.Model", k: int) -> Timed:
     return "QuantEcon", *timed(lambda: float(arrays.start @ solve(program)))
 
 
-def storm(name: str, query: str, *methods: str, **constants: float) -> Timed:
-    """The quickest of some methods; by default, value iteration."""
-
-    def solve(method: str) -> dict[str, float]:
+def storm(name: str, query: str, method: str = "VALUE_ITERATION", **constants: float) -> Timed:
+    def solve() -> tuple[float, float]:
         command = storm_command(MODELS / name, query, method, constants)
-        return json.loads(run_process(*command).output.splitlines()[-1])
+        answer = json.loads(run_process(*command).output.splitlines()[-1])
+        return answer["seconds"], answer["value"]
 
-    answers = [solve(method) for method in methods or ["VALUE_ITERATION"]]
-    while len(answers) < 5 and (best := min(answers, key=lambda a: a["seconds"]))["seconds"] < 1:
-        answers.append(solve(best["method"]))
-    best = min(answers, key=lambda answer: answer["seconds"])
-    return "Storm", best["seconds"], best["value"]
+    first = solve()
+    return "Storm", *min([first, *(solve() for _ in range(4 if first[0] < 1 else 0))])
 
 
 def compared(title: str, model: "mdpspec.Model", peer: Timed) -> Row:
@@ -114,8 +110,8 @@ def climb() -> Row:
 
 
 def ridge() -> Row:
-    methods = "VALUE_ITERATION", "OPTIMISTIC_VALUE_ITERATION", "TOPOLOGICAL"
-    peer = storm("ridge.prism", 'Pmax=? [ F "goal" ]', *methods, size=299)
+    """Storm's plain value iteration is quicker here, but misses the value by 7e-6."""
+    peer = storm("ridge.prism", 'Pmax=? [ F "goal" ]', "OPTIMISTIC_VALUE_ITERATION", size=299)
     return compared("Ridge, reachability", mdpspec.load(MODELS / "ridge.mdp", size=299), peer)
 
 

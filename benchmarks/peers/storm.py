@@ -41,4 +41,4 @@ if __name__ == "__main__":
         began = time.perf_counter()
         if method != "none":
             value = solve(model, formula, method)
-    print(json.dumps({"method": method, "seconds": time.perf_counter() - began, "value": value}))
+    print(json.dumps({"seconds": time.perf_counter() - began, "value": value}))
