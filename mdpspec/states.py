@@ -105,6 +105,7 @@ class Space:
 
     def positions(self, state: Sequence[Any] | Mapping[str, Any]) -> list[int]:
         """The positions of a state given as a tuple of values, or as a mapping by name."""
+        state = [state] if isinstance(state, str) else state  # The symbol of a lone variable.
         by_name = isinstance(state, Mapping)
         if isinstance(state, Mapping):
             for name in state.keys() - set(self.names):

@@ -1,21 +1,52 @@
 """A model from transition matrices, which are never made dense."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from mdpspec.arrays import Bools, Ints, Reals
-from mdpspec.diagnostics import error
+from mdpspec.diagnostics import error, listing, suggestion
 from mdpspec.formats import outside
 from mdpspec.formats.rows import means, offsets
 from mdpspec.model import Model
 from mdpspec.tables import Tables
 
 NAME = "arrays"
+# For each layout, what `P` holds.
+LAYOUTS = {
+    "action-first": "an S x S matrix of numbers for each action",
+    "state-first": "an A x S matrix of numbers for each state",
+}
 SUM_TOLERANCE = 1e-9
 ROUNDING = 2.0**-52  # Dividing by a sum so near to 1 would bring it no nearer.
+
+
+class _Labels:
+    """The states' names, if they have any; a state may be given by its name or its number."""
+
+    def __init__(self, names: Sequence[str] | None, count: int) -> None:
+        self.count = count
+        self.names = None if names is None else outside.distinct_names(names, count, "states")
+        self._numbers = {name: number for number, name in enumerate(self.names or ())}
+
+    def __getitem__(self, number: int) -> str:
+        return self.names[number] if self.names else str(number)
+
+    def number(self, state: Any, argument: str) -> int:
+        named = self._numbers.get(str(state))
+        is_number = isinstance(state, int | np.integer) and not isinstance(state, bool)
+        if is_number and 0 <= state < self.count:
+            if named not in (None, state):
+                message = f"in `{argument}`, {state} is one state's number and another's name"
+                raise error(message, hint=f'write "{state}" for the name')
+            return int(state)
+        if named is None:
+            wanted = f"a state's name or number, from 0 to {self.count - 1}"
+            hint = suggestion(str(state), self._numbers)
+            raise error(f"`{argument}` must be given by {wanted}, not {state!r}", hint=hint)
+        return named
 
 
 def from_arrays(
@@ -27,28 +58,37 @@ def from_arrays(
     average: bool = False,
     start: Any = None,
     terminal: Any = None,
+    states: Sequence[str] | None = None,
     actions: Sequence[str] | None = None,
+    layout: str = "action-first",
 ) -> Model:
     """A model in which `P[a]` is the S x S matrix of action a, dense or sparse.
 
-    `R` is S x A, or S for a reward by state, or like `P` for a reward by transition. A row of zeros
-    in `P[a]`, or a reward of -inf, means that the action is not offered. `start` is a state or a
-    distribution (by default uniform); `terminal` is a mask or a list of states.
+    With `layout="state-first"` it is QuantEcon's `P[s, a, next]`. `R` is S x A, or S for a reward
+    by state, or like `P` for a reward by transition. A row of zeros in `P`, or a reward of -inf,
+    means that the action is not offered. `start` is a state or a distribution (by default uniform);
+    `terminal` is a mask or a list of states. `states` and `actions` are names.
     """
+    if layout not in LAYOUTS:
+        raise error(f"`layout` cannot be {layout!r}", hint=f"try {listing(LAYOUTS, 'or')}")
     objective = outside.objective_of(discount, horizon, average, NAME)
-    stack, tolerance = _stacked(P, "P")
-    count, rewards = stack.shape[1], _rewards(R, stack)
-    names, ends = outside.action_names(actions, stack.shape[0] // count), _mask(terminal, count)
+    stack, tolerance = _stacked(P, "P", layout)
+    count, rewards = stack.shape[1], _rewards(R, stack, layout)
+    labels, names = _Labels(states, count), outside.action_names(actions, stack.shape[0] // count)
+    ends = _mask(terminal, labels)
     offered = (np.diff(stack.indptr).reshape(-1, count) > 0) & ~ends
     if not _is_sparse(rewards):
         offered &= rewards.reshape(-1, count) != -np.inf
-    tables = _tables(stack, rewards, offered, names, tolerance)
-    outside.check_offers(NAME, ~tables.terminal, ends)
-    tables = tables._replace(start=outside.start_of(start, ends))
-    return outside.model_of(NAME, objective, names, tables)
+    tables = _tables(stack, rewards, offered, labels, names, tolerance)
+    for state in np.flatnonzero(tables.terminal & ~ends)[:1]:
+        raise error(f"state {labels[state]} offers no action", NAME, "list it in `terminal`")
+    tables = tables._replace(start=outside.start_of(_start(start, labels), ends))
+    return outside.model_of(NAME, objective, names, tables, labels.names)
 
 
-def _tables(stack: Any, rewards: Any, offered: Bools, names: list[str], tolerance: float) -> Tables:
+def _tables(
+    stack: Any, rewards: Any, offered: Bools, labels: _Labels, names: list[str], tolerance: float
+) -> Tables:
     """The offered rows of the stack, checked; as yet without a start."""
     count, pairs = stack.shape[1], np.flatnonzero(offered.T)
     action = pairs - (state := pairs // len(names)) * len(names)
@@ -57,7 +97,7 @@ def _tables(stack: Any, rewards: Any, offered: Bools, names: list[str], toleranc
     first = matrix.indptr.astype(np.int32)
 
     def fault(choice: int, finding: str) -> Exception:
-        pair = f"in state {state[choice]}, action {names[action[choice]]}"
+        pair = f"in state {labels[state[choice]]}, action {names[action[choice]]}"
         return error(f"{pair} has {finding}", NAME)
 
     def entry_fault(entry: int, finding: str) -> Exception:
@@ -87,20 +127,23 @@ def _tables(stack: Any, rewards: Any, offered: Bools, names: list[str], toleranc
     )
 
 
-def _stacked(arrays: Any, name: str) -> tuple[Any, float]:
-    """The matrices, copied below each other without zeros or repeats; and the slack of a sum."""
-    wanted = f"`{name}` must hold an S x S matrix of numbers for each action"
+def _stacked(arrays: Any, name: str, layout: str) -> tuple[Any, float]:
+    """The actions' matrices below each other, without zeros or repeats; and the slack of a sum."""
+    wanted, by_state = f"`{name}` must hold {LAYOUTS[layout]}", layout == "state-first"
     try:
         matrices = [m.tocsr() if _is_sparse(m) else csr_array(np.asarray(m)) for m in arrays]
     except (TypeError, ValueError):
         raise error(wanted) from None
     if not matrices or any(matrix.dtype.kind not in "biuf" for matrix in matrices):
         raise error(wanted)
-    for action, matrix in enumerate(matrices):
-        if matrix.shape != (max(matrices[0].shape[-1], 1),) * 2:
-            hint = "the action comes first; for states x actions x states, swap the first two axes"
-            raise error(f"{wanted}; `{name}[{action}]` has the shape {matrix.shape}", hint=hint)
+    height = max(matrices[0].shape[0 if by_state else -1], 1)
+    for number, matrix in enumerate(matrices):
+        if matrix.shape != (height, len(matrices) if by_state else height):
+            hint = None if by_state else 'for states x actions x states, give layout="state-first"'
+            raise error(f"{wanted}; `{name}[{number}]` has the shape {matrix.shape}", hint=hint)
     stack = vstack(matrices, "csr", np.float64)
+    if by_state:
+        stack = stack[np.arange(stack.shape[0]).reshape(-1, height).T.ravel()]
     stack.sum_duplicates()
     if not stack.data.all():
         stack.eliminate_zeros()
@@ -117,13 +160,14 @@ def _normalised(chances: Reals, first: Ints, fault: outside.Fault, tolerance: fl
     return chances
 
 
-def _rewards(given: Any, stack: Any) -> Any:
+def _rewards(given: Any, stack: Any, layout: str) -> Any:
     """A reward for each row of the stack; or a matrix with one for each of its entries."""
     count, actions = stack.shape[1], stack.shape[0] // stack.shape[1]
     given = given.toarray() if _is_sparse(given) and given.shape == (count, actions) else given
+    given = list(given) if getattr(given, "dtype", None) == "O" and given.ndim == 1 else given
     is_listed = isinstance(given, Sequence) and any(map(_is_sparse, given))
     if is_listed or (table := outside.reals(given, "R")).ndim == 3:
-        if (paid := _stacked(given, "R")[0]).shape == stack.shape:
+        if (paid := _stacked(given, "R", layout)[0]).shape == stack.shape:
             return _by_transition(paid, stack)
     elif table.shape == (count, actions):
         return table.T.ravel()
@@ -146,12 +190,18 @@ def _is_sparse(given: Any) -> bool:
     return hasattr(given, "tocsr")
 
 
-def _mask(terminal: Any, count: int) -> Bools:
-    given = np.array(
-        list(terminal) if isinstance(terminal, set) else [] if terminal is None else terminal
-    )
-    if given.dtype == np.bool_ and given.shape == (count,):
-        return given
-    if given.size and not (given.dtype.kind in "iu" and 0 <= given.min() <= given.max() < count):
-        raise error(f"`terminal` must be {count} truth values, or states from 0 to {count - 1}")
-    return np.isin(np.arange(count), given)
+def _start(start: Any, labels: _Labels) -> Any:
+    """A state's number or each state's probability, which a mapping may give for some."""
+    if isinstance(start, Mapping):
+        numbers = np.array([labels.number(state, "start") for state in start], np.int64)
+        return np.bincount(numbers, outside.reals([*start.values()], "start"), labels.count)
+    return labels.number(start, "start") if np.isscalar(start) else start
+
+
+def _mask(terminal: Any, labels: _Labels) -> Bools:
+    is_many = isinstance(terminal, Collection) and not isinstance(terminal, str)
+    given = list(terminal) if is_many else [] if terminal is None else [terminal]
+    # Read as a list of states, a 0 or 1 for each state would repeat some, or name them all.
+    if len(given) == labels.count and all(np.isscalar(x) and x in (0, 1) for x in given):
+        return np.array(given, np.bool_)
+    return np.isin(np.arange(labels.count), [labels.number(each, "terminal") for each in given])

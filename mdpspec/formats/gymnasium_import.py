@@ -1,8 +1,9 @@
-"""A model from a Gymnasium environment that has a table `P`."""
+"""A model from a Gymnasium environment that has a table `P`, or from such a table."""
 
-import struct
+import inspect
+import warnings
 from collections.abc import Mapping, Sequence
-from itertools import chain, starmap
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,14 @@ from mdpspec.formats import outside
 from mdpspec.formats.rows import Rows, assemble, normalised
 from mdpspec.model import Model
 
-_OUTCOME = struct.Struct("4d")
+START_NAMES = ("initial_state_distrib", "isd")
+LIBRARIES = ("gymnasium", "gym", "stable_baselines3")
+# Their wrappers that change no action, reward or transition, and hide nothing of the state.
+HARMLESS = (
+    *("Wrapper", "TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "Autoreset"),
+    *("RecordEpisodeStatistics", "Monitor", "RecordVideo", "RenderCollection", "HumanRendering"),
+    *("FlattenObservation", "ReshapeObservation", "TimeAwareObservation"),
+)
 
 
 def from_gymnasium(
@@ -24,26 +32,24 @@ def from_gymnasium(
     average: bool = False,
     start: Any = None,
 ) -> Model:
-    """The model behind an environment, or an id, whose `P[s][a]` lists (p, next, reward, done).
+    """The model in a table whose `P[s][a]` lists (probability, next state, reward, done).
 
-    Wrappers are looked through; one that changes rewards or actions is refused.
-    A state is terminal if it is entered only with `done` and is no start; any other `done` is an
-    `end`. The start is `initial_state_distrib` unless it is given.
+    `env` is the table, an environment that has one, or an id. The outermost `P` counts; a wrapper
+    around it must be known to leave the problem as it is. A state is terminal if it is entered only
+    with `done` and is no start; any other `done` is an `end`. The start is `initial_state_distrib`
+    or `isd` unless it is given.
     """
-    if isinstance(env, str):
-        env = _made(env)
-    inner, spec = getattr(env, "unwrapped", env), getattr(env, "spec", None)
-    name = getattr(spec, "id", None) or type(inner).__name__
-    if not isinstance(getattr(inner, "P", None), Mapping | Sequence) or not len(inner.P):
-        raise error("this environment has no table `P` of its transitions", name)
-    _check_table_is_played(env, name)
-    count, objective = len(inner.P), outside.objective_of(discount, horizon, average, name)
+    layers = _layers(_made(env) if isinstance(env, str) else env)
+    name = getattr(getattr(layers[-1], "spec", None), "id", None) or type(layers[-1]).__name__
+    name, table = ("P", env) if _is_table(env) else (name, _played_table(layers, name))
+    count, objective = len(table), outside.objective_of(discount, horizon, average, name)
     if horizon is None:
-        objective = objective._replace(time_limit=getattr(spec, "max_episode_steps", None))
-    rows, done = _listed(inner.P, name)
-    start = getattr(inner, "initial_state_distrib", None) if start is None else start
+        objective = objective._replace(time_limit=_time_limit(layers))
+    rows, done = _listed(table, name)
+    start = _own_start(layers, name) if start is None else start
     ends = _terminal_states(rows, done, count, start)
-    rows = rows._replace(target=np.where(done & ~ends[rows.target], count, rows.target))
+    is_end = done & ~np.append(ends, False)[rows.target]
+    rows = rows._replace(target=np.where(is_end, count, rows.target))
     names = outside.action_names(None, int(rows.action.max()) + 1)
     rows = _checked(name, rows.where(~ends[rows.state]), ends)
     tables, draws = assemble(rows, outside.start_of(start, ends))
@@ -65,26 +71,72 @@ def _checked(name: str, rows: Rows, terminal: Bools) -> Rows:
     return normalised(rows, lambda row, total: fault(row, outside.wrong_sum(total)), tolerance)
 
 
-def _check_table_is_played(env: Any, name: str) -> None:
-    """The model of an environment that departs from its own table would be another problem's."""
-    from gymnasium import ActionWrapper, RewardWrapper, Wrapper
+def _layers(env: Any) -> list[Any]:
+    """The wrappers from the outside in, and then the environment itself."""
+    is_wrapper = getattr(env, "unwrapped", env) is not env and hasattr(env, "env")
+    return [env, *_layers(env.env)] if is_wrapper else [env]
 
-    while isinstance(env, Wrapper):
-        if isinstance(env, RewardWrapper | ActionWrapper):
-            message = f"`{type(env).__name__}` changes rewards or actions, which `P` does not show"
-            raise error(message, name, "pass `env.unwrapped` for the problem without it")
-        env = env.env
-    if getattr(env, "fickle_passenger", False):
+
+def _own(layer: Any, name: str) -> Any:
+    """An attribute, unless the layer only forwards it, as the wrappers of the old Gym do."""
+    return None if inspect.getattr_static(layer, name, None) is None else getattr(layer, name, None)
+
+
+def _is_table(given: Any) -> bool:
+    return isinstance(given, Mapping | Sequence | np.ndarray) and not isinstance(given, str)
+
+
+def _played_table(layers: list[Any], name: str) -> Any:
+    """The model of an environment that departs from its table would be another problem's."""
+    tables = [_own(layer, "P") for layer in layers]
+    table = next(filter(_is_table, tables), None)
+    if table is None:
+        raise error("this environment has no table `P` of its transitions", name)
+    # A wrapper that only shows the table of a layer within it vouches for nothing.
+    owner = max(at for at, each in enumerate(tables) if each is table)
+    for wrapper in layers[:owner]:
+        if not _is_harmless(type(wrapper)):
+            message = f"`{type(wrapper).__name__}` may change the problem, which `P` would not show"
+            hint = "pass `env.unwrapped` for the problem without it, or give it a `P` of its own"
+            raise error(message, name, hint)
+    if getattr(layers[-1], "fickle_passenger", False):
         raise error("the table `P` leaves out the fickle passenger", name)
+    return table
+
+
+def _is_harmless(wrapper: type) -> bool:
+    """Whether it is a known wrapper, or takes `step` and `reset` from one."""
+    acting = next((each for each in wrapper.__mro__ if {"step", "reset"} & set(vars(each))), object)
+    return any(
+        each.__name__ in HARMLESS and each.__module__.partition(".")[0] in LIBRARIES
+        for each in (wrapper, acting)
+    )
+
+
+def _time_limit(layers: list[Any]) -> int | None:
+    """The shortest of them: `spec` tells only of the outermost."""
+    limits = [_own(layer, "_max_episode_steps") for layer in layers]
+    limits.append(getattr(getattr(layers[-1], "spec", None), "max_episode_steps", None))
+    return min(filter(None, limits), default=None)
+
+
+def _own_start(layers: list[Any], name: str) -> Any:
+    starts = (_own(layer, attribute) for layer in layers for attribute in START_NAMES)
+    start = next((each for each in starts if each is not None), None)
+    if start is None and hasattr(layers[0], "reset"):
+        message = f"{name} has no `initial_state_distrib` or `isd`, so the start is uniform"
+        warnings.warn(f"{message}; give `start` for that of its `reset`", stacklevel=3)
+    return start
 
 
 def _terminal_states(rows: Rows, done: Bools, count: int, start: Any) -> Bools:
-    ends = np.bincount(rows.target[done], minlength=count) > 0
+    ends = np.bincount(rows.target[done], minlength=count)[:count] > 0
+    sources, targets = rows.state[~done], rows.target[~done]
     if start is None:
-        ends[rows.target[~done]] = False
+        ends[targets] = False
     else:
         ends &= outside.start_of(start, np.zeros(count, np.bool_)) == 0
-    while (entered := rows.target[~done & ~ends[rows.state] & ends[rows.target]]).size:
+    while (entered := targets[~ends[sources] & ends[targets]]).size:
         ends[entered] = False
     return np.asarray(ends | (np.bincount(rows.state, minlength=count) == 0))
 
@@ -99,27 +151,33 @@ def _made(name: str) -> Any:
 
 
 def _listed(table: Any, name: str) -> tuple[Rows, Bools]:
-    """The possible outcomes, and whether each is `done`."""
+    """The possible outcomes, and whether each is `done`. That may lead outside the table."""
     try:
         state, action, (chance, target, reward, done) = _columns(table)
-    except (TypeError, ValueError, struct.error):
+    except (TypeError, ValueError, OverflowError):
         message = "`P[s][a]` must list (probability, next state, reward, done), all as numbers"
         raise error(message, name) from None
-    numbers = np.array([state, action, target]).compress(possible := chance != 0, axis=1)
+    count, possible, done = len(table), chance != 0, np.nan_to_num(done) != 0
+    leaves = done & ~((target >= 0) & (target < count))
+    numbers = np.array([state, action, np.where(leaves, 0, target)]).compress(possible, axis=1)
     if not (numbers.size and numbers.min() >= 0 and (numbers == numbers.round()).all()):
-        raise error("`P` must number its states and actions from 0", name)
-    if (last := numbers[::2].max()) >= len(table):
-        raise error(f"`P` has {len(table)} states but names state {last:.0f}", name)
+        hint = "a next state of -1 or None needs `done`"
+        raise error("`P` must number its states and actions from 0", name, hint)
+    if (last := numbers[::2].max()) >= count:
+        raise error(f"`P` has {count} states but names state {last:.0f}", name)
     state, action, target = numbers.clip(max=2**62).astype(np.int64)
-    return Rows(state, action, target, chance[possible], reward[possible]), done[possible] != 0
+    target[leaves[possible]] = count
+    return Rows(state, action, target, chance[possible], reward[possible]), done[possible]
 
 
 def _columns(table: Any) -> tuple[Any, Any, Any]:
     """Each outcome's state, its action and its four figures, with no loop in Python over them."""
     offers = list(_values(table))
     laws = list(chain.from_iterable(map(_values, offers)))
-    outcomes = chain.from_iterable(laws)
-    figures = np.frombuffer(b"".join(starmap(_OUTCOME.pack, outcomes)))
+    outcomes = list(chain.from_iterable(laws))
+    if set(map(len, outcomes)) - {4}:
+        raise ValueError
+    figures = np.fromiter(chain.from_iterable(outcomes), np.float64, 4 * len(outcomes))
     widths, lengths = (np.fromiter(map(len, each), np.int64, len(each)) for each in (offers, laws))
     states = np.fromiter(_keys(table), np.float64).repeat(widths)
     actions = np.fromiter(chain.from_iterable(map(_keys, offers)), np.float64)

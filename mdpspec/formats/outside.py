@@ -1,14 +1,14 @@
 """What models from arrays and from Gymnasium share. Both are checked as a spec's would be."""
 
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from mdpspec.arrays import Bools, Reals
 from mdpspec.diagnostics import error
-from mdpspec.formats.naming import numbered_states
+from mdpspec.formats.naming import named_states, numbered_states
 from mdpspec.formats.stored import StoredModel, check_fit, settled
 from mdpspec.limits import require_within
 from mdpspec.tables import Objective, Tables
@@ -26,9 +26,13 @@ def objective_of(discount: float, horizon: int | None, average: bool, name: str)
 
 def action_names(names: Sequence[str] | None, count: int) -> list[str]:
     require_within("actions", count, "there are {} actions")
-    given = [str(name) for name in (range(count) if names is None else names)]
+    return distinct_names(range(count) if names is None else names, count, "actions")
+
+
+def distinct_names(names: Iterable[object], count: int, argument: str) -> list[str]:
+    given = list(map(str, names)) if isinstance(names, Iterable) else []
     if not len(set(given)) == len(given) == count:
-        raise error(f"`actions` must hold {count} different names")
+        raise error(f"`{argument}` must hold {count} different names")
     return given
 
 
@@ -72,15 +76,17 @@ def check_size(name: str, states: int, transitions: int) -> None:
     require_within("transitions", transitions, "the model has {} transitions", name)
 
 
-def check_offers(name: str, offering: Bools, terminal: Bools) -> None:
-    for state in np.flatnonzero(~terminal & ~offering)[:1]:
-        raise error(f"state {state} offers no action", name, "list it in `terminal`")
-
-
 def wrong_sum(total: float) -> str:
     return f"probabilities that sum to {total:.12g}"
 
 
-def model_of(name: str, objective: Objective, actions: list[str], tables: Tables) -> StoredModel:
+def model_of(
+    name: str,
+    objective: Objective,
+    actions: list[str],
+    tables: Tables,
+    states: list[str] | None = None,
+) -> StoredModel:
     check_fit(objective, tables, name)
-    return StoredModel(name, objective, actions, numbered_states(range(tables.state_count)), tables)
+    labelled = named_states(states) if states else numbered_states(range(tables.state_count))
+    return StoredModel(name, objective, actions, labelled, tables)

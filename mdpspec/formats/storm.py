@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from mdpspec import progress
-from mdpspec.arrays import Array, Reals
+from mdpspec.arrays import Array, Bools, Reals
+from mdpspec.diagnostics import error
 from mdpspec.formats.losses import beyond_tables, refuse_final_reward
 from mdpspec.formats.rows import closed
 from mdpspec.model import Model
@@ -21,9 +22,11 @@ TRANSITIONS_AT_ONCE = 20_000
 def write(model: Model, path: str) -> list[str]:
     refuse_final_reward(model, path)
     tables, objective = closed(model.tables), model.objective
-    # Storm sums undiscounted rewards only if none is negative; costs it sums until a goal.
-    until_done = _is_total(objective) and tables.reward.min() < 0
-    as_costs = until_done or (objective.minimise and not _is_total(objective))
+    # Storm sums undiscounted amounts only if none is negative, or else until a goal.
+    as_costs = tables.reward.min() < 0 if _is_total(objective) else objective.minimise
+    until_done = _is_total(objective) and as_costs and tables.reward.max() > 0
+    if until_done:
+        tables = tables._replace(terminal=_never_paid_again(tables, path))
     name, sign = ("cost", -1.0) if as_costs else ("reward", 1.0)
     query = f'R{{"{name}"}}{"min" if as_costs else "max"}=? [{_path(objective, until_done)}]'
     figures = {name: sign * tables.reward}
@@ -37,7 +40,7 @@ def write(model: Model, path: str) -> list[str]:
         file.writelines(_blocks(tables, model.actions, list(figures.values())))
     negated = ", which gives the value negated" if sign != objective.sign else ""
     losses = [f"DRN holds no objective; ask Storm for {query}{negated}"]
-    if until_done and tables.reward.max() > 0:
+    if until_done:
         losses.append("Storm's default method errs on costs of both signs; choose value iteration")
     starts = tables.start[tables.start > 0]
     if np.ptp(starts) > 1e-12:
@@ -47,6 +50,20 @@ def write(model: Model, path: str) -> list[str]:
 
 def _is_total(objective: Objective) -> bool:
     return objective.discount == 1 and not objective.stages and not objective.average
+
+
+def _never_paid_again(tables: Tables, path: str) -> Bools:
+    """The goal of a total: terminal states, and others from which no reward can be reached."""
+    from scipy.sparse import csgraph, csr_array
+
+    first, count = tables.first_transition[tables.first_choice], tables.state_count
+    edges = csr_array((tables.probability, tables.target, first), (count, count)).T
+    paying = np.unique(tables.choice_states()[tables.reward != 0])
+    done: Bools = np.isinf(csgraph.dijkstra(edges, indices=paying, unweighted=True, min_only=True))
+    if not done.any():
+        message = "Storm adds up rewards of both signs only until a goal, and this model has none"
+        raise error(message, path, "add a terminal state, a `discount` below 1 or a `horizon`")
+    return done
 
 
 def _path(objective: Objective, until_done: bool) -> str:
@@ -66,7 +83,7 @@ def _blocks(tables: Tables, actions: tuple[str, ...], figures: list[Reals]) -> I
     """The body. Each line is two ready-made pieces, put in their places and joined at once."""
     count = tables.state_count
     targets = np.array([f"\t\t{number}" for number in range(count)], object)
-    labels = np.array(["\n", " init\n", " done\n"], object)
+    labels = np.array(["\n", " init\n", " done\n", " init done\n"], object)
     openings = np.array([f"\taction {_word(name)} [" for name in actions], object)
     state_firsts = tables.first_transition[tables.first_choice]
     cuts = np.searchsorted(state_firsts, np.arange(0, state_firsts[-1], TRANSITIONS_AT_ONCE))

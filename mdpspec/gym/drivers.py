@@ -11,7 +11,7 @@ from mdpspec.backend.sampling import MOVED, NOT_OFFERED
 from mdpspec.gym import batches
 from mdpspec.gym.batches import STEP, Batch
 from mdpspec.jit import is_compiled, sized, viewed
-from mdpspec.model import Model
+from mdpspec.model import Model, StateLike
 from mdpspec.simulation.worlds import Simulation
 from mdpspec.states import State
 
@@ -88,6 +88,15 @@ class Driver:
 
     def state(self, place: Ints) -> State:
         return self._model.states[place[0]] if self._numbered else self._model.space.state(place)
+
+    def place(self, state: StateLike) -> list[int]:
+        """The inverse of `state`."""
+        model = self._model
+        if self._numbered:
+            return [model.index(state)]
+        if isinstance(state, int | np.integer):
+            return model.states.positions(model.index(state))
+        return model.space.positions(state)
 
     def parting(self, places: Ints) -> Reals:
         """What the horizon adds to the last reward in each of these places."""

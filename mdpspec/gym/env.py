@@ -10,9 +10,18 @@ import gymnasium
 import numpy as np
 
 from mdpspec.arrays import Bools, Reals
-from mdpspec.diagnostics import Diagnostic, SpecError, error
+from mdpspec.diagnostics import Diagnostic, SpecError
+from mdpspec.gym.episode_limit import Limited, Maker, given_to_make
 from mdpspec.gym.observations import FORMS, Variables
-from mdpspec.gym.shared import METADATA, UNOFFERED, find_model, one_of, picture, tracked_keys
+from mdpspec.gym.shared import (
+    METADATA,
+    UNOFFERED,
+    find_model,
+    one_of,
+    picture,
+    terminal_start,
+    tracked_keys,
+)
 from mdpspec.gym.walkers import BatchWalker, Points, TableWalker
 from mdpspec.model import Model
 from mdpspec.states import State
@@ -24,7 +33,7 @@ class ResetNeeded(SpecError, gymnasium.error.ResetNeeded):
     """A step was asked of an episode that is over, or has not begun."""
 
 
-class SpecEnv(gymnasium.Env[Any, Any]):
+class SpecEnv(Limited, gymnasium.Env[Any, Any]):
     """A model's episodes, step by step. Rewards are drawn, and a cost is a negative reward.
 
     A terminal state, `end` and the horizon terminate an episode; the time limit truncates it.
@@ -36,6 +45,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             case the model is never built.
         unoffered: "error", or "first" to play the first offered action in place of one that is
             not offered, and set `info["unoffered"]`.
+        max_episode_steps: Replaces the spec's `time_limit`; -1 for none.
         params: Values for the spec's parameters. They may also be given as keywords.
         draw: The seed from which `param ~` is drawn.
     """
@@ -50,6 +60,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         observation: str = "index",
         unoffered: str = "error",
         render_mode: str | None = None,
+        max_episode_steps: int | None = None,
         params: Mapping[str, Any] | None = None,
         draw: int | None = None,
         **more_params: Any,
@@ -69,10 +80,14 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             variables = Variables(model, observation)
             self._walker, self.observation_space = BatchWalker(model, variables), variables.space
         self.action_space = gymnasium.spaces.Discrete(len(model.actions))
-        self._horizon, self._time_limit = model.objective.horizon, model.objective.time_limit or 0
+        self._horizon, steps = model.objective.horizon, given_to_make()
+        steps = max_episode_steps if steps is None else steps
+        forms = {"observation": observation, "unoffered": unoffered, "render_mode": render_mode}
+        maker = Maker(SpecEnv, model, max_episode_steps=steps, **forms)
+        self._set_limit(model, steps, entry_point=maker)
         self._tracked = tracked_keys(model)
         self._says_more = bool(self._horizon is not None or self._tracked or self._replaces)
-        self._time, self._running, self._begun = 0, False, False
+        self._time, self._cut_at, self._running, self._begun = 0, 0, False, False
 
     @property
     def np_random(self) -> np.random.Generator:
@@ -96,11 +111,12 @@ class SpecEnv(gymnasium.Env[Any, Any]):
         if options and "state" in options:
             walker.place(options["state"])
             if walker.stopped:
-                raise error(f"an episode cannot begin at {walker.state}, which is terminal")
+                raise terminal_start(walker.state)
             self._time = walker.state[-1] if self.model.objective.clocked else 0
         else:
             walker.start(self._np_random)  # type: ignore[arg-type]
         self._running = self._begun = True
+        self._cut_at = self._time + (self._time_limit or 0)
         info: dict[str, Any] = {"action_mask": walker.mask.copy()}
         if self._horizon is not None:
             info["steps_left"] = self._horizon - self._time
@@ -124,7 +140,7 @@ class SpecEnv(gymnasium.Env[Any, Any]):
             self._add_to(info, replaced=paid is None)
             if time == self._horizon and not terminated:
                 reward, terminated = reward + walker.parting(), True
-        truncated = time == self._time_limit
+        truncated = time == self._cut_at
         if terminated or truncated:
             self._running = False
         return walker.observation, reward, terminated, truncated, info

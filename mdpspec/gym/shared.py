@@ -40,6 +40,10 @@ def one_of(name: str, value: Any, allowed: Collection[Any]) -> Any:
     return value
 
 
+def terminal_start(state: State) -> Exception:
+    return error(f"an episode cannot begin at {state}, which is terminal")
+
+
 def tracked_keys(model: Model) -> tuple[str, ...]:
     """The key of each tracked figure in `info`."""
     return tuple(f"tracked_{name}" if name in INFO_KEYS else name for name in model.tracked_names)

@@ -14,20 +14,28 @@ from mdpspec.diagnostics import Diagnostic, error
 from mdpspec.gym.batches import REST, RESTART, STEP, Batch, fresh_batch
 from mdpspec.gym.drivers import Driver
 from mdpspec.gym.env import ResetNeeded
+from mdpspec.gym.episode_limit import Limited, Maker
 from mdpspec.gym.observations import FORMS, Variables
-from mdpspec.gym.shared import METADATA, UNOFFERED, find_model, one_of, picture, tracked_keys
+from mdpspec.gym.shared import (
+    METADATA,
+    UNOFFERED,
+    find_model,
+    one_of,
+    picture,
+    terminal_start,
+    tracked_keys,
+)
 from mdpspec.model import Model
 from mdpspec.states import State
 
 DISABLED, SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP  # Slow to look up there.
 
 
-class SpecVectorEnv(VectorEnv[Any, Any, Any]):
+class SpecVectorEnv(Limited, VectorEnv[Any, Any, Any]):
     """`num_envs` environments with one generator. See `SpecEnv` for the other arguments.
 
     Args:
         autoreset_mode: One of Gymnasium's `AutoresetMode`s, or its name.
-        max_episode_steps: A time limit besides the spec's own.
     """
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
@@ -65,8 +73,12 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         self.single_action_space = spaces.Discrete(len(model.actions))
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        limits = (model.objective.time_limit, max_episode_steps)
-        self._time_limit = min((limit for limit in limits if limit and limit > 0), default=None)
+        forms = {"observation": observation, "unoffered": unoffered, "render_mode": render_mode}
+        forms["autoreset_mode"] = self.autoreset_mode.value
+        maker = Maker(SpecVectorEnv, model, max_episode_steps=max_episode_steps, **forms)
+        self._set_limit(model, max_episode_steps, vector_entry_point=maker)
+        # Each clock when its episode began; a chosen state may hold a `time` above 0.
+        self._first_time = np.zeros(self.num_envs, np.int64)
         self._tracked = tracked_keys(model)
         self._driver = Driver(model, is_index, self._replaces)
         self._batch = self._driver.blank_batch(self.num_envs)
@@ -79,7 +91,10 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         seed: int | Sequence[int | None] | None = None,
         options: dict[str, Any] | None = None,
     ) -> tuple[Any, dict[str, Any]]:
-        """Begin every episode, or those that `options["reset_mask"]` picks."""
+        """Begin every episode, or those that `options["reset_mask"]` picks.
+
+        They begin in `options["state"]`, or each in its own of `options["states"]`; else by chance.
+        """
         if isinstance(seed, Sequence | np.ndarray):
             given = [each for each in seed if each is not None]
             seed = (
@@ -88,15 +103,18 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
                 else None
             )
         super().reset(seed=seed)
-        chosen = np.ones(self.num_envs, np.bool_)
-        if options and "reset_mask" in options:
+        chosen, options = np.ones(self.num_envs, np.bool_), options or {}
+        over = ~chosen
+        if "reset_mask" in options:
             chosen = np.array(options["reset_mask"])
             if chosen.dtype != np.bool_ or chosen.shape != (self.num_envs,):
                 raise error(f"`reset_mask` must hold {self.num_envs} bools")
-            self._over = self._awaiting() & ~chosen
+            over = self._awaiting() & ~chosen
+        if "state" in options or "states" in options:
+            self._begin_at(self._places(options, chosen), chosen)
         else:
-            self._over = ~chosen
-        self._restart(chosen)
+            self._restart(chosen)
+        self._over = over
         return self._observe(), self._info(chosen)
 
     def step(self, actions: Any) -> tuple[Any, Array, Bools, Bools, dict[str, Any]]:
@@ -146,6 +164,29 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
     def _restart(self, chosen: Bools) -> None:
         self._obey(np.where(chosen, RESTART, REST).astype(np.int8), self._batch.actions)
 
+    def _places(self, options: dict[str, Any], chosen: Bools) -> list[list[int]]:
+        """One for all the chosen environments, or one for each."""
+        if "states" not in options:
+            return [self._driver.place(options["state"])]
+        if "state" in options:
+            raise error("give `state` or `states`, not both")
+        states = options["states"]
+        if not isinstance(states, list | tuple | np.ndarray) or len(states) != self.num_envs:
+            raise error(f"`states` must hold {self.num_envs} states", hint="`state` is one for all")
+        return [self._driver.place(states[env]) for env in np.flatnonzero(chosen)]
+
+    def _begin_at(self, places: list[list[int]], chosen: Bools) -> None:
+        before, resting = self._batch, np.full(self.num_envs, REST, np.int8)
+        batch = fresh_batch(resting, before.actions, before.points, before)
+        if places:
+            batch.places[chosen], batch.time[chosen] = places, 0
+        self._driver.obey(batch, before, self.np_random)
+        for env in np.flatnonzero(batch.stopped & chosen)[:1]:
+            raise terminal_start(self._driver.state(batch.places[env]))
+        if self.model.objective.clocked:
+            self._first_time[chosen] = [self._driver.state(np.array(at))[-1] for at in places]
+        self._batch = batch
+
     def _restart_at_once(self, done: Bools, last_info: dict[str, Any]) -> dict[str, Any]:
         """Restart finished episodes; their last observation and info move to `final_` keys."""
         final = np.full(self.num_envs, None, object)
@@ -168,6 +209,8 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         rng, before = self.np_random, self._batch
         batch = fresh_batch(orders, actions, rng.random(self.num_envs), before)
         self._driver.obey(batch, before, rng)
+        if self.model.objective.clocked:
+            self._first_time[orders == RESTART] = 0
         self._batch = batch
         return batch
 
@@ -181,7 +224,8 @@ class SpecVectorEnv(VectorEnv[Any, Any, Any]):
         valid = self._everyone.copy() if chosen is None else chosen
         info = {"action_mask": batch.masks, "_action_mask": valid}
         if (horizon := self.model.objective.horizon) is not None:
-            info |= {"steps_left": horizon - batch.time, "_steps_left": valid.copy()}
+            left = horizon - self._first_time - batch.time
+            info |= {"steps_left": left, "_steps_left": valid.copy()}
         if stepped is not None and (self._tracked or self._replaces):
             of_step = dict(zip(self._tracked, stepped.figures[1:], strict=True))
             if self._replaces:

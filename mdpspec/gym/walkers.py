@@ -179,12 +179,7 @@ class BatchWalker:
         self._order(RESTART, rng)
 
     def place(self, state: StateLike) -> None:
-        if self._variables is None:
-            self._place[0] = self.model.index(state)
-        elif isinstance(state, int | np.integer):
-            self._place[:] = self.model.states.positions(self.model.index(state))
-        else:
-            self._place[:] = self.model.space.positions(state)
+        self._place[:] = self._driver.place(state)
         self._order(REST, self._rng or np.random.default_rng(0))  # Resting draws nothing.
 
     def step(self, action: int, rng: Generator) -> float | None:

@@ -30,7 +30,12 @@ action mend when wear > 0:
     track mended = 1
     wear' = 0
 """
+# Nothing is terminal: the last state is only never left.
+ABSORBING = "state n: 0..2\naction go:\n    cost 2 - n\n    n' = min(n + 1, 2)\n"
 PROBLEMS = {
+    "absorbing": ABSORBING,
+    "absorbing, both signs": ABSORBING + "    if n == 1: reward 5",
+    "free loop": ABSORBING + "action stay: pass\nterminal when n == 2",
     "guards": GUARDS_AND_END + "discount 0.9",
     "total": GUARDS_AND_END,
     "horizon": GUARDS_AND_END + "horizon 4",
@@ -120,6 +125,12 @@ def test_storm_answers_the_query_that_the_export_names(name, tmp_path):
     theirs = np.array([result.get_value(state) for state in range(len(values))])
     np.testing.assert_allclose(-theirs if "negated" in said else theirs, values, 1e-3, 1e-3)
     assert list(explicit.initial_states) == np.flatnonzero(model.start).tolist()
+
+
+def test_storm_is_not_asked_for_a_goal_that_the_model_lacks(tmp_path):
+    text = "state up: bool\naction stay: pass\naction go:\n  up' = not up\n  reward 1 if up else -2"
+    with pytest.raises(mdpspec.SpecError, match="only until a goal"):
+        mdpspec.loads(text).save(tmp_path / "a.drn")
 
 
 def test_networkx_algorithms_run_on_the_graph(tmp_path):

@@ -45,7 +45,7 @@ def test_a_sparse_model_stays_sparse():
         ({"P": P * 0.9}, "state 0, action 0 has probabilities that sum to 0.9"),
         ({"P": P * np.nan}, "probability nan"),
         ({"P": [[[2, -1], [0, 1]]], "R": [0, 0]}, "probability -1"),
-        ({"P": P.swapaxes(0, 1)}, "swap the first two axes"),
+        ({"P": P.swapaxes(0, 1)}, "state-first"),
         ({"P": P[0]}, "S x S"),
         ({"P": []}, "S x S"),
         ({"P": "text"}, "S x S"),
