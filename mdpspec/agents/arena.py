@@ -71,8 +71,9 @@ class Arena:
         """Raises if the policy picks an action that is not offered."""
         if not self.scored:
             return Worth()
-        solvable = self.truth.value is not None
-        return self._worth(policy, evaluate(self.model, policy).value if solvable else None)
+        if self.truth.value is None:
+            return self._worth(policy, None)
+        return self._worth(policy, scoring.proven_value(evaluate(self.model, policy)))
 
     def fault(self, entrant: Entrant, state: int, step: int) -> Exception:
         """The error for an agent that has no offered action where it has come."""

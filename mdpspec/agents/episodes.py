@@ -3,6 +3,7 @@
 import secrets
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.random import Generator
 
 from mdpspec.agents import lineup
@@ -33,12 +34,12 @@ def play(
 ) -> Episode:
     """Play one episode, of at most `steps` steps: by default the spec's own limit, or 1,000.
 
-    The policy is a `Result`, "optimal", an agent, or anything that `evaluate` takes.
+    The policy is a `Result`, "optimal", an agent, or anything that `evaluate` takes. A result is
+    played with its first run's draw of `param ~`; in the model that it came from, also at its point
+    of the sweep.
     """
     if isinstance(policy, Result):
-        if policy.policy is None:
-            raise error(f"`{policy.agent}` has no policy to play", hint="give it a method `policy`")
-        policy = policy.policy
+        model, policy = _model_for(policy, model), policy.policy
     objective = model.objective
     most = count("steps", steps or objective.horizon or objective.time_limit or STEPS)
     plan = Plan(episodes=1, time_limit=None if objective.horizon else most, points=1)
@@ -53,6 +54,21 @@ def play(
     except _Enough as enough:
         return Episode(recorder.states, recorder.actions, recorder.rewards, enough.args[0])
     raise AssertionError("the episode outlasted its limit")
+
+
+def _model_for(result: Result, model: Model) -> Model:
+    if result.policy is None:
+        raise error(f"`{result.agent}` has no policy to play", hint="give it a method `policy`")
+    own = result.model
+    if model is result.given_model or model is own:
+        return own
+    model = model.with_draw(result.seed)
+    if isinstance(result.policy, np.ndarray) and not (
+        model.actions == own.actions and list(model.states) == list(own.states)
+    ):
+        message = "this result is for a model with other states or actions"
+        raise error(message, hint="play it in `result.model`")
+    return model
 
 
 class _Enough(Exception):

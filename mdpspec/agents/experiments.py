@@ -15,15 +15,15 @@ from mdpspec import threads
 from mdpspec.agents import lineup
 from mdpspec.agents import workers as pools
 from mdpspec.agents.arena import Arena
+from mdpspec.agents.failures import Failure, joined
 from mdpspec.agents.layout import POINTS, Plan, count, lay_out
 from mdpspec.agents.lineup import Entrant
-from mdpspec.agents.loop import EPISODES
 from mdpspec.agents.results import Experiment, Result
 from mdpspec.agents.runner import Run, Runner
 from mdpspec.agents.streams import Stream
-from mdpspec.agents.summaries import summarise
+from mdpspec.agents.summaries import qualified, summarise
 from mdpspec.agents.tallies import First, Tally
-from mdpspec.diagnostics import counted, error
+from mdpspec.diagnostics import SpecError, counted, error
 from mdpspec.limits import Refusal
 from mdpspec.model import Model
 from mdpspec.progress import report
@@ -35,6 +35,11 @@ PYTHON_STEPS, DRAWN_MODELS = 300_000, 5000
 STEPS_PER_DRAW = 50_000  # Compiled steps that take as long as drawing a model does.
 SLOWNESS = 100  # And those that take as long as one step in Python.
 MOST_RUNS, MOST_WORKERS = 10**7, 1024
+MOST_RETURNS = 10_000_000  # Of single episodes, kept in a whole experiment.
+
+
+class FailureWarning(RuntimeWarning):
+    """Some points of a sweep failed, and the experiment has no results for them."""
 
 
 class Job(NamedTuple):
@@ -49,6 +54,7 @@ class Work(NamedTuple):
     arenas: list[Arena]
     runs: int
     seed: int
+    is_sweep: bool  # Then a fault ends only its own entrant.
 
     def jobs(self) -> Iterator[Job]:
         """Early runs come first, so that an interruption leaves some for every entrant."""
@@ -67,6 +73,22 @@ class Work(NamedTuple):
 
     def do(self, job: Job, watch: pools.Watch) -> tuple[Job, list[Tally]]:
         """A tally for each of the job's entrants; none if it was stopped before a run finished."""
+        try:
+            return job, self._tallies(job, watch)
+        except SpecError as problem:
+            if not self.is_sweep:
+                raise
+            if len(job.entrants) == 1:
+                return job, [Tally(problem)]
+        tallies = []
+        for number in job.entrants:
+            alone = job._replace(entrants=range(number, number + 1))
+            tallies += self.do(alone, watch)[1] or [Tally()]
+            watch.under_way.pop(alone, None)
+        return job, tallies
+
+    def _tallies(self, job: Job, watch: pools.Watch) -> list[Tally]:
+        most_returns = MOST_RETURNS // (self.runs * sum(len(a.entrants) for a in self.arenas))
         base, done = self.arenas[job.arena], list[list[Run]]()
         runners, optima, firsts = list[Runner](), list[float | None](), list[First]()
 
@@ -82,7 +104,7 @@ class Work(NamedTuple):
                 runners = [Runner(arena, number, keep_going) for number in job.entrants]
                 for runner in runners:
                     runner.expect(self.runs * arena.layout.likely_steps)
-            found = [runner.run(stream.at_run(run)) for runner in runners]
+            found = [runner.run(stream.at_run(run), most_returns) for runner in runners]
             finished = [each for each in found if each is not None]
             if len(finished) < len(found):
                 break
@@ -93,7 +115,7 @@ class Work(NamedTuple):
         tallies = [Tally.of(base, list(runs), optima) for runs in zip(*done, strict=True)]
         for tally, first in zip(tallies, firsts, strict=False):
             tally.first = first
-        return job, tallies
+        return tallies
 
 
 def run(model: Model, agent: Any = "random", **arguments: Any) -> Result:
@@ -124,7 +146,8 @@ def compare(
 ) -> Experiment:
     """Run each agent at each point of a sweep, and score it against the exact optimum.
 
-    After Ctrl-C this warns and returns the finished runs, if there are any.
+    After Ctrl-C this warns and returns the finished runs, if there are any. It also warns if some
+    points of a sweep fail, and lists them in `failures`; if all do, it raises.
 
     Args:
         agents: Names of agents or of the spec's policies; policies in any form that `evaluate`
@@ -151,23 +174,42 @@ def compare(
     agents = agents if isinstance(agents, list | tuple) else [agents]
     named = [lineup.identify(model, agent) for agent in agents or ["random"]]
     param_sweep, option_sweep = lineup.split_sweep(model, named, sweep or {})
-    places, arenas = list(lineup.grid(param_sweep)), []
-    for params in places:
-        variant = (model.with_params(**params) if params else model).with_draw(seed)
-        entrants = lineup.entrants(
-            variant, named, {**(options or {}), **more_options}, option_sweep
-        )
-        arenas.append(make_arena(variant, entrants, plan, build, score))
-    work = Work(arenas, runs, seed)
+    places, arenas, failures = [], [], []
+    options = {**(options or {}), **more_options}
+    for params in lineup.grid(param_sweep):
+        try:
+            variant = (model.with_params(**params) if params else model).with_draw(seed)
+            entrants = lineup.entrants(variant, named, options, option_sweep)
+            arenas.append(make_arena(variant, entrants, plan, build, score))
+            places.append(params)
+        except SpecError as problem:
+            if not params:
+                raise
+            failures.append(Failure(params, problem))
+    if not arenas:
+        raise joined(failures)
+    work = Work(arenas, runs, seed, bool(sweep))
     tallies, complete = _gather(work, _pool(work, cores, scheduler))
-    results = [
-        summarise(arenas[at], arenas[at].entrants[number], places[at], tally, seed)
-        for (at, number), tally in tallies.items()
-        if tally.curves
-    ]
+    experiment = Experiment([], seed, not complete, failures)
+    for (at, number), tally in tallies.items():
+        entrant = arenas[at].entrants[number]
+        if tally.problem:
+            swept = qualified(places[at], entrant) | entrant.swept
+            experiment.failures.append(Failure(swept, tally.problem, entrant.name))
+        elif tally.curves:
+            experiment.append(summarise(arenas[at], entrant, places[at], tally, seed, model))
     if not complete:
-        _report_interruption(results)
-    return Experiment(results, seed, not complete)
+        _report_interruption(experiment)
+    if experiment.failures:
+        _report_failures(experiment)
+    return experiment
+
+
+def _report_failures(experiment: Experiment) -> None:
+    problem = joined(experiment.failures)
+    if not experiment:
+        raise problem
+    warnings.warn(f"part of the sweep failed:\n{problem}", FailureWarning, stacklevel=3)
 
 
 def _report_interruption(results: Sequence[Result]) -> None:
@@ -205,8 +247,7 @@ def _are_agents(model: Model, items: Sequence[Any]) -> bool:
 
 
 def _first(runner: Runner, run: Run) -> First:
-    returns = run.log.returns[: int(run.log.finished[EPISODES])]
-    return First(returns, runner.learnt_actions(run), runner.learnt_values(run))
+    return First(runner.learnt_actions(run), runner.learnt_values(run))
 
 
 def _in_python(arena: Arena) -> int:

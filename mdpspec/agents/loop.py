@@ -35,6 +35,7 @@ class Course(NamedTuple):
     gaps: Reals  # What each choice loses against the best: 0 if optimal, NaN if not known.
     gap_stride: int
     gap_mask: int  # 0 if the first gap stands for all, which spares a large model a cache miss.
+    lost_gains: Reals  # What each choice loses again on every later step; empty if none does.
     by_step: bool
     marks: Ints  # The ticks at which the tallies are written down.
     dials: Reals  # Empty if none changes with time.
@@ -45,7 +46,8 @@ class Log(NamedTuple):
     episode: Reals  # The tally of the episode under way,
     finished: Reals  # and that of all earlier ones.
     spread: Reals  # The mean of the returns, and their summed squares about it.
-    returns: Reals  # Those of the first few episodes.
+    lost_gain: Reals  # One number: the sum of `lost_gains` in the episode under way.
+    returns: Reals  # Those of the episodes, as far as there is room.
     marked: Reals  # columns x marks: both tallies together.
 
 
@@ -83,7 +85,7 @@ def life(
             reward = figure(world, outcome, 0)
             for k in range(1, len(episode) - REWARD):
                 episode[REWARD + k] += figure(world, outcome, k)
-            gap = course.gaps[(time * course.gap_stride + choice) & course.gap_mask & INDEX]
+            gap = _regret(course, log, choice, time)
             state, time = int(target) & INDEX, time + 1
             episode[REWARD] += reward
             if time == course.horizon:
@@ -124,11 +126,21 @@ def _spot(world: World, course: Course, state: int, time: int, at_horizon: bool)
 
 
 @inlined
+def _regret(course: Course, log: Log, choice: int, time: int) -> float:
+    gap: float = course.gaps[(time * course.gap_stride + choice) & course.gap_mask & INDEX]
+    if len(course.lost_gains):
+        gap += log.lost_gain[0]
+        log.lost_gain[0] += course.lost_gains[choice]
+    return gap
+
+
+@inlined
 def _close(log: Log, steps: int, terminated: bool) -> None:
     episode, finished, spread = log.episode, log.finished, log.spread
     episode[STEPS], episode[EPISODES], episode[CUT] = float(steps), 1.0, 0.0 if terminated else 1.0
     if finished[EPISODES] < len(log.returns):
         log.returns[int(finished[EPISODES])] = episode[REWARD]
+    log.lost_gain[0] = 0.0
     surprise = episode[REWARD] - spread[0]
     spread[0] += surprise / (finished[EPISODES] + 1)
     spread[1] += surprise * (episode[REWARD] - spread[0])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdpspec.agents.failures import Failure, label_of
 from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.diagnostics import error
 from mdpspec.domains import show
@@ -64,9 +65,10 @@ class Result:
     notes: list[str]
     axis: str
     curves: dict[str, Curve]
+    returns: Reals | None  # Of every finished episode, run after run; None if they are too many.
+    given_model: Model  # As passed in: before the sweep, and the draw of `param ~`.
     # The rest is of the first run.
     model: Model
-    returns: Reals  # Of its first few episodes.
     policy: Any = None  # What was learnt or followed, in a form that `evaluate` takes.
     q: Reals | None = None  # [steps x] states x actions, for agents with values.
 
@@ -78,11 +80,11 @@ class Result:
     @property
     def label(self) -> str:
         """The agent and its place in the sweep: "sarsa alpha=0.5"."""
-        return " ".join([self.agent, *(f"{k}={show(value)}" for k, value in self.swept.items())])
+        return label_of(self.agent, self.swept)
 
     def summary(self) -> dict[str, Any]:
         """The figures without the curves and the policy."""
-        left_out = ("swept", "seed", "axis", "curves", "model", "policy", "q")
+        left_out = ("swept", "seed", "axis", "curves", "given_model", "model", "policy", "q")
         return {name: value for name, value in vars(self).items() if name not in left_out}
 
     def save(self, path: OutputPath) -> None:
@@ -107,11 +109,20 @@ class Result:
 
 
 class Experiment(list[Result]):
-    """A result for each agent and sweep point. If `interrupted`, they hold the finished runs."""
+    """A result for each agent and sweep point, but for the points in `failures`.
 
-    def __init__(self, results: Iterable[Result], seed: int, interrupted: bool = False) -> None:
+    If `interrupted`, the results hold the finished runs.
+    """
+
+    def __init__(
+        self,
+        results: Iterable[Result],
+        seed: int,
+        interrupted: bool = False,
+        failures: Iterable[Failure] = (),
+    ) -> None:
         super().__init__(results)
-        self.seed, self.interrupted = seed, interrupted
+        self.seed, self.interrupted, self.failures = seed, interrupted, list(failures)
 
     def plot(self, curve: str | None = None, ax: Any = None) -> Any:
         """Draw one of the curves, "sweep", or else the usual few; return the Matplotlib axes."""

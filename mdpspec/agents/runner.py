@@ -27,7 +27,7 @@ from mdpspec.simulation.lottery import INDEX
 from mdpspec.simulation.traits import context_entries
 from mdpspec.simulation.worlds import Simulation, is_quicker_stepped
 
-LISTED_RETURNS, MOST_Q_VALUES = 20, 20_000_000
+MOST_Q_VALUES = 20_000_000
 WORK_PER_STEP, WORK_PER_SECOND = 10, 4_000_000
 FIRST_CHUNK, CHUNK_SECONDS = 64, 0.02
 COMMON_DIALS = ("alpha", "epsilon", "gamma")
@@ -40,6 +40,12 @@ class Run(NamedTuple):
     worths: list[Worth]  # At each checkpoint; a fixed policy has just one.
     policy: Any  # The last greedy policy, if the agent learns.
     values: Reals | None
+
+    @property
+    def returns(self) -> Reals | None:
+        """Of each finished episode; None if the log had no room for all."""
+        episodes = int(self.log.finished[loop.EPISODES])
+        return self.log.returns[:episodes] if episodes <= len(self.log.returns) else None
 
 
 class Runner:
@@ -77,9 +83,9 @@ class Runner:
         """Say how much work is coming, so that a long job is compiled from its start."""
         self._add_work(WORK_PER_STEP * steps)
 
-    def run(self, rng: Generator) -> Run | None:
+    def run(self, rng: Generator, most_returns: int = 0) -> Run | None:
         layout, dials = self.arena.layout, self._dials.copy()
-        mind, log = self._make_mind(dials, rng), self._make_log()
+        mind, log = self._make_mind(dials, rng), self._make_log(most_returns)
         course = self._course._replace(dials=dials) if len(self._course.dials) else self._course
         learns = self.agent.scores is not None or self.agent is HOST
         worths, policy = [], None
@@ -193,6 +199,7 @@ class Runner:
             gaps.ravel(),
             self._choices if len(gaps) > 1 else 0,
             INDEX if gaps.size > 1 else 0,
+            arena.truth.lost_gains,
             arena.layout.by_step,
             arena.layout.marks,
             dials if (dials[:, FIRST] != dials[:, LAST]).any() else dials[:0],
@@ -216,13 +223,16 @@ class Runner:
         first_tie = settings.get("ties") == "first"
         return Mind(values, tries, visits, dials[0], dials[1], dials[2], first_tie, own)
 
-    def _make_log(self) -> Log:
+    def _make_log(self, most_returns: int) -> Log:
+        layout = self.arena.layout  # A run has no more episodes than ticks.
+        may_fit = layout.by_step or layout.marks[-1] <= most_returns
         columns = loop.REWARD + 1 + len(self.arena.model.tracked_names)
         return Log(
             np.zeros(loop.OUTCOME + 1, int),
             np.zeros(columns),
             np.zeros(columns),
             np.zeros(2),
-            np.zeros(LISTED_RETURNS),
-            np.empty((columns, len(self.arena.layout.marks))),
+            np.zeros(1),
+            np.empty(min(layout.marks[-1], most_returns) if may_fit else 0),
+            np.empty((columns, len(layout.marks))),
         )

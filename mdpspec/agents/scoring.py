@@ -2,7 +2,7 @@
 
 The regret of a step is its gap, V*(s) - Q*(s, a). In a bandit that is the best arm's mean less the
 chosen arm's; without discount, an episode's gaps add up in expectation to what its return falls
-short of the optimum.
+short of the optimum. Under `objective average`, see `multichain` too.
 """
 
 import math
@@ -20,6 +20,7 @@ from mdpspec.solvers.evaluation import evaluate
 from mdpspec.solvers.policies import plan_of
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.solution import Solution, solve
+from mdpspec.solvers.valuation import Valuation
 
 ROUNDING = 1e-12  # Of rewards and values, relative.
 MOST_GAPS, MOST_STAGES = 100_000_000, 200_000
@@ -32,6 +33,7 @@ class Truth(NamedTuple):
     value: float | None
     gaps: Reals
     note: str | None = None  # Why something is not known.
+    lost_gains: Reals = np.zeros(0)  # See `Course`.
 
     @staticmethod
     def unknown(note: str | None = None, value: float | None = None) -> "Truth":
@@ -52,8 +54,25 @@ def find_truth(model: Model) -> tuple[Truth, Any]:
         return Truth.unknown(note), problem
     if stages * len(tables.action) > MOST_GAPS or stages > MOST_STAGES:
         note = "regret is left out: it would need a table too large for this horizon"
-        return Truth.unknown(note, solution.value), solution
-    return Truth(solution.value, _solution_gaps(solution)), solution
+        return Truth.unknown(note, proven_value(solution)), solution
+    truth = Truth(proven_value(solution), _solution_gaps(solution))
+    return _with_lost_gains(truth, solution) if model.objective.average else (truth, solution)
+
+
+def proven_value(found: Valuation) -> float:
+    """The value from the start; 0 if its bound cannot tell it from that."""
+    return 0.0 if abs(found.value) <= found.error_bound < math.inf else found.value
+
+
+def _with_lost_gains(truth: Truth, solution: Solution) -> tuple[Truth, Any]:
+    from mdpspec.agents.multichain import next_gains, solve_leaving
+
+    lost = _gaps(solution.model, next_gains(solution), 2 * solution.error_bound)
+    truth = truth._replace(lost_gains=lost) if lost.any() else truth
+    if (leaving := solve_leaving(solution, lost == 0)) is None:
+        return truth, solution
+    truth.gaps[:, leaving.choices] = _solution_gaps(leaving.solution)
+    return truth, leaving.policy(solution.policy)
 
 
 def _solution_gaps(solution: Solution) -> Reals:
@@ -111,7 +130,7 @@ def policy_value(model: Model, policy: Any) -> float | None:
     if len(model.states) == 1 and not can_end(model) and np.shape(policy) == (1,):
         return _value_of_repeating(model, model.choice(0, policy[0]))
     try:
-        return evaluate(model, policy).value
+        return proven_value(evaluate(model, policy))
     except SpecError:
         return None
 
@@ -144,4 +163,5 @@ def limited_return(model: Model, policy: Any, time_limit: int) -> float | None:
         visits[: len(chances)] += chances
         arriving = np.bincount(targets, chances[sources] * chain.probability, len(visits))
         chances = arriving.astype(np.float64, copy=False)
-    return model.objective.sign * float(visits[owners] @ chain.reward)
+    total, size = visits[owners] @ chain.reward, visits[owners] @ np.abs(chain.reward)
+    return model.objective.sign * float(total) if abs(total) > ROUNDING * size else 0.0

@@ -12,18 +12,19 @@ from mdpspec.agents.results import Curve, Result
 from mdpspec.agents.tallies import Moments, Tally, Totals
 from mdpspec.arrays import Reals
 from mdpspec.diagnostics import counted
+from mdpspec.model import Model
 
 
 def summarise(
-    arena: Arena, entrant: Entrant, params: dict[str, Any], tally: Tally, seed: int
+    arena: Arena, entrant: Entrant, params: dict[str, Any], tally: Tally, seed: int, given: Model
 ) -> Result:
-    """`params` are the swept parameters of the arena's model."""
+    """`params` are the swept parameters of the arena's model, which was made from `given`."""
     model, totals, sign = arena.model, tally.totals(), arena.model.objective.sign
     finished, whole = totals.finished.sum(axis=0), totals.whole.sum(axis=0)
     episodes, runs = finished[EPISODES] or np.nan, len(totals.whole)
     regret, worth = _known(whole[REGRET] / runs), Moments.of(totals.worths[:, -1]).mean
     per_step = Moments.of(totals.whole[:, REWARD] / totals.whole[:, STEPS])
-    params = {f"spec.{k}" if k in entrant.settings else k: value for k, value in params.items()}
+    params, returns = qualified(params, entrant), tally.returns()
     tracked = zip(model.tracked_names, finished[REWARD + 1 :] / episodes, strict=True)
     first = tally.first
     return Result(
@@ -51,10 +52,16 @@ def summarise(
         axis="step" if arena.layout.by_step else "episode",
         curves=_curves(arena, entrant, tally, totals),
         model=model,
-        returns=sign * first.returns + 0.0 if first else np.zeros(0),
+        returns=None if returns is None else sign * returns + 0.0,
+        given_model=given,
         policy=entrant.source if is_fixed(entrant) else first and first.policy,
         q=first and first.q,
     )
+
+
+def qualified(params: dict[str, Any], entrant: Entrant) -> dict[str, Any]:
+    """The parameters under names that none of the entrant's options has."""
+    return {f"spec.{k}" if k in entrant.settings else k: value for k, value in params.items()}
 
 
 def _known(value: Any) -> float | None:

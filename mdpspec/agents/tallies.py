@@ -8,6 +8,7 @@ from mdpspec.agents.arena import Arena
 from mdpspec.agents.loop import EPISODES, OPTIMAL, REGRET, REWARD, STEPS
 from mdpspec.agents.runner import Run
 from mdpspec.arrays import Reals
+from mdpspec.diagnostics import SpecError
 
 
 class Moments(NamedTuple):
@@ -50,7 +51,6 @@ class Totals(NamedTuple):
 class First(NamedTuple):
     """What is kept of the first run alone."""
 
-    returns: Reals
     policy: Any
     q: Reals | None
 
@@ -58,7 +58,9 @@ class First(NamedTuple):
 class Tally:
     """Batches must be added in the order of their runs, for sums that repeat to the last bit."""
 
-    def __init__(self) -> None:
+    def __init__(self, problem: SpecError | None = None) -> None:
+        self.problem = problem  # The first fault in any run.
+        self._returns: list[Reals | None] = []
         self.curves: dict[str, Moments] = {}
         self.first: First | None = None
         self._totals: list[Totals] = []
@@ -75,16 +77,29 @@ class Tally:
             np.array(optimal_values, float),
         )
         tally._totals.append(totals)
+        tally._returns.append(_joined([run.returns for run in runs]))
         return tally
 
     def add(self, other: "Tally") -> None:
+        self.problem = self.problem or other.problem
+        if not other.curves:
+            return
         mine, theirs = self.curves, other.curves
         curves = {name: mine[name].joined(theirs[name]) for name in mine} or theirs
         self.curves, self.first = curves, self.first or other.first
         self._totals += other._totals
+        self._returns += other._returns
+
+    def returns(self) -> Reals | None:
+        return _joined(self._returns)
 
     def totals(self) -> Totals:
         return Totals(*map(np.concatenate, zip(*self._totals, strict=True)))
+
+
+def _joined(parts: list[Reals | None]) -> Reals | None:
+    whole = [part for part in parts if part is not None]
+    return np.concatenate(whole) if len(whole) == len(parts) else None
 
 
 def _curves(arena: Arena, marked: Reals) -> dict[str, Reals]:

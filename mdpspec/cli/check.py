@@ -9,7 +9,7 @@ from mdpspec.cli.printing import say, say_json
 from mdpspec.diagnostics import Diagnostic, Span, SpecError, counted
 
 
-@click.command("check")
+@click.command("check", cls=options.Command)
 @click.argument("specs", nargs=-1, required=True, type=click.Path(dir_okay=False))
 @options.set_option
 @options.seed_option

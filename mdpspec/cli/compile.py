@@ -13,14 +13,9 @@ from mdpspec.diagnostics import error, listing
 from mdpspec.model import Model
 
 
-@click.command("compile")
+@click.command("compile", cls=options.Command)
 @options.model_options
-@click.option(
-    "-o",
-    "--output",
-    type=options.Output(),
-    help="Export: .npz, .csv, .drn or Cassandra's .mdp.",
-)
+@options.output_option(help="Export: .npz, .csv, .drn or Cassandra's .mdp; repeatable.")
 @click.option(
     "--emit", type=click.Choice(["ir", "python"]), help="Print a stage, and build nothing."
 )
@@ -29,14 +24,14 @@ def command(
     spec: str,
     settings: dict[str, Any],
     seed: int | None,
-    output: str | None,
+    outputs: tuple[str, ...],
     emit: str | None,
     as_json: bool,
 ) -> None:
     """Build and validate the model, and print its size."""
-    if emit and (output or as_json):
+    if emit and (outputs or as_json):
         raise click.UsageError("--emit prints text; it goes with neither -o nor --json")
-    if output:
+    for output in outputs:
         formats.check_ending(output)
     model = options.open_model(spec, settings, seed)
     if emit:
@@ -44,7 +39,7 @@ def command(
         return
     size = _size(model)
     warn(model.warnings())
-    if output:
+    for output in outputs:
         warn(formats.export(model, output))
     uniform = model.program.uniform_starts if isinstance(model, SpecModel) else ()
     if as_json:

@@ -6,7 +6,14 @@ from typing import Any
 
 import click
 
-from mdpspec.cli.options import json_option, limit_option, open_model, seed_option, set_option
+from mdpspec.cli.options import (
+    Command,
+    json_option,
+    limit_option,
+    open_model,
+    seed_option,
+    set_option,
+)
 from mdpspec.cli.printing import say, say_json, warn
 from mdpspec.diagnostics import counted, error, printable
 from mdpspec.formats.comparison import Comparison, diff
@@ -16,7 +23,7 @@ DIFFERENT = 1
 SHOWN_OUTCOMES = 8
 
 
-@click.command("diff")
+@click.command("diff", cls=Command)
 @click.argument("first", type=click.Path(dir_okay=False))
 @click.argument("second", type=click.Path(dir_okay=False))
 @click.option("--most", type=click.IntRange(min=1), default=5, help="How many pairs to show.")

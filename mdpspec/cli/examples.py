@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from mdpspec.cli.options import Command
 from mdpspec.cli.printing import say, say_table
 from mdpspec.diagnostics import error, suggestion
 from mdpspec.storage import replacing
@@ -22,7 +23,7 @@ def _complete(_context: object, _parameter: object, begun: str) -> list[str]:
     return [name for name in _specs() if name.startswith(begun)]
 
 
-@click.command("examples")
+@click.command("examples", cls=Command)
 @click.argument("name", required=False, shell_complete=_complete)
 @click.option(
     "--into",

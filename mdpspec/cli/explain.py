@@ -1,5 +1,6 @@
 """`mdpspec explain`"""
 
+import math
 from typing import Any
 
 import click
@@ -9,13 +10,14 @@ from mdpspec import api
 from mdpspec.backend.tracing import Tracer
 from mdpspec.cli import options
 from mdpspec.cli.printing import say, say_json, say_table, warn
+from mdpspec.cli.rounding import rounding_for
 from mdpspec.compiler import SpecModel
 from mdpspec.diagnostics import SpecError, printable
 from mdpspec.model import Model
 from mdpspec.solvers.solution import Solution, solve
 
 
-@click.command("explain")
+@click.command("explain", cls=options.Command)
 @options.model_options
 @click.option(
     "--at",
@@ -67,6 +69,7 @@ def _report(model: Model, state: int, solution: Solution | None) -> dict[str, An
         "number": state,
         "terminal": model.is_terminal(state),
         "value": solution.values[state] if solution else None,
+        "error_bound": _error_bound(solution, state) if solution else None,
         "actions": [
             {
                 "action": model.actions[action],
@@ -77,6 +80,17 @@ def _report(model: Model, state: int, solution: Solution | None) -> dict[str, An
             for action in model.offered(state)
         ],
     }
+
+
+def _error_bound(solution: Solution, state: int) -> float:
+    """Of the state's value and Q-values, each a rounded sum over the outcomes."""
+    model, values = solution.model, np.abs(solution.values_at(1))
+    sizes = [0.0]
+    for action in model.offered(state):
+        outcomes = model.outcomes(state, action)
+        terms = [p * (abs(paid) + (0 if done else values[to])) for p, to, paid, done in outcomes]
+        sizes.append((len(terms) + 4) * sum(terms))
+    return solution.error_bound + math.ulp(1) * max(filter(math.isfinite, sizes))
 
 
 def _outcomes(model: Model, state: int, action: int, tracer: Tracer | None) -> list[dict[str, Any]]:
@@ -99,12 +113,12 @@ def _outcomes(model: Model, state: int, action: int, tracer: Tracer | None) -> l
 
 
 def _print(model: Model, report: dict[str, Any], most: int) -> None:
-    word = model.objective.value_word
-    worth = "" if report["value"] is None else f", {word} {report['value']:.6f}"
+    word, text = model.objective.value_word, rounding_for(report["error_bound"] or 0).text
+    worth = "" if report["value"] is None else f", {word} {text(report['value'])}"
     ending = ", terminal" if report["terminal"] else ""
     say(printable(f"state {report['number']}: {report['state']}{worth}{ending}"))
     for entry in report["actions"]:
-        q = "" if entry["q"] is None else f": Q = {entry['q']:.6f}"
+        q = "" if entry["q"] is None else f": Q = {text(entry['q'])}"
         say("\n" + printable(f"{entry['action']}{q}{' (optimal)' * entry['optimal']}"))
         _print_outcomes(model, entry["outcomes"], most)
     outcomes = [outcome for entry in report["actions"] for outcome in entry["outcomes"]]

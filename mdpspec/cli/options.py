@@ -1,5 +1,6 @@
 """Arguments that several commands share, and the model that they describe."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +15,20 @@ from mdpspec.model import Model
 from mdpspec.progress import reporting_to
 from mdpspec.storage import planning_output
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Command(click.Command):
+    """Refuses a second value for an option that takes one. Click would keep only the last."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            given = self.make_parser(ctx).parse_args(list(args))[2]
+            for option, times in Counter(given).items():
+                repeats = isinstance(option, click.Option) and (option.multiple or option.is_flag)
+                if times > 1 and not repeats:
+                    raise click.UsageError(f"{option.opts[-1]} may be given only once", ctx)
+        return super().parse_args(ctx, args)
 
 
 class Output(click.Path):
@@ -103,7 +117,13 @@ limit_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
-def model_options(command: Command) -> Command:
+def output_option(*endings: str, **more: Any) -> Callable[[Function], Function]:
+    """Give a command the argument `outputs`."""
+    more.setdefault("help", f"Write {listing(endings, 'or')}; repeatable.")
+    return click.option("-o", "--output", "outputs", multiple=True, type=Output(*endings), **more)
+
+
+def model_options(command: Function) -> Function:
     """Give a command the arguments `spec`, `settings` and `seed`, for `open_model`."""
     return spec_argument(set_option(seed_option(limit_option(command))))
 

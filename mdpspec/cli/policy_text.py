@@ -14,7 +14,7 @@ from mdpspec.solvers.solution import Solution
 
 MOST_ROWS, MOST_COLUMNS = 60, 120
 TABLE_ROWS, SAMPLE_ROWS = 16, 10
-MAP_DECIMALS = 3
+MAP_DECIMALS, SMALL_MAP = 3, 0.01  # A map of smaller values shows as many significant digits.
 MOST_CHANGES, MOST_STAGES = 4, 10_000
 MORE = "`--table` prints every state, and `-o FILE.csv` saves them"
 
@@ -89,7 +89,11 @@ def _say_map(solution: Solution, grid: Grid, best: Bools, step: int, rounding: R
         for place, ends, row in zip(places, model.tables.terminal, best.tolist(), strict=True)
     ]
     coarse = rounding._replace(decimals=min(MAP_DECIMALS, rounding.decimals))
-    values = [coarse.text(value) for value in solution.values_at(step).tolist()]
+    exact = solution.values_at(step)
+    is_small = not (np.isfinite(exact) & (np.abs(exact) >= SMALL_MAP)).any()
+    values = [
+        rounding.text(x, MAP_DECIMALS) if is_small else coarse.text(x) for x in exact.tolist()
+    ]
     if (max(map(len, values)) + 2) * columns <= MOST_COLUMNS:
         say(f"{model.objective.value_word}s, rounded")
         _say_cells(grid, dict(zip(places, values, strict=True)), "  ")

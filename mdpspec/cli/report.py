@@ -4,19 +4,22 @@ from typing import Any
 
 import click
 
-from mdpspec.cli.options import Output, chosen_seed, model_options, open_model
+from mdpspec.cli.options import Command, chosen_seed, model_options, open_model, output_option
 from mdpspec.cli.printing import relayed_warnings, warn
 from mdpspec.render import REPORT_ENDINGS
 
 
-@click.command()
+@click.command(cls=Command)
 @model_options
-@click.option("-o", "--output", type=Output(*REPORT_ENDINGS), required=True, help="Write .html.")
-def command(spec: str, settings: dict[str, Any], seed: int | None, output: str) -> None:
+@output_option(*REPORT_ENDINGS, required=True)
+def command(
+    spec: str, settings: dict[str, Any], seed: int | None, outputs: tuple[str, ...]
+) -> None:
     """Write a page on which to explore a model and its solution."""
     from mdpspec.render.report import save_report
 
     model = open_model(spec, settings, seed)
     warn(model.warnings())
     with relayed_warnings():
-        save_report(model, output, seed=chosen_seed(seed))
+        for output in outputs:
+            save_report(model, output, seed=chosen_seed(seed))

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,21 @@ import click
 
 from mdpspec import api
 from mdpspec.agents import lineup
-from mdpspec.agents.experiments import compare
+from mdpspec.agents.experiments import FailureWarning, compare
+from mdpspec.agents.failures import joined
 from mdpspec.agents.layout import EPISODES, POINTS
 from mdpspec.agents.minds import AGENTS
 from mdpspec.agents.results import CURVE_ENDINGS, Experiment, Result
 from mdpspec.cli import INTERRUPTED
 from mdpspec.cli.options import (
+    Command,
     Output,
     check_set_or_swept,
     chosen_seed,
     json_option,
     model_options,
     open_model,
+    output_option,
     split_assignments,
 )
 from mdpspec.cli.printing import relayed_warnings, say, say_json, say_table, warn
@@ -31,6 +35,7 @@ from mdpspec.model import Model
 
 OUTPUT_ENDINGS = (*CURVE_ENDINGS, ".gif")
 PICTURE_POINTS = 100  # More would only draw the noise.
+PRINTED_RETURNS, JSON_RETURNS = 20, 10_000
 
 
 class Count(click.ParamType[int]):
@@ -53,7 +58,7 @@ def _assignments(_context: object, _option: object, texts: tuple[str, ...]) -> d
     return split_assignments(texts)
 
 
-@click.command(epilog=f"Agents: {', '.join(['optimal', *AGENTS, 'thompson'])}.")
+@click.command(cls=Command, epilog=f"Agents: {', '.join(['optimal', *AGENTS, 'thompson'])}.")
 @model_options
 @click.option(
     "--agent",
@@ -88,14 +93,7 @@ def _assignments(_context: object, _option: object, texts: tuple[str, ...]) -> d
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--no-score", is_flag=True, help="Do not solve the model.")
 @click.option("--no-build", is_flag=True, help="Simulate random or named policies without tables.")
-@click.option(
-    "-o",
-    "--output",
-    "outputs",
-    multiple=True,
-    type=Output(*OUTPUT_ENDINGS),
-    help=f"Write a file: {', '.join(OUTPUT_ENDINGS)}; repeatable.",
-)
+@output_option(*OUTPUT_ENDINGS)
 @click.option(
     "--save-policy",
     type=Output(".csv"),
@@ -132,6 +130,7 @@ def command(
     if save_policy:
         _check_one_learner(model, agents, sweeps)
     with relayed_warnings(place=spec) as notes:
+        warnings.simplefilter("ignore", FailureWarning)  # They are errors here.
         experiment = compare(
             model,
             agents,
@@ -164,12 +163,18 @@ def _deliver(
         experiment.save(path)
     if save_policy:
         experiment[0].save_policy(save_policy)
+        if experiment[0].model.has_drawn_params:
+            advice = f"give `--seed {experiment.seed}` to meet the same one"
+            say(f"the policy is for one draw of `param ~`; {advice}", to_errors=True)
     if experiment.interrupted:
+        warn(joined(experiment.failures).diagnostics)
         raise click.exceptions.Exit(INTERRUPTED)
     if watch or gifs:
         from mdpspec.render.playback import show_result
 
         show_result(experiment[0], gifs, watch)
+    if experiment.failures:
+        raise joined(experiment.failures)
 
 
 def _check_one_learner(model: Model, agents: tuple[str, ...], sweeps: dict[str, str]) -> None:
@@ -197,13 +202,21 @@ def _value(text: str) -> Any:
 
 def _print_json(experiment: Experiment) -> None:
     results = [result.summary() for result in experiment]
-    say_json({"seed": experiment.seed, "interrupted": experiment.interrupted, "results": results})
+    for each in results:
+        each["returns"] = each["returns"] if each["episodes"] <= JSON_RETURNS else None
+    failures = [
+        {"agent": each.agent, "settings": each.settings, "error": each.message}
+        for each in experiment.failures
+    ]
+    whole = {"seed": experiment.seed, "interrupted": experiment.interrupted, "results": results}
+    say_json(whole | ({"failures": failures} if failures else {}))
 
 
 def _print(experiment: Experiment) -> None:
     first = experiment[0]
     word = "cost" if first.model.objective.minimise else "return"
-    if len(experiment) == 1 and first.runs == 1 and 1 < len(first.returns) == first.episodes:
+    is_short = len(experiment) == first.runs == 1 and 1 < first.episodes <= PRINTED_RETURNS
+    if is_short and first.returns is not None:
         returns = [[str(n), _number(value)] for n, value in enumerate(first.returns, 1)]
         say_table([["episode", word], *returns], ">>")
         say()

@@ -1,0 +1,115 @@
+"""`solve` with a sweep or several policies: a row for each point and policy."""
+
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import Any
+
+from mdpspec.agents.failures import Failure, joined
+from mdpspec.api import Constant
+from mdpspec.cli.findings import Findings, Question
+from mdpspec.cli.printing import say_json, say_table
+from mdpspec.diagnostics import SpecError
+from mdpspec.domains import show
+from mdpspec.model import Model
+from mdpspec.render import is_picture
+
+FIGURES = ("states", "value", "error_bound", "optimal_value", "gap")
+Point = dict[str, Any]
+
+
+class Study:
+    """A row that fails holds its `error`, and the rest go on."""
+
+    def __init__(
+        self, policies: Sequence[str], method: str | None, tolerance: float | None
+    ) -> None:
+        self._policies, self._method, self._tolerance = policies, method, tolerance
+        self._model: Model | None = None  # The first that compiled.
+        self._results: list[dict[str, Any]] = []  # As in the JSON object.
+        self._texts: list[dict[str, Any]] = []  # The same, rounded for printing.
+        self._failures: list[Failure] = []
+
+    def solve(self, open_at: Callable[[Point], Model], sweeps: dict[str, list[Any]]) -> None:
+        for values in product(*sweeps.values()):
+            point = dict(zip(sweeps, values, strict=True))
+            try:
+                model = self._model.with_params(**point) if self._model else open_at(point)
+                self._model = self._model or model
+                question = Question(model, self._method, self._tolerance)
+            except SpecError as problem:
+                if not sweeps:
+                    raise
+                written = {k: v.text if isinstance(v, Constant) else v for k, v in point.items()}
+                for policy in self._policies or [None]:
+                    self._fail(written, policy, problem)
+            else:
+                self._ask(question, {name: model.params[name] for name in point})
+
+    def deliver(self, outputs: Sequence[str], as_json: bool) -> None:
+        """Write and print the rows, if any succeeded; then raise the faults of the others."""
+        if len(self._failures) < len(self._results):
+            for output in outputs:
+                self._save(output)
+            if as_json:
+                say_json({"results": self._results})
+            else:
+                header, rows = self._table(self._texts)
+                texts = [["" if cell is None else str(cell) for cell in row] for row in rows]
+                say_table([header, *texts], ">" * len(header))
+        if self._failures:
+            raise joined(self._failures)
+
+    def _ask(self, question: Question, settings: Point) -> None:
+        for policy in self._policies or [None]:
+            try:
+                findings = question.answer(policy)
+            except SpecError as problem:
+                self._fail(settings, policy, problem)
+            else:
+                self._results.append({"settings": settings} | findings.figures)
+                self._texts.append(self._results[-1] | _rounded(findings, self._tolerance))
+
+    def _fail(self, settings: Point, policy: str | None, problem: SpecError) -> None:
+        self._failures.append(failure := Failure(settings, problem, policy))
+        row = {"settings": settings} | ({"policy": policy} if policy else {})
+        self._results.append(row | {"error": failure.message})
+        self._texts.append(row | {"value": "failed"})
+
+    def _save(self, output: str) -> None:
+        if is_picture(output):
+            from mdpspec.render.curves import save_study
+
+            assert self._model
+            save_study(self._model, [{"value": None} | each for each in self._results], output)
+        else:
+            from mdpspec.reading.spreadsheet import write_csv
+
+            header, rows = self._table(self._results)
+            write_csv(output, header, list(zip(*rows, strict=True)))
+
+    def _table(self, results: list[dict[str, Any]]) -> tuple[list[str], list[list[Any]]]:
+        """A header, and for each result its settings, its figures and its tracked figures."""
+        keys = ["policy"] * (len(self._policies) > 1)
+        keys += [key for key in (*FIGURES, "error") if any(key in each for each in results)]
+        tracked = list(dict.fromkeys(name for each in results for name in each.get("tracked", {})))
+        rows = [
+            [
+                *map(show, each["settings"].values()),
+                *map(each.get, keys),
+                *map(each.get("tracked", {}).get, tracked),
+            ]
+            for each in results
+        ]
+        return [*results[0]["settings"], *keys, *tracked], rows
+
+
+def _rounded(findings: Findings, tolerance: float | None) -> dict[str, Any]:
+    """`error_bound` is that of the printed value."""
+    (best, own, gap), figures = findings.roundings(tolerance), findings.figures
+    value, bound = own.text_and_bound(figures["value"])
+    tracked = {name: own.unproven().text(x) for name, x in figures.get("tracked", {}).items()}
+    texts = {"value": value, "error_bound": bound, "tracked": tracked}
+    if findings.evaluation:
+        texts["optimal_value"] = best.text(figures["optimal_value"])
+        texts["gap"] = gap.text(figures["gap"])
+    return texts
