@@ -23,7 +23,8 @@ class Study:
     def __init__(
         self, policies: Sequence[str], method: str | None, tolerance: float | None
     ) -> None:
-        self._policies, self._method, self._tolerance = policies, method, tolerance
+        self._policies: list[str | None] = [*policies] or [None]  # None is the optimal one.
+        self._method, self._tolerance = method, tolerance
         self._model: Model | None = None  # The first that compiled.
         self._results: list[dict[str, Any]] = []  # As in the JSON object.
         self._texts: list[dict[str, Any]] = []  # The same, rounded for printing.
@@ -40,7 +41,7 @@ class Study:
                 if not sweeps:
                     raise
                 written = {k: v.text if isinstance(v, Constant) else v for k, v in point.items()}
-                for policy in self._policies or [None]:
+                for policy in self._policies:
                     self._fail(written, policy, problem)
             else:
                 self._ask(question, {name: model.params[name] for name in point})
@@ -60,7 +61,7 @@ class Study:
             raise joined(self._failures)
 
     def _ask(self, question: Question, settings: Point) -> None:
-        for policy in self._policies or [None]:
+        for policy in self._policies:
             try:
                 findings = question.answer(policy)
             except SpecError as problem:

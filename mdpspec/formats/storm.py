@@ -57,7 +57,7 @@ def _never_paid_again(tables: Tables, path: str) -> Bools:
     from scipy.sparse import csgraph, csr_array
 
     first, count = tables.first_transition[tables.first_choice], tables.state_count
-    edges = csr_array((tables.probability, tables.target, first), (count, count)).T
+    edges = csr_array((np.ones(first[-1]), tables.target, first), (count, count)).T
     paying = np.unique(tables.choice_states()[tables.reward != 0])
     done: Bools = np.isinf(csgraph.dijkstra(edges, indices=paying, unweighted=True, min_only=True))
     if not done.any():

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from pytest import approx
 from support import SPECS, run_cli
@@ -101,6 +102,21 @@ def test_regret_counts_the_lost_gain_on_every_step(text, policy, each_step):
     assert poor.regret == approx(600 * each_step, abs=2)
     assert abs(poor.optimal_value - poor.policy_value) == approx(each_step, abs=1e-5)
     assert (best.regret, best.policy_value) == (0, approx(best.optimal_value))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_regret_grows_as_the_reward_falls_short_in_any_graph(seed):
+    rng, steps = np.random.default_rng(seed), 1500
+    targets = np.clip(np.arange(7) + rng.integers(-1, 3, (2, 7)), 0, 6)
+    targets[:, 5:], rewards = [5, 6], rng.integers(0, 4, (7, 2))
+    model = mdpspec.from_arrays(np.eye(7)[targets], rewards, average=True, start=0)
+    most = np.zeros(7)
+    for _ in range(steps):
+        most = (rewards + most[targets.T]).max(axis=1)
+    agents = [rng.integers(0, 2, 7), "optimal"]
+    some, best = mdpspec.compare(model, agents, steps=steps, seed=0)
+    assert some.regret == approx(most[0] - steps * some.mean_reward, abs=40)
+    assert best.regret == 0
 
 
 def test_a_sweep_outlives_points_that_fail():
