@@ -10,7 +10,7 @@ from mdpspec.cli.options import Output, model_options, open_model
 from mdpspec.cli.printing import relayed_warnings, say, warn
 from mdpspec.diagnostics import listing, printable
 from mdpspec.render import GRAPH_ENDINGS
-from mdpspec.render.excerpts import MOST_EDGES, View
+from mdpspec.render.subgraph import MOST_EDGES, View
 
 
 @click.command()

@@ -1,12 +1,10 @@
 """A model as a networkx graph, and as the GraphML of that graph."""
 
-import gc
 import html
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -31,19 +29,6 @@ _ATTRIBUTES = {
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """The garbage collector would search the growing graph again and again, and find nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_collections()
 def to_networkx(model: Model) -> "MultiDiGraph[int]":
     """A node for each state number and an edge for each transition, keyed by its action's name.
 
@@ -52,7 +37,7 @@ def to_networkx(model: Model) -> "MultiDiGraph[int]":
     """
     from networkx import MultiDiGraph
 
-    graph: Any = MultiDiGraph(name=model.name, discount=model.objective.discount)
+    graph: MultiDiGraph[int] = MultiDiGraph(name=model.name, discount=model.objective.discount)
     graph.add_nodes_from(
         (number, {"label": label, "start": start, "terminal": terminal})
         for number, label, start, terminal in _nodes(model)
@@ -61,17 +46,13 @@ def to_networkx(model: Model) -> "MultiDiGraph[int]":
     names = np.array(model.actions, object)
     keys = np.append(names, names + " (end)")[rows.action + len(names) * ended]
     columns = rows.state, rows.target, keys, names[rows.action], *rows[3:], done
-    # `add_edge` takes several times as long to fill the same dictionaries.
-    leaving, entering = list(graph._succ.values()), list(graph._pred.values())
     for state, to, key, action, probability, reward, over in zip(
         *(column.tolist() for column in columns), strict=True
     ):
-        edge = {"action": action, "probability": probability, "reward": reward, "done": over}
-        if to in leaving[state]:
-            leaving[state][to][key] = edge
-        else:
-            leaving[state][to] = entering[to][state] = {key: edge}
-    return graph  # type: ignore[no-any-return]
+        graph.add_edge(
+            state, to, key, action=action, probability=probability, reward=reward, done=over
+        )
+    return graph
 
 
 def write_graphml(

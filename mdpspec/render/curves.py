@@ -24,12 +24,12 @@ DASHES = ("-", "--", "-.", ":")
 OPTIMUM: dict[str, Any] = {"linestyle": (0, (4, 3)), "linewidth": 1.2, "zorder": 3}
 
 
-class Point(NamedTuple):
+class StudyPoint(NamedTuple):
     """One point of a parameter study."""
 
     series: str
-    settings: Mapping[str, Any]
-    figure: float | None
+    settings: Mapping[str, object]
+    value: float | None
     margin: float = 0.0
     optimum: float | None = None
 
@@ -44,17 +44,17 @@ def draw_results(canvas: Canvas, results: Sequence["Result"], curve: str | None 
         else ((4.7 if across == 3 else 5.6) * across, 3.7 * len(names) // across + 1)
     )
     with figures.styled():
-        keys: dict[str, Any] = {}
+        keys: dict[str, Line2D] = {}
         for axes, name in zip(canvas.axes(len(names), across, size), names, strict=True):
             tidy(axes)
             if name == SWEEP:
-                figure = _label(results[0], _headline(results[0]))
-                _study(axes, [*map(_point, results)], f"mean {figure}", keyed=len(names) > 1)
+                label = _label(results[0], _main_curve(results[0]))
+                _study(axes, [*map(_point, results)], f"mean {label}", with_legend=len(names) > 1)
             else:
                 _curves(axes, results, name)
             if name != SWEEP or len(names) == 1:
                 keys |= {str(line.get_label()): line for line in axes.lines}
-        _key(canvas, keys)
+        _add_legend(canvas, keys)
         runs = results[0].runs
         note = f"mean of {counted(runs, 'run')}, with 95% confidence" if runs > 1 else "one run"
         canvas.title(f"{theme.short(results[0].model.name)}: {note}")
@@ -68,7 +68,7 @@ def save_results(results: Sequence["Result"], path: str | os.PathLike[str]) -> N
 def save_study(model: Model, solved: list[dict[str, Any]], path: str | os.PathLike[str]) -> None:
     """Exact values against a parameter, from the figures that `solve --sweep --json` prints."""
     points = [
-        Point(
+        StudyPoint(
             each.get("policy", "optimal"),
             each["settings"],
             each["value"],
@@ -81,8 +81,8 @@ def save_study(model: Model, solved: list[dict[str, Any]], path: str | os.PathLi
         canvas = Canvas()
         (axes,) = canvas.axes(1, 1, (7.5, 4.8))
         tidy(axes)
-        _study(axes, points, f"{theme.value_word(model)} from the start", keyed=False)
-        _key(canvas, {str(line.get_label()): line for line in axes.lines})
+        _study(axes, points, f"{theme.value_word(model)} from the start", with_legend=False)
+        _add_legend(canvas, {str(line.get_label()): line for line in axes.lines})
         canvas.title(theme.short(model.name))
     figures.save(canvas.figure, path)
 
@@ -101,7 +101,7 @@ def _chosen(results: Sequence["Result"], curve: str | None) -> list[str]:
         return [SWEEP]
     first = results[0]
     third = "optimal_share" if first.model.is_bandit else "policy_value"
-    names = [name for name in (_headline(first), "regret", third, SWEEP) if name in known]
+    names = [name for name in (_main_curve(first), "regret", third, SWEEP) if name in known]
     return [name for name in names if name == SWEEP or _is_mostly_finite(results, name)] or names
 
 
@@ -110,8 +110,8 @@ def _is_mostly_finite(results: Sequence["Result"], name: str) -> bool:
     return bool(np.isfinite(np.concatenate(means)).mean() >= 0.5)
 
 
-def _skip_first_plunge(axes: Axes, curves: list["Curve"], optima: list[float]) -> None:
-    """Let the first episodes leave the axes if they are so bad as to flatten the rest."""
+def _clip_early_outliers(axes: Axes, curves: list["Curve"], optima: list[float]) -> None:
+    """Fit the y axis to the later episodes, if the first are so bad as to flatten the curves."""
     later = [curve.mean[len(curve.mean) // 12 :] for curve in curves]
     low, high = theme.span(np.concatenate([*later, optima]))
     bottom, top = axes.get_ylim()
@@ -120,7 +120,7 @@ def _skip_first_plunge(axes: Axes, curves: list["Curve"], optima: list[float]) -
         axes.set_ylim(low - gap * (0.4 if rises else 0.08), high + gap * (0.08 if rises else 0.4))
 
 
-def _headline(result: "Result") -> str:
+def _main_curve(result: "Result") -> str:
     return "reward" if result.axis == "step" else "return"
 
 
@@ -154,7 +154,7 @@ def _optimum(result: "Result", name: str) -> float | None:
     return best if comparable and name in ("return", "policy_return") else None
 
 
-def _spread(runs: int) -> float:
+def _t_quantile(runs: int) -> float:
     """Standard errors in half of a 95% interval, by Student's t."""
     from scipy.special import stdtrit
 
@@ -163,7 +163,7 @@ def _spread(runs: int) -> float:
 
 def _style(number: int, name: str) -> dict[str, Any]:
     dashes = DASHES[number // len(theme.PALETTE) % len(DASHES)]
-    return {"color": theme.category(number), "linestyle": dashes, "label": _key_text(name)}
+    return {"color": theme.category(number), "linestyle": dashes, "label": _legend_text(name)}
 
 
 def _curves(axes: Axes, results: Sequence["Result"], name: str) -> None:
@@ -176,9 +176,9 @@ def _curves(axes: Axes, results: Sequence["Result"], name: str) -> None:
             marker = "o" * (len(x) <= 30 or bool(np.isnan(mean).any()))
             axes.plot(x, mean, linewidth=1.1 if len(x) > 300 else 1.8, marker=marker, ms=3, **style)
             if result.runs > 1:
-                margin = _spread(result.runs) * spread
-                band: Any = {"color": style["color"], "alpha": 0.2, "linewidth": 0}
-                axes.fill_between(x, mean - margin, mean + margin, **band)
+                margin = _t_quantile(result.runs) * spread
+                low, high = mean - margin, mean + margin
+                axes.fill_between(x, low, high, color=style["color"], alpha=0.2, linewidth=0)
         elif (level := getattr(result, name, None)) is not None and np.isfinite(level):
             axes.axhline(level, linewidth=1.8, **style)  # A fixed policy.
         if (best := _optimum(result, name)) is not None and np.isfinite(best):
@@ -187,14 +187,16 @@ def _curves(axes: Axes, results: Sequence["Result"], name: str) -> None:
         alone = len(optima) == 1
         axes.axhline(best, color=theme.INK if alone else colour, label=" optimum", **OPTIMUM)
         if alone:
-            place: Any = {"xycoords": axes.get_yaxis_transform(), "textcoords": "offset points"}
-            axes.annotate(written, (1, best), (3, 0), va="center", fontsize=9, **place)
+            at_right = axes.get_yaxis_transform()
+            axes.annotate(
+                written, (1, best), (3, 0), at_right, "offset points", va="center", size=9
+            )
     axes.set(xlabel=results[0].axis, ylabel=_label(results[0], name), xmargin=0.01)
     if any(np.isinf(r.curves[name].mean).any() for r in results if name in r.curves):
         axes.set_xlabel(f"{results[0].axis} (gaps: the policy never ends)")
     if name in ("return", "steps"):
         drawn = [result.curves[name] for result in results if name in result.curves]
-        _skip_first_plunge(axes, drawn, [best for best, _ in optima.values()])
+        _clip_early_outliers(axes, drawn, [best for best, _ in optima.values()])
     axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.0f}"))
@@ -203,17 +205,19 @@ def _curves(axes: Axes, results: Sequence["Result"], name: str) -> None:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _point(result: "Result") -> Point:
-    figure, spread = result.mean_return, result.standard_error
+def _point(result: "Result") -> StudyPoint:
+    mean, spread = result.mean_return, result.standard_error
     if result.axis == "step":
-        figure, spread = result.mean_reward, result.reward_error
-    margin = _spread(result.runs) * (spread or 0) * (result.runs > 1)
-    return Point(result.agent, result.swept, figure, margin, _optimum(result, _headline(result)))
+        mean, spread = result.mean_reward, result.reward_error
+    margin = _t_quantile(result.runs) * (spread or 0) * (result.runs > 1)
+    return StudyPoint(
+        result.agent, result.swept, mean, margin, _optimum(result, _main_curve(result))
+    )
 
 
-def _study(axes: Axes, points: list[Point], label: str, keyed: bool) -> None:
-    """The figure against each series' first setting; the other settings make more lines."""
-    lines: dict[str, list[tuple[Any, Point]]] = {}
+def _study(axes: Axes, points: list[StudyPoint], label: str, with_legend: bool) -> None:
+    """Each series' values against its first setting; the other settings make more lines."""
+    lines: dict[str, list[tuple[object, StudyPoint]]] = {}
     for point in points:
         others = [f"{name}={show(value)}" for name, value in [*point.settings.items()][1:]]
         setting = next(iter(point.settings.values()), None)
@@ -234,17 +238,22 @@ def _study(axes: Axes, points: list[Point], label: str, keyed: bool) -> None:
             axes.plot(x, best, color=theme.INK, label=" optimum", **OPTIMUM)
     names = dict.fromkeys(name for point in points for name in [*point.settings][:1])
     axes.set(xlabel=plain(", ".join(names)), ylabel=label)
-    if keyed:
+    if with_legend:
         axes.legend(*_entries({str(line.get_label()): line for line in axes.lines}))
 
 
-def _study_axis(axes: Axes, settings: list[Any]) -> dict[str, float]:
+def _study_axis(axes: Axes, settings: list[object]) -> dict[str, float]:
     """Where each setting stands: at its value, on a log scale if that suits, or else in turn."""
     values = {show(setting): setting for setting in settings}
-    if not all(isinstance(v, int | float) and not isinstance(v, bool) for v in values.values()):
+    numbers = {
+        text: float(value)
+        for text, value in values.items()
+        if isinstance(value, int | float) and not isinstance(value, bool)
+    }
+    if len(numbers) < len(values):
         axes.set_xticks(range(len(values)), [plain(theme.short(text, 18)) for text in values])
         return {text: number for number, text in enumerate(values)}
-    ordered = np.sort([*values.values()]).astype(float)
+    ordered = np.sort([*numbers.values()])
     if (
         len(ordered) > 2
         and 0 < 8 * ordered[0] <= ordered[-1]
@@ -256,14 +265,14 @@ def _study_axis(axes: Axes, settings: list[Any]) -> dict[str, float]:
         axes.set_xticks(ticks, [*map(theme.number, ticks)])
     elif (ordered == ordered.round()).all():
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return values
+    return numbers
 
 
-def _finite(figure: float | None) -> float:
-    return figure if figure is not None and np.isfinite(figure) else np.nan
+def _finite(value: float | None) -> float:
+    return value if value is not None and np.isfinite(value) else np.nan
 
 
-def _key_text(name: str) -> str:
+def _legend_text(name: str) -> str:
     return " " + plain(theme.short(name, 60))  # Matplotlib hides labels that begin with `_`.
 
 
@@ -273,7 +282,7 @@ def _entries(lines: dict[str, Line2D]) -> tuple[list[Line2D], list[str]]:
     return [Line2D([], [], color=c, linestyle=s, linewidth=2) for c, s in styles], names
 
 
-def _key(canvas: Canvas, lines: dict[str, Line2D]) -> None:
+def _add_legend(canvas: Canvas, lines: dict[str, Line2D]) -> None:
     handles, names = _entries(lines)
     if canvas.given is not None:
         canvas.used[0].legend(handles, names)

@@ -1,68 +1,43 @@
-"""The look of a transition graph, as DOT: states, action dots, labelled edges and a key."""
+"""Builds a transition graph as a `graphviz.Digraph`: states, action dots, edges and a key."""
 
 import html
 import textwrap
 from collections import Counter
-from functools import lru_cache
-from typing import Any
+
+import graphviz  # type: ignore[import-untyped, unused-ignore]
 
 from mdpspec.domains import show
 from mdpspec.formats.naming import is_plain, state_labels
 from mdpspec.grid import Cell
 from mdpspec.render import theme
-from mdpspec.render.excerpts import END, REST, Choice, Edge, Excerpt
+from mdpspec.render.subgraph import END, REST, Edge, StateAction, Subgraph
 from mdpspec.states import States
 
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # Alike in width, so the layout holds anywhere.
-CROWDED = 24  # Past this many edges, or half as many if it is 0, the key names the usual reward.
+# Past this many edges the key names the commonest reward once; past half as many, if it is 0.
+CROWDED = 24
 ACTION_COLOURS = (theme.BLUE, theme.RED, "#00815e", "#b0538a", "#a87400", "#3a97cc", theme.INK)
-
-
-class Markup(str):
-    """A label in Graphviz's HTML. Any other value is quoted."""
-
-
-class Dot:
-    """The statements of a graph. Names are our own, and users' words have been through `text`."""
-
-    def __init__(self) -> None:
-        self.body: list[str] = []
-
-    def attr(self, subject: str = "graph", **look: str) -> None:
-        written = [
-            f"{key}=<{value}>" if isinstance(value, Markup) else f'{key}="{value}"'
-            for key, value in look.items()
-            if value or key == "label"
-        ]
-        self.body.append(f"\t{subject} [{' '.join(written)}]\n")
-
-    def node(self, name: str, label: str, **look: str) -> None:
-        self.attr(name, label=label, **look)
-
-    def edge(self, tail: str, head: str, label: str, **look: str) -> None:
-        self.attr(f"{tail} -> {head}", label=label, **look)
-
-    def source(self) -> str:
-        return f"digraph {{\n{''.join(self.body)}}}\n"
+TANGLED = 150  # Past this many edges, Graphviz gets fewer rounds of crossing minimisation.
 
 
 class Diagram:
     """A graph under construction. Nodes are `sN` for states and `aN_M` for their actions."""
 
-    def __init__(self, excerpt: Excerpt) -> None:
-        self.excerpt, self.model = excerpt, excerpt.model
-        edges = [edge for choice in excerpt.choices for edge in choice.edges]
-        self.has_dots = len(edges) > len(excerpt.choices)
+    def __init__(self, subgraph: Subgraph) -> None:
+        self.subgraph, self.model = subgraph, subgraph.model
+        edges = [edge for choice in subgraph.choices for edge in choice.edges]
+        self.has_dots = len(edges) > len(subgraph.choices)
         self.usual_reward = _usual_reward(edges)
-        self.used = sorted({choice.action for choice in excerpt.choices})
+        self.used = sorted({choice.action for choice in subgraph.choices})
         names = self.model.space.names
         self.variable = names[0] if len(names) == 1 and not is_plain(self.model.states) else ""
-        shown = States(self.model.space, self.model.states.keys[excerpt.states])
-        self._tooltips = dict(zip(excerpt.states, state_labels(shown), strict=True))
-        self.graph = Dot()
-        self.graph.attr(fontname=FONT, fontcolor=theme.INK, pad="0.25", tooltip=" ")
-        self.graph.attr("node", fontname=FONT, fontcolor=theme.INK, fontsize="13")
-        self.graph.attr("edge", fontname=FONT, fontsize="11", arrowsize="0.8")
+        shown = States(self.model.space, self.model.states.keys[subgraph.states])
+        self._tooltips = dict(zip(subgraph.states, state_labels(shown), strict=True))
+        self.graph = graphviz.Digraph(
+            graph_attr={"fontname": FONT, "fontcolor": theme.INK, "pad": "0.25", "tooltip": " "},
+            node_attr={"fontname": FONT, "fontcolor": theme.INK, "fontsize": "13"},
+            edge_attr={"fontname": FONT, "fontsize": "12", "arrowsize": "0.8"},
+        )
 
     def colour(self, action: int) -> str:
         few = len(self.model.actions) <= len(ACTION_COLOURS)
@@ -80,45 +55,46 @@ class Diagram:
             style |= {"fillcolor": theme.tint(theme.BLUE, 0.2), "penwidth": "2.6"}
         if model.tables.terminal[state]:
             style |= {"peripheries": "2", "fillcolor": theme.tint(theme.GREEN, 0.3)}
-        if state in self.excerpt.rim:
+        if state in self.subgraph.frontier:
             style |= {"style": "filled,rounded,dashed", "color": theme.MUTED, "penwidth": "1.2"}
-        style |= {"id": f"s{state}", "tooltip": text(self._tooltips[state])}
-        self.graph.node(f"s{state}", text(label), **style | look)
+        style |= {"id": f"s{state}", "tooltip": literal(self._tooltips[state])}
+        self.graph.node(f"s{state}", literal(label), **style | look)
 
-    def add_dot(self, choice: Choice, label: str = "", **look: str) -> None:
+    def add_dot(self, choice: StateAction, label: str = "", **look: str) -> None:
         colour, name = self.colour(choice.action), self.model.actions[choice.action]
         style = {"shape": "circle", "style": "filled", "color": colour, "fixedsize": "true"}
-        style |= {"width": "0.15", "fontcolor": theme.PAPER, "tooltip": text(name)}
-        self.graph.node(dot_name(choice), text(label), **style | look)
+        style |= {"width": "0.15", "fontcolor": theme.PAPER, "tooltip": literal(name)}
+        self.graph.node(dot_name(choice), literal(label), **style | look)
 
-    def add_sink(self, choice: Choice, edge: Edge, name: str, **look: str) -> None:
+    def add_sink(self, edge: Edge, name: str, **look: str) -> None:
         """What an edge leads to that is not a state: the end, or the outcomes left out."""
         style = {"shape": "box", "style": "filled", "fillcolor": theme.WALL, "color": theme.WALL}
         style |= {"fontcolor": theme.PAPER, "width": "0.45", "height": "0.3", "label": "end"}
         if edge.target == REST:
             style = {"shape": "plaintext", "fontcolor": theme.MUTED, "height": "0.3"}
-            style["label"] = f"{edge.stands_for:,} more"
-        self.graph.attr(name, **style | {"tooltip": " "} | look)
+            style["label"] = f"{edge.outcome_count:,} more"
+        self.graph.node(name, **style | {"tooltip": " "} | look)
 
-    def add_stem(self, choice: Choice, label: str = "", **look: str) -> None:
+    def add_stem(self, choice: StateAction, label: str = "", **look: str) -> None:
+        """The line from a state to the dot of one of its actions."""
         colour = self.colour(choice.action)
         style = {"color": colour, "fontcolor": colour, "arrowhead": "none", "penwidth": "1.6"}
-        style["tooltip"] = text(self.model.actions[choice.action])
-        self.graph.edge(f"s{choice.state}", dot_name(choice), text(label), **style | look)
+        style["tooltip"] = literal(self.model.actions[choice.action])
+        self.graph.edge(f"s{choice.state}", dot_name(choice), literal(label), **style | look)
 
-    def add_edge(self, choice: Choice, edge: Edge, head: str, label: str, **look: str) -> None:
-        """The label comes from `text` or `on_paper`."""
+    def add_edge(self, choice: StateAction, edge: Edge, head: str, label: str, **look: str) -> None:
+        """The label comes from `literal` or `opaque_label`."""
         colour, name = self.colour(choice.action), self.model.actions[choice.action]
         word = self.model.objective.reward_word
         tip = f"{name}: probability {edge.probability:.6g}, {word} {edge.reward:.6g}"
-        style = {"color": colour, "fontcolor": colour, "tooltip": text(tip)}
+        style = {"color": colour, "fontcolor": colour, "tooltip": literal(tip)}
         style["penwidth"] = f"{0.6 + 1.4 * edge.probability:.2f}"
         tail = dot_name(choice) if self.has_dots else f"s{choice.state}"
         self.graph.edge(tail, head, label, **style | look)
 
-    def figures(self, edge: Edge) -> str:
+    def edge_label(self, edge: Edge) -> str:
         """An edge's label: its probability and its reward."""
-        parts = [_chance(edge.probability)] * self.has_dots
+        parts = [_probability(edge.probability)] * self.has_dots
         if not _alike(edge.reward, self.usual_reward):
             parts.append(self._amount(edge.reward))
         return ", ".join(parts)
@@ -127,7 +103,7 @@ class Diagram:
         write = theme.number if self.model.objective.minimise else theme.signed
         return write(reward).replace(",", "")
 
-    def state_text(self, state: int) -> str:
+    def node_label(self, state: int) -> str:
         """The values alone if there is one variable, which the key then names."""
         values = self.model.states[state]._asdict()
         if len(values) == 1:
@@ -136,18 +112,18 @@ class Diagram:
             lines = [theme.short(f"{name} = {_value(value)}") for name, value in values.items()]
         return "\n".join(lines[:7] + ["…"] * (len(lines) > 7))
 
-    def finish(self, states: str, coloured: bool, size: int = 12) -> str:
-        """Add the title and the key, and give the source. `coloured` lists the actions there."""
-        excerpt, model = self.excerpt, self.model
+    def finish(self, states: str, coloured: bool, size: int = 12) -> graphviz.Digraph:
+        """Add the title and the key. If `coloured`, the key lists the actions' colours."""
+        subgraph, model = self.subgraph, self.model
         word = model.objective.reward_word
         parts = [f"states: {states}"] * bool(states)
         parts.append(f"edges: {'probability, ' * self.has_dots}{word}")
         if self.usual_reward is not None:
             parts[-1] += f" ({self._amount(self.usual_reward)} where none is given)"
-        marks = ["bold: start"] * bool(model.start[excerpt.states].any())
-        marks += ["double: terminal"] * bool(model.tables.terminal[excerpt.states].any())
-        marks += ["dashed: actions not drawn"] * bool(excerpt.rim)
-        rows = [_font(excerpt.title, theme.INK, size + 4)]
+        marks = ["bold: start"] * bool(model.start[subgraph.states].any())
+        marks += ["double: terminal"] * bool(model.tables.terminal[subgraph.states].any())
+        marks += ["dashed: actions not drawn"] * bool(subgraph.frontier)
+        rows = [_font(subgraph.title, theme.INK, size + 4)]
         if coloured and self.used:
             names = ((theme.short(model.actions[a]), self.colour(a)) for a in self.used[:12])
             rows.append("    ".join(_font(f"● {name}", c, size + 1) for name, c in names))
@@ -155,35 +131,35 @@ class Diagram:
             "   ·   ".join(each)
             for each in ([parts + marks] if len(" ".join(parts + marks)) < 70 else [parts, marks])
         ]
-        notes += textwrap.wrap(excerpt.cut, 90)
+        notes += textwrap.wrap(subgraph.note, 90)
         rows += [_font(note, theme.MUTED, size) for note in notes if note]
         cells = "".join(f"<TR><TD>{row}</TD></TR>" for row in rows)
-        self.graph.attr(label=Markup(f'<TABLE BORDER="0" CELLPADDING="1">{cells}</TABLE>'))
-        return self.graph.source()
+        self.graph.graph_attr["label"] = f'<<TABLE BORDER="0" CELLPADDING="1">{cells}</TABLE>>'
+        return self.graph
 
 
-def dot_name(choice: Choice) -> str:
+def dot_name(choice: StateAction) -> str:
     return f"a{choice.state}_{choice.action}"
 
 
-def head_name(choice: Choice, edge: Edge) -> str:
+def head_name(choice: StateAction, edge: Edge) -> str:
     if edge.target == END:
         return f"end_{dot_name(choice)}"
     return f"rest_{dot_name(choice)}" if edge.target == REST else f"s{edge.target}"
 
 
-@lru_cache(maxsize=1024)
-def text(words: str) -> str:
+def literal(words: str) -> str:
     """A label that Graphviz shows as it is: not HTML, and with no escapes or entities."""
     lines = (theme.short(line, 400) for line in words.split("\n"))
-    escaped = (line.replace("\\", "\\\\").replace("&", "&amp;") for line in lines)
-    return "\\n".join(escaped).replace('"', r"\"")
+    escaped = (graphviz.escape(line.replace("&", "&amp;")) for line in lines)
+    label: str = graphviz.nohtml("\\n".join(escaped))
+    return label
 
 
-def on_paper(words: str) -> str:
-    """A label that hides the line under it."""
+def opaque_label(words: str) -> str:
+    """A label with a white background, which hides the line under it."""
     cell = f'<TD BGCOLOR="{theme.PAPER}">{_escaped(words)}</TD>'
-    return Markup(f'<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0"><TR>{cell}</TR></TABLE>')
+    return f'<<TABLE BORDER="0" CELLSPACING="0" CELLPADDING="0"><TR>{cell}</TR></TABLE>>'
 
 
 def _escaped(words: str) -> str:
@@ -194,7 +170,7 @@ def _font(words: str, colour: str, size: int) -> str:
     return f'<FONT COLOR="{colour}" POINT-SIZE="{size}">{_escaped(words) or " "}</FONT>'
 
 
-def _value(value: Any) -> str:
+def _value(value: object) -> str:
     if isinstance(value, Cell):
         return f"({value.row}, {value.col})"
     if isinstance(value, tuple) and all(isinstance(each, bool) for each in value):
@@ -202,9 +178,8 @@ def _value(value: Any) -> str:
     return show(value)
 
 
-@lru_cache(maxsize=1024)
-def _chance(probability: float) -> str:
-    """Three digits, or as many as tell it from 1."""
+def _probability(probability: float) -> str:
+    """Three digits, or more if those would round to 1."""
     rounded = (theme.number(probability, digits) for digits in (3, 6, 9))
     return next((shown for shown in rounded if shown != "1"), "1")
 
@@ -218,3 +193,48 @@ def _usual_reward(edges: list[Edge]) -> float | None:
         if len(edges) > (CROWDED if float(reward) else CROWDED // 2) and 2 * count > len(edges):
             return float(reward)
     return None
+
+
+class LayeredDiagram(Diagram):
+    """Graphviz's `dot` engine places the states, in layers by their distance from a start."""
+
+    def build(self) -> graphviz.Digraph:
+        """From left to right; but the outcomes of a single state lie in a row beneath it."""
+        choices = self.subgraph.choices
+        loops = Counter(c.state for c in choices if c.edges[0].target == c.state)
+        self.has_dots |= max(loops.values(), default=0) > 1  # Graphviz stacks loops on each other.
+        self._is_fan = len({choice.state for choice in choices}) == 1
+        self.graph.graph_attr.update(layout="dot", rankdir="LR", nodesep="0.3", ranksep="0.25")
+        if self._is_fan:
+            self.graph.graph_attr.update(rankdir="TB", nodesep="0.2", ranksep="0.7")
+        if sum(len(choice.edges) for choice in choices) > TANGLED:
+            self.graph.graph_attr.update(nslimit="1", nslimit1="1", mclimit="0.1", splines="line")
+        for state in sorted(self.subgraph.states, key=lambda state: -self.model.start[state]):
+            self._state(state)
+        for choice in choices:
+            self._choice(choice)
+        return self.finish(self.variable, coloured=False)
+
+    def _state(self, state: int) -> None:
+        label = self.node_label(state)
+        if len(label) <= 5 and "\n" not in label:
+            self.add_state(state, label, shape="circle", width="0.6", margin="0.03")
+        else:
+            self.add_state(state, label, shape="box", margin="0.08")
+
+    def _choice(self, choice: StateAction) -> None:
+        name = theme.short(self.model.actions[choice.action])
+        if self.has_dots:
+            self.add_dot(choice)
+            self.add_stem(choice, self._spaced(name), weight="4")
+        for edge in choice.edges:
+            head, label = head_name(choice, edge), self.edge_label(edge)
+            if edge.target < 0:
+                self.add_sink(edge, head)
+            label = label if self.has_dots else ", ".join(filter(None, [name, label]))
+            label = label.replace(", ", "\n") if self._is_fan else label
+            self.add_edge(choice, edge, head, literal(self._spaced(label)))
+
+    def _spaced(self, label: str) -> str:
+        """In a fan, Graphviz sets labels right against the edges on both sides."""
+        return "\n".join(f" {line}   " for line in label.split("\n")) if self._is_fan else label

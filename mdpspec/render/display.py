@@ -11,7 +11,7 @@ from mdpspec.diagnostics import SpecError, listing
 from mdpspec.domains import show
 from mdpspec.model import Model
 from mdpspec.render import theme
-from mdpspec.render.scenery import has_map
+from mdpspec.render.basemap import has_map
 
 if TYPE_CHECKING:
     from mdpspec.agents.results import Result
@@ -27,7 +27,7 @@ def model_html(model: Model) -> str:
         if has_map(model):
             picture = _map_image(model)
         elif math.prod(model.space.sizes.tolist()) <= SMALL and len(model.actions) <= SMALL:
-            picture = image(model.draw().svg.encode(), "svg+xml", "the transition graph")
+            picture = _graph_image(model)
     except SpecError as problem:
         picture = f"<pre>{html.escape(str(problem))}</pre>"
     return table([("model", model.name), *facts(model)]) + picture
@@ -61,11 +61,11 @@ def valuation_html(found: "Valuation") -> str:
 
 def headline(found: "Valuation") -> tuple[str, str]:
     """The value, with a bound that also covers its rounding."""
-    figure = f"{found.value:z.8g} from the start"
+    text = f"{found.value:z.8g} from the start"
     if math.isfinite(found.value):
         bound = found.error_bound + abs(float(f"{found.value:.8g}") - found.value)
-        figure += f" (within {1.05 * bound:.2g})"
-    return theme.value_word(found.model), figure
+        text += f" (within {1.05 * bound:.2g})"
+    return theme.value_word(found.model), text
 
 
 def valuation_image(found: "Valuation") -> str:
@@ -90,7 +90,7 @@ def results_html(results: Sequence["Result"]) -> str:
         "optimal_value",
     ]
     names = [name for name in names if any(getattr(r, name) is not None for r in results)]
-    rows = [[r.label, *(_figure(getattr(r, name)) for name in names)] for r in results]
+    rows = [[r.label, *(_number(getattr(r, name)) for name in names)] for r in results]
     curves = canvas_image(draw_results(Canvas(), results), "learning curves") if results else ""
     return table(rows, ["agent", *(name.replace("_", " ") for name in names)]) + curves
 
@@ -118,6 +118,12 @@ def canvas_image(canvas: "Canvas", description: str) -> str:
     return image(encoded(canvas.figure, "svg"), "svg+xml", description)
 
 
+def _graph_image(model: Model) -> str:
+    from mdpspec.render.graphs import Drawing, View
+
+    return image(Drawing(model, View()).svg.encode(), "svg+xml", "the transition graph")
+
+
 def _map_image(model: Model) -> str:
     from mdpspec.render.frames import map_image
 
@@ -130,7 +136,7 @@ def _brief(value: object) -> str:
     return theme.short(show(value.tolist() if hasattr(value, "tolist") else value), 60)
 
 
-def _figure(value: float | None) -> str:
+def _number(value: float | None) -> str:
     return (
         "" if value is None else f"{value:,}" if isinstance(value, int) else theme.number(value, 5)
     )

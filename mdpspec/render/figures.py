@@ -1,24 +1,25 @@
-"""Matplotlib's side of the theme: figures, axes, colour scales and files."""
+"""What all Matplotlib pictures share: figures, axes, colour scales and files."""
 
 import io
 import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, Colormap, LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
-from PIL import Image
+from matplotlib.transforms import Bbox
 
 from mdpspec.arrays import Array, Reals
 from mdpspec.diagnostics import error
@@ -40,11 +41,10 @@ STYLE: dict[Any, Any] = {
 }
 # Text stays text, and the same picture gives the same file.
 FILE_STYLE: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "mdpspec", "pdf.fonttype": 42}
-FILE_OPTIONS: dict[str, Any] = {
-    "svg": {"metadata": {"Date": None}},
-    "pdf": {"metadata": {"CreationDate": None}},
-    "rgba": {},
-}
+UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+AxesLike: TypeAlias = Axes | Sequence[Axes] | Array
+LayoutName: TypeAlias = Literal["constrained", "compressed"]
 
 
 class Canvas:
@@ -53,8 +53,8 @@ class Canvas:
     Only a figure that is to be `shown`, in a window or a notebook, is handed to pyplot.
     """
 
-    def __init__(self, given: Any = None, shown: bool = False) -> None:
-        self.given = None if given is None else list(np.ravel(given))
+    def __init__(self, given: AxesLike | None = None, shown: bool = False) -> None:
+        self.given: list[Axes] | None = None if given is None else list(np.ravel(np.array(given)))
         self.shown, self.used = shown, list[Axes]()
 
     @property
@@ -62,24 +62,32 @@ class Canvas:
         return None if self.given is None else len(self.given)
 
     @property
-    def figure(self) -> Any:
-        return self.used[0].figure
+    def figure(self) -> Figure:
+        return self.used[0].figure.figure  # The axes may lie in a subfigure, whose own is the root.
 
     @property
-    def result(self) -> Any:
+    def result(self) -> Axes | Array:
         """As from `pyplot.subplots`: one axes, or an array of them."""
         return self.used[0] if len(self.used) == 1 else np.array(self.used, object)
 
-    def axes(self, count: int, columns: int, inches: tuple[float, float], **how: Any) -> list[Axes]:
+    def axes(
+        self,
+        count: int,
+        columns: int,
+        inches: tuple[float, float],
+        layout: LayoutName = "constrained",
+        sharex: bool = False,
+    ) -> list[Axes]:
         """`count` axes in rows of `columns`. `inches` is the size of the whole figure."""
         if self.given is None:
-            figure = self._new(figsize=inches, layout=how.pop("layout", "constrained"))
-            made = figure.subplots(-(-count // columns), columns, squeeze=False, **how).ravel()
+            figure = self._new(inches, layout)
+            grid = figure.subplots(-(-count // columns), columns, squeeze=False, sharex=sharex)
+            made = list(grid.ravel())
             for spare in made[count:]:
                 spare.remove()
         elif len(made := self.given) < count:
             raise error(f"this picture needs {count} axes, and `ax` holds {len(made)}")
-        self.used = list(made[:count])
+        self.used = made[:count]
         for axes in self.used:
             axes.tick_params(color=theme.MUTED, labelcolor=theme.INK, labelsize=10)
         return self.used
@@ -92,12 +100,12 @@ class Canvas:
         elif self.given is None:
             self.figure.suptitle(lines)
 
-    def _new(self, **arguments: Any) -> Figure:
+    def _new(self, inches: tuple[float, float], layout: LayoutName) -> Figure:
         if not self.shown:
-            return Figure(**arguments)
+            return Figure(figsize=inches, layout=layout)
         from matplotlib import pyplot
 
-        return pyplot.figure(**arguments)
+        return pyplot.figure(figsize=inches, layout=layout)
 
 
 class CellText(Text):
@@ -108,15 +116,16 @@ class CellText(Text):
         super().__init__(x, y, text, parse_math=False, in_layout=False, **style)
         self.share = share
 
-    def draw(self, renderer: Any) -> None:
+    def draw(self, renderer: RendererBase) -> None:
         side = np.abs(np.diff(self.get_transform().transform([(0, 0), (1, 1)]), axis=0)).min()
         self.set_fontsize(min(self.share * side / renderer.points_to_pixels(1), 24))
         super().draw(renderer)
 
 
-def write(axes: Axes, x: float, y: float, text: str, share: float, **style: Any) -> None:
-    """Put text in a cell, smaller than `share` of its side if it would not fit across."""
-    across = style.pop("across", 0.9)
+def write(
+    axes: Axes, x: float, y: float, text: str, share: float, across: float = 0.9, **style: Any
+) -> None:
+    """Put text in a cell: at most `share` of its side tall, and `across` of it wide."""
     if text:
         share = min(share, across / (0.62 * max(map(len, text.split("\n")))))
         axes.add_artist(CellText(x, y, text, share, **style))
@@ -150,14 +159,14 @@ def ramp(colours: tuple[str, ...] = theme.RAMP) -> Colormap:
     return LinearSegmentedColormap.from_list("mdpspec", colours)
 
 
-def scale_for(values: Reals, two_way: bool = False) -> ScalarMappable:
-    """A few outliers, such as a fall from a cliff, lie past its ends so as not to flatten it.
+def scale_for(values: Reals, diverging: bool = False) -> ScalarMappable:
+    """A colour scale. A few outliers, such as a fall from a cliff, lie beyond its ends.
 
-    If `two_way`, values that are well spread on both sides of 0 get a hue for each sign.
+    If `diverging`, values that are well spread on both sides of 0 get a hue for each sign.
     """
     low, high = theme.span(values)
-    if two_way and min(-low, high) > (high - low) / 4:
-        return ScalarMappable(CenteredNorm(0, max(-low, high)), ramp(theme.TWO_WAY))
+    if diverging and min(-low, high) > (high - low) / 4:
+        return ScalarMappable(CenteredNorm(0, max(-low, high)), ramp(theme.DIVERGING))
     colours, finite = ramp(), values[np.isfinite(values)]
     first, last = np.quantile(finite, [0.15, 0.85]) if len(finite) > 20 else (low, high)
     inner = theme.span(finite[np.abs(finite - (first + last) / 2) <= 2 * (last - first)])
@@ -178,8 +187,7 @@ def colours_of(scale: ScalarMappable, values: Reals) -> Array:
 
 
 def colour_bar(axes: list[Axes], scale: ScalarMappable, label: str, **how: Any) -> None:
-    figure: Any = axes[0].figure
-    bar = figure.colorbar(scale, ax=axes, label=plain(label), pad=0.025, **how)
+    bar = axes[0].figure.colorbar(scale, ax=axes, label=plain(label), pad=0.025, **how)
     bar.outline.set_visible(False)
     bar.ax.tick_params(length=0, labelsize=10, labelcolor=theme.INK)
 
@@ -188,26 +196,16 @@ def encoded(figure: Figure, form: str) -> bytes:
     content = io.BytesIO()
     with matplotlib.rc_context(FILE_STYLE), warnings.catch_warnings(record=True) as caught:
         warnings.filterwarnings("always", "Glyph .* missing")
-        drawn, box = "rgba" if form == "png" else form, _laid_out(figure)
-        figure.savefig(
-            content, format=drawn, dpi=DOTS_PER_INCH, bbox_inches=box, **FILE_OPTIONS[drawn]
-        )
+        box, undated = _fix_layout(figure), UNDATED.get(form)
+        figure.savefig(content, format=form, dpi=DOTS_PER_INCH, bbox_inches=box, metadata=undated)
     if form != "svg" and any("Glyph" in str(warning.message) for warning in caught):
         message = "some letters are in no installed font; in an .svg the viewer's fonts show them"
         logging.getLogger("mdpspec").warning("mdpspec: warning: %s", message)
-    return _png(figure) if form == "png" else content.getvalue()
-
-
-def _png(figure: Any) -> bytes:
-    """What was last drawn. This level, and RGB for a solid background, are quicker to pack."""
-    content, image = io.BytesIO(), Image.fromarray(np.asarray(figure.canvas.buffer_rgba()))
-    image = image if image.getpixel((0, 0))[3] < 255 else image.convert("RGB")  # type: ignore[index]
-    image.save(content, "PNG", compress_level=3, dpi=(DOTS_PER_INCH,) * 2)
     return content.getvalue()
 
 
-def _laid_out(figure: Figure) -> Any:
-    """Fix the layout and give its bounds, which `savefig` would find by drawing twice."""
+def _fix_layout(figure: Figure) -> Bbox:
+    """Lay the figure out and give its bounds; `bbox_inches="tight"` would draw it twice."""
     figure.set_dpi(DOTS_PER_INCH)
     renderer = FigureCanvasAgg(figure).get_renderer()  # type: ignore[no-untyped-call]
     if engine := figure.get_layout_engine():

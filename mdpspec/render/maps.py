@@ -1,7 +1,7 @@
 """Values, arrows and Q-value triangles on the map of a grid problem."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,17 +12,18 @@ from mdpspec.arrays import Array, Bools, Ints
 from mdpspec.diagnostics import error
 from mdpspec.grid import DIRECTIONS
 from mdpspec.render import figures, theme
+from mdpspec.render.basemap import BaseMap, blank_states
+from mdpspec.render.facets import Facets
 from mdpspec.render.figures import Canvas, write
 from mdpspec.render.overlay import Overlay, on_panel
-from mdpspec.render.panels import Sheet
-from mdpspec.render.scenery import Scenery, blank_states
 
-WIDEST, TALLEST, LARGEST_CELL = 12.0, 9.0, 1.25  # Inches, as are the smallest cells with:
+WIDEST, TALLEST, LARGEST_CELL = 12.0, 9.0, 1.25  # Inches.
+# The side in inches that a cell needs for each kind of detail.
 WITH_TEXT, WITH_ARROWS, WITH_LINES, WITH_Q_TEXT = 0.36, 0.135, 0.12, 0.7
 UNREACHED = "#e4e4e2"
 MOST_TRIANGLES = 40_000
 SIDES = ((-1, 0), (0, 1), (1, 0), (0, -1))
-# Outlines that point along the x axis, in cells.
+# Polygons that point along the x axis, in cells.
 ARROW = np.array([0 - 0.07j, 0.58 - 0.07j, 0.58 - 0.26j, 1, 0.58 + 0.26j, 0.58 + 0.07j, 0.07j])
 DISC = 0.2 * np.exp(2j * np.pi * np.arange(16) / 16)
 TRIANGLE = np.array([0, 0.5 - 0.5j, 0.5 + 0.5j])
@@ -30,9 +31,9 @@ TIP = np.array([0.035 - 0.04j, 0.105, 0.035 + 0.04j])
 SQUARE = np.array([1 + 1j, 1 - 1j, -1 - 1j, -1 + 1j]) / 2
 
 
-def draw_maps(canvas: Canvas, overlay: Overlay, sheet: Sheet) -> None:
+def draw_maps(canvas: Canvas, overlay: Overlay, facets: Facets) -> None:
     assert overlay.model.grid is not None
-    (rows, columns), count = overlay.model.grid.number.shape, len(sheet.panels)
+    (rows, columns), count = overlay.model.grid.number.shape, len(facets.panels)
     sizes = {n: _cell_inches(rows, columns, -(-count // n), n) for n in range(1, count + 1)}
     across = max(sizes, key=lambda n: (round(sizes[n] / 0.1), count % n == 0, sizes[n], n))
     down, cell = -(-count // across), sizes[across]
@@ -45,19 +46,19 @@ def draw_maps(canvas: Canvas, overlay: Overlay, sheet: Sheet) -> None:
     if canvas.given:
         box = all_axes[0].get_window_extent()
         cell = min(box.width / columns, box.height / rows) / canvas.figure.dpi
-    painter = MapPainter(overlay, sheet.states(), cell)
-    for axes, panel in zip(all_axes, sheet.panels, strict=True):
+    painter = MapPainter(overlay, facets.states(), cell)
+    for axes, panel in zip(all_axes, facets.panels, strict=True):
         painter.paint(axes, panel.states, ticks=count == 1)
         axes.set_title(figures.plain(panel.title), fontsize=10 if count > 4 else 12)
     if overlay.values is not None:
-        bar: Any = {"aspect": np.clip(6 * down * rows * cell, 8, 35)}
+        bar: dict[str, object] = {"aspect": np.clip(6 * down * rows * cell, 8, 35)}
         if is_flat:
             bar = {"location": "bottom", "shrink": 0.5, "aspect": 35}
         figures.colour_bar(all_axes, painter.scale, painter.label, **bar)
     thinned = f"the commonest move in each {painter.stride} x {painter.stride} cells" * (
         painter.stride > 1
     )
-    canvas.title(overlay.title, sheet.held, thinned)
+    canvas.title(overlay.title, facets.held, thinned)
 
 
 def _cell_inches(rows: int, columns: int, down: int, across: int) -> float:
@@ -72,10 +73,10 @@ class MapPainter:
         model = overlay.model
         assert model.grid is not None
         self.overlay, self.model, self.grid, self.cell = overlay, model, model.grid, cell_inches
-        self.scenery = Scenery(model.grid, model.objective.sign)
+        self.basemap = BaseMap(model.grid, model.objective.sign)
         self.headings = {a: DIRECTIONS[n] for a, n in enumerate(model.actions) if n in DIRECTIONS}
         self.stride = 1
-        if overlay.picks is not None and self.headings and cell_inches < WITH_ARROWS:
+        if overlay.weights is not None and self.headings and cell_inches < WITH_ARROWS:
             self.stride = math.ceil(0.36 / cell_inches)
         self.blank = blank_states(model)
         self.label, shown = overlay.label, np.zeros(0)
@@ -88,28 +89,27 @@ class MapPainter:
         self.scale, self.decimals = figures.scale_for(shown), theme.decimals_for(shown)
 
     def paint(self, axes: Axes, states: Ints, ticks: bool) -> None:
-        overlay, colours = self.overlay, self.scenery.colours.copy()
-        live = ~on_panel(self.blank, states, True)
+        overlay, colours = self.overlay, self.basemap.colours.copy()
+        active = ~on_panel(self.blank, states, True)
         if overlay.values is not None:
-            colours[live] = figures.colours_of(self.scale, overlay.values[states[live]])
-            colours[(states < 0) & self.scenery.open & ~self._special()] = theme.channels(UNREACHED)
+            colours[active] = figures.colours_of(self.scale, overlay.values[states[active]])
+            colours[(states < 0) & self.basemap.open & ~self._special()] = theme.channels(UNREACHED)
         ends = on_panel(self.model.tables.terminal, states, False) & ~self.grid.terminal
         colours[ends] = theme.channels(theme.tint(theme.GREEN, 0.6))
-        opaque = np.insert(colours, 3, 255, axis=2)  # Matplotlib resamples this faster than RGB.
-        axes.imshow(opaque, interpolation="nearest" if self.cell > 0.02 else "antialiased")
+        axes.imshow(colours, interpolation="nearest" if self.cell > 0.02 else "antialiased")
         if overlay.q is not None:
-            self._triangles(axes, states, live)
-        elif overlay.picks is not None:
-            self._arrows(axes, states, live, colours)
-        self._lines(axes, live, ticks)
+            self._triangles(axes, states, active)
+        elif overlay.weights is not None:
+            self._arrows(axes, states, active, colours)
+        self._lines(axes, active, ticks)
         if self.cell >= WITH_TEXT:
-            for row, col in np.argwhere(self.scenery.open).tolist():
+            for row, col in np.argwhere(self.basemap.open).tolist():
                 self._texts(axes, row, col, int(states[row, col]), theme.ink_on(colours[row, col]))
         else:
             self._landmarks(axes)
 
     def _special(self) -> Bools:
-        return self.scenery.pays | self.grid.terminal | self.scenery.chosen
+        return self.basemap.has_own_reward | self.grid.terminal | self.basemap.has_own_colour
 
     def _side_actions(self, count: int) -> dict[int, complex]:
         sides = {a: complex(h[1], h[0]) for a, h in self.headings.items() if h in SIDES}
@@ -120,67 +120,79 @@ class MapPainter:
             raise error(f"{count:,} states are too many for Q-value triangles", hint=hint)
         return sides
 
-    def _triangles(self, axes: Axes, states: Ints, live: Bools) -> None:
-        q, picks = self.overlay.q, self.overlay.picks
-        assert q is not None and picks is not None
-        centres, here = np.argwhere(live) @ np.array([1j, 1]), states[live]
+    def _triangles(self, axes: Axes, states: Ints, active: Bools) -> None:
+        q, weights = self.overlay.q, self.overlay.weights
+        assert q is not None and weights is not None
+        centres, here = np.argwhere(active) @ np.array([1j, 1]), states[active]
         for action, way in self.sides.items():
             colours = figures.colours_of(self.scale, q[here, action])
             shapes = centres[:, None] + way * TRIANGLE
             _fill(axes, shapes, colours / 255, edgecolors=theme.PAPER, linewidths=0.6 * self.cell)
-            inks, best = theme.inks_on(colours), picks[here, action] > 0
+            inks, best = theme.inks_on(colours), weights[here, action] > 0
             if self.cell < WITH_Q_TEXT:
                 _fill(axes, centres[best, None] + way * 0.42 * ARROW, inks[best])
                 continue
             _fill(axes, centres[best, None] + way * TIP, inks[best])
-            spots = centres + way * (0.31 if way.real else 0.35)
-            for spot, value, ink, bold in zip(spots, q[here, action], inks, best, strict=True):
+            places = centres + way * (0.31 if way.real else 0.35)
+            for place, value, ink, bold in zip(places, q[here, action], inks, best, strict=True):
                 text, weight = theme.fixed(value, self.decimals), "bold" if bold else "normal"
                 write(
-                    axes, spot.real, spot.imag, text, 0.115, across=0.33, color=ink, weight=weight
+                    axes, place.real, place.imag, text, 0.115, across=0.33, color=ink, weight=weight
                 )
 
-    def _arrows(self, axes: Axes, states: Ints, live: Bools, colours: Array) -> None:
-        """One arrow spans its cell. Several start at the centre, as long as they are likely."""
-        assert self.overlay.picks is not None
-        picks, centres = self.overlay.picks[states[live]], np.argwhere(live) @ np.array([1j, 1])
-        grounds = colours[live]
+    def _arrows(self, axes: Axes, states: Ints, active: Bools, colours: Array) -> None:
+        """A single arrow spans its cell. Several start at its centre, the likelier ones longer."""
+        assert self.overlay.weights is not None
+        weights, centres = (
+            self.overlay.weights[states[active]],
+            np.argwhere(active) @ np.array([1j, 1]),
+        )
+        backgrounds = colours[active]
         if self.stride > 1:
-            picks, centres, grounds = _pooled(picks, centres, grounds, self.stride)
+            weights, centres, backgrounds = _pooled(weights, centres, backgrounds, self.stride)
         size = 0.8 if self.stride == 1 else 0.62 * self.stride
         if self.cell >= WITH_TEXT:
             size, centres = 0.46, centres - 0.1j * (self.overlay.values is not None)
-        inks = theme.inks_on(grounds)
-        alone = np.count_nonzero(picks, axis=1) == 1
+        inks = theme.inks_on(backgrounds)
+        alone = np.count_nonzero(weights, axis=1) == 1
         for action, (down, right) in self.headings.items():
-            way, taken = complex(right, down), picks[:, action] > 0
-            length = np.sqrt(picks[taken, action] / picks[taken].max(axis=1))[:, None]
+            way, taken = complex(right, down), weights[:, action] > 0
+            length = np.sqrt(weights[taken, action] / weights[taken].max(axis=1))[:, None]
             shapes = np.where(alone[taken, None], ARROW - 0.5, 0.62 * length * ARROW)
             shapes = shapes * way / abs(way) if way else 0.7 * length * DISC
             _fill(axes, centres[taken, None] + size * shapes, inks[taken])
 
     def _texts(self, axes: Axes, row: int, col: int, state: int, ink: str) -> None:
-        """A cell with figures has its name in a corner; any other has it in the middle."""
-        values, name = self.overlay.values, self.scenery.name(row, col)
-        is_bare = values is None and self.overlay.picks is None
+        """A cell's name stands in a corner if a value or an action takes the middle."""
+        values, name = self.overlay.values, self.basemap.name(row, col)
+        is_bare = values is None and self.overlay.weights is None
         if state >= 0 and not (is_bare or self.blank[state]):
-            self._figures(axes, row, col, state, name, ink)
+            self._value_and_actions(axes, row, col, state, name, ink)
             return
-        payment = self.scenery.payment(row, col)
+        reward_text = self.basemap.reward_text(row, col)
         if values is not None and state >= 0 and self.model.offered(state):
-            payment = payment or theme.fixed(values[state], self.decimals)
-        if len(name) > 2 and not (payment or self.grid.terminal[row, col]):
+            reward_text = reward_text or theme.fixed(values[state], self.decimals)
+        if len(name) > 2 and not (reward_text or self.grid.terminal[row, col]):
             self._corner(axes, row, col, name, theme.MUTED if ink == theme.INK else ink)
             return
         write(
-            axes, col, row - 0.13 * bool(payment), name, 0.3, across=0.75, color=ink, weight="bold"
+            axes,
+            col,
+            row - 0.13 * bool(reward_text),
+            name,
+            0.3,
+            across=0.75,
+            color=ink,
+            weight="bold",
         )
-        write(axes, col, row + 0.2 * bool(name), payment, 0.22, color=ink)
+        write(axes, col, row + 0.2 * bool(name), reward_text, 0.22, color=ink)
 
-    def _figures(self, axes: Axes, row: int, col: int, state: int, name: str, ink: str) -> None:
+    def _value_and_actions(
+        self, axes: Axes, row: int, col: int, state: int, name: str, ink: str
+    ) -> None:
         """The value, and the names of the actions that are not arrows."""
-        values, picks = self.overlay.values, self.overlay.picks
-        taken = [] if picks is None else np.flatnonzero(picks[state]).tolist()
+        values, weights = self.overlay.values, self.overlay.weights
+        taken = [] if weights is None else np.flatnonzero(weights[state]).tolist()
         words = [theme.short(self.model.actions[a], 14) for a in taken if a not in self.headings]
         if self.overlay.q is not None:
             box = {"facecolor": theme.PAPER, "edgecolor": "none", "boxstyle": "round,pad=0.15"}
@@ -191,7 +203,9 @@ class MapPainter:
         down, share = (0.14, 0.13) if len(words) < len(taken) else (-0.06, 0.2)
         write(axes, col, row + down, text, share, color=ink)
         if values is not None:
-            down, share = (0, 0.25) if picks is None else (0.32, 0.18 if self.cell > 0.7 else 0.23)
+            down, share = (
+                (0, 0.25) if weights is None else (0.32, 0.18 if self.cell > 0.7 else 0.23)
+            )
             write(
                 axes, col, row + down, theme.fixed(values[state], self.decimals), share, color=ink
             )
@@ -201,23 +215,20 @@ class MapPainter:
         style |= {"color": ink, "weight": "bold", "ha": "left"}
         write(axes, col - 0.44, row - 0.38, name, share, across=0.85, **style)
 
-    def _lines(self, axes: Axes, live: Bools, ticks: bool) -> None:
-        rows, columns = live.shape
+    def _lines(self, axes: Axes, active: Bools, ticks: bool) -> None:
+        rows, columns = active.shape
         weight = float(np.clip(5 * self.cell, 0.3, 3.5))
         if self.cell >= WITH_LINES:
             colour = theme.RULE if self.overlay.values is None else theme.PAPER
-            style: Any = {
-                "colors": colour,
-                "linewidths": weight * (0.35 if self.overlay.q is None else 0.8),
-            }
-            axes.hlines(np.arange(1, rows) - 0.5, -0.5, columns - 0.5, **style)
-            axes.vlines(np.arange(1, columns) - 0.5, -0.5, rows - 0.5, **style)
+            width = weight * (0.35 if self.overlay.q is None else 0.8)
+            axes.hlines(np.arange(1, rows) - 0.5, -0.5, columns - 0.5, colour, linewidths=width)
+            axes.vlines(np.arange(1, columns) - 0.5, -0.5, rows - 0.5, colour, linewidths=width)
             if self.overlay.values is not None:
-                own = self.scenery.chosen & live
+                own = self.basemap.has_own_colour & active
                 shapes = (np.argwhere(own) @ np.array([1j, 1]))[:, None] + 0.92 * SQUARE
-                edges = self.scenery.colours[own] / 255
+                edges = self.basemap.colours[own] / 255
                 _fill(axes, shapes, "none", edgecolors=edges, linewidths=weight)
-        walls: Any = self.scenery.thin_walls()
+        walls = list(self.basemap.thin_walls())
         for colour, width in ((theme.PAPER, 1.9 * weight), (theme.INK, 1.2 * weight)):
             lines = LineCollection(walls, colors=colour, linewidths=width, capstyle="round")
             axes.add_collection(lines, autolim=False)
@@ -235,15 +246,17 @@ class MapPainter:
         for cells, marker in ((self.grid.start, "o"), (self.grid.terminal, "s")):
             if 0 < cells.sum() <= 12:
                 rows, columns = np.nonzero(cells)
-                colours = self.scenery.colours[cells] / 255 if marker == "s" else theme.ORANGE
-                style: Any = {"edgecolors": theme.PAPER, "clip_on": False, "zorder": 4}
-                axes.scatter(columns, rows, 130, colours, marker=marker, **style)
+                colours = self.basemap.colours[cells] / 255 if marker == "s" else theme.ORANGE
+                dots = axes.scatter(columns, rows, 130, colours, marker=marker, zorder=4)
+                dots.set(edgecolor=theme.PAPER, clip_on=False)
 
 
-def _pooled(picks: Array, centres: Array, grounds: Array, side: int) -> tuple[Array, Array, Array]:
+def _pooled(
+    weights: Array, centres: Array, backgrounds: Array, side: int
+) -> tuple[Array, Array, Array]:
     """For each square of cells: its commonest actions, its middle and its mean colour.
 
-    A single cell cannot stand for its square, as it may always be the one beside a pillar.
+    Sampling one cell a square would alias with a regular pattern of walls.
     """
     rows, columns = centres.imag.astype(int) // side, centres.real.astype(int) // side
     squares = rows * (columns.max(initial=0) + 1) + columns
@@ -253,13 +266,13 @@ def _pooled(picks: Array, centres: Array, grounds: Array, side: int) -> tuple[Ar
         sums = np.column_stack([np.bincount(squares, column) for column in table.T])
         return np.asarray(sums[counts > 0] / counts[counts > 0, None])
 
-    shares, middles = means(picks), means(np.stack([centres.real, centres.imag]).T) @ [1, 1j]
-    return (shares > 0) & (shares == shares.max(axis=1)[:, None]), middles, means(grounds)
+    shares, middles = means(weights), means(np.stack([centres.real, centres.imag]).T) @ [1, 1j]
+    return (shares > 0) & (shares == shares.max(axis=1)[:, None]), middles, means(backgrounds)
 
 
-def _fill(axes: Axes, shapes: Array, colours: Any, **style: Any) -> None:
+def _fill(axes: Axes, shapes: Array, colours: Array | str, **style: Any) -> None:
     """Add polygons whose corners are complex numbers."""
     if len(shapes):
-        corners: Any = np.stack([shapes.real, shapes.imag], axis=-1)
+        corners = cast(list[Array], np.stack([shapes.real, shapes.imag], axis=-1))
         style = {"linewidths": 0} | style
         axes.add_collection(PolyCollection(corners, facecolors=colours, **style), autolim=False)

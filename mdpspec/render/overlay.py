@@ -1,23 +1,29 @@
 """What a picture lays on the states: values, a policy and Q-values, checked against the model."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.diagnostics import error
 from mdpspec.model import Model
 from mdpspec.render import theme
-from mdpspec.render.scenery import cells_of
+from mdpspec.render.basemap import cells_of
+from mdpspec.solvers.policies import plan_of
 from mdpspec.solvers.solution import Solution, solve
 from mdpspec.solvers.valuation import Valuation
+from mdpspec.states import State
+
+Values: TypeAlias = ArrayLike | Callable[[State], float]
 
 
 class Overlay(NamedTuple):
     model: Model
     title: str
     values: Reals | None = None
-    picks: Array | None = None  # States x actions: a probability, or whether it is a best action.
+    weights: Array | None = None  # The policy, states x actions: probabilities, or a mask of ties.
     q: Reals | None = None  # States x actions; nan where the action is not offered.
     label: str = "value"
 
@@ -28,38 +34,40 @@ def of_valuation(found: Valuation, q: bool = False, step: int = 0, name: str = "
     _require_step(model, step)
     if isinstance(found, Solution):
         subject = "optimal policy"
-        picks: Array = found.ties(step) & np.isfinite(found.values_at(step))[:, None]
+        weights: Array = found.ties(step) & np.isfinite(found.values_at(step))[:, None]
     else:
         subject = f"policy {theme.short(name)}".strip()
-        picks = model.by_action(found.choice_chances(step))  # type: ignore[attr-defined]
+        weights = model.by_action(found.choice_chances(step))  # type: ignore[attr-defined]
     when = f" at step {step}" if model.objective.stages and not model.is_bandit else ""
     title = f"{theme.short(model.name)}: {subject}{when}"
     # With a single state the actions' rewards tell which is best only if no action ends it.
     q = q or (len(model.states) == 1 and bool(model.tables.target.any()))
     action_values = _offered_only(model, found.q_at(step)) if q else None
-    return Overlay(model, title, found.values_at(step), picks, action_values, word)
+    return Overlay(model, title, found.values_at(step), weights, action_values, word)
 
 
 def of_arrays(
-    model: Model, values: Any = None, policy: Any = None, q: Any = None, step: int = 0
+    model: Model,
+    values: Values | None = None,
+    policy: object = None,
+    q: ArrayLike | None = None,
+    step: int = 0,
 ) -> Overlay:
-    """Users' own figures. Q-values alone bring their best values and greedy actions along."""
+    """Users' own numbers. The values and the policy default to the greedy ones of `q`."""
     count, sign = len(model.states), model.objective.sign
-    picks = None if policy is None else picks_of(model, policy, step)
-    if values is not None:
-        values = _checked("values", _by_state(model, values), (count,))
+    weights = None if policy is None else policy_matrix(model, policy, step)
+    shown = None if values is None else _checked("values", _by_state(model, values), (count,))
+    table = None
     if q is not None:
-        q = _offered_only(model, _checked("q", q, (count, len(model.actions))))
-        best = sign * np.fmax.reduce(sign * q, axis=1)
-        values = best if values is None else values
-        picks = q == best[:, None] if picks is None else picks
-    return Overlay(model, theme.short(model.name), values, picks, q, theme.value_word(model))
+        table = _offered_only(model, _checked("q", q, (count, len(model.actions))))
+        best = sign * np.fmax.reduce(sign * table, axis=1)
+        shown = best if shown is None else shown
+        weights = table == best[:, None] if weights is None else weights
+    return Overlay(model, theme.short(model.name), shown, weights, table, theme.value_word(model))
 
 
-def picks_of(model: Model, policy: Any, step: int = 0) -> Array:
+def policy_matrix(model: Model, policy: object, step: int = 0) -> Array:
     """States x actions, for "optimal" or anything that `evaluate` takes."""
-    from mdpspec.solvers.policies import plan_of
-
     _require_step(model, step)
     if isinstance(policy, str) and policy == "optimal" and policy not in model.policy_names:
         policy = solve(model)
@@ -69,9 +77,9 @@ def picks_of(model: Model, policy: Any, step: int = 0) -> Array:
     return model.by_action(plan_of(model, policy).weights(range(step, step + 1))[0])
 
 
-def on_panel(figures: Array, states: Ints, missing: Any = np.nan) -> Array:
-    """Each state's figures in its place on a panel."""
-    placed: Array = figures[states]
+def on_panel(numbers: Array, states: Ints, missing: float = np.nan) -> Array:
+    """Each state's numbers in its place on a panel."""
+    placed: Array = numbers[states]
     placed[states < 0] = missing
     return placed
 
@@ -85,7 +93,7 @@ def _offered_only(model: Model, q: Reals) -> Reals:
     return np.where(model.by_action(np.ones(len(model.tables.action))), q, np.nan)
 
 
-def _by_state(model: Model, values: Any) -> Any:
+def _by_state(model: Model, values: Values) -> ArrayLike:
     """Values may also be a function of the state, or have the shape of the map."""
     if callable(values):
         return [values(state) for state in model.states]
@@ -94,9 +102,9 @@ def _by_state(model: Model, values: Any) -> Any:
     return values
 
 
-def _checked(name: str, figures: Any, shape: tuple[int, ...]) -> Reals:
+def _checked(name: str, numbers: ArrayLike, shape: tuple[int, ...]) -> Reals:
     try:
-        array = np.asarray(figures, np.float64)
+        array = np.asarray(numbers, np.float64)
     except (TypeError, ValueError):
         raise error(f"`{name}` must be an array of numbers with the shape {shape}") from None
     if array.shape != shape:

@@ -2,41 +2,43 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
+from mdpspec.arrays import Array
 from mdpspec.diagnostics import error
 from mdpspec.model import Model
-from mdpspec.render import PICTURE_ENDINGS, arms, charts, figures, heat_maps, maps
-from mdpspec.render.figures import Canvas
-from mdpspec.render.overlay import Overlay, of_arrays, of_valuation
-from mdpspec.render.panels import sheet_of
+from mdpspec.render import PICTURE_ENDINGS, charts, figures, maps
+from mdpspec.render.facets import facets_of
+from mdpspec.render.figures import AxesLike, Canvas
+from mdpspec.render.overlay import Overlay, Values, of_arrays, of_valuation
 from mdpspec.solvers.valuation import Valuation
 from mdpspec.storage import ending_of
 
 MOST_CONTEXTS = 6  # A bandit with more states is drawn like any other model.
 
-At = Mapping[str, Any] | None
+At = Mapping[str, object] | None
 
 
 def plot_model(
     model: Model,
-    values: Any = None,
-    policy: Any = None,
+    values: Values | None = None,
+    policy: object = None,
     *,
-    q: Any = None,
+    q: ArrayLike | None = None,
     at: At = None,
     step: int = 0,
     label: str | None = None,
-    ax: Any = None,
-) -> Any:
-    """Lay figures on the map or chart; with none, draw the bare map or the starts.
+    ax: AxesLike | None = None,
+) -> Axes | Array:
+    """Draw values and a policy on the map or chart; with neither, draw the bare map or the starts.
 
     Args:
         values: One for each state, an array with the shape of the map, or a function of the state.
         policy: "optimal", or anything that `evaluate` takes.
-        q: States x actions. Alone, it brings its best values and greedy actions along.
+        q: States x actions. The values and the policy default to its greedy ones.
         at: Values at which to hold some variables.
         step: Under a horizon, the step of the policy.
         label: What the values are.
@@ -47,7 +49,9 @@ def plot_model(
     return draw(Canvas(ax, shown=True), overlay, at).result
 
 
-def plot_valuation(found: Valuation, ax: Any, at: At, q: bool, step: int) -> Any:
+def plot_valuation(
+    found: Valuation, ax: AxesLike | None, at: At, q: bool, step: int
+) -> Axes | Array:
     return draw(Canvas(ax, shown=True), of_valuation(found, q, step), at).result
 
 
@@ -64,21 +68,21 @@ def save_valuation(
 
 
 def draw(canvas: Canvas, overlay: Overlay, at: At = None) -> Canvas:
-    sheet = sheet_of(overlay.model, at, canvas.room)
+    facets = facets_of(overlay.model, at, canvas.room)
     most = min(MOST_CONTEXTS, canvas.room or MOST_CONTEXTS) if overlay.model.is_bandit else 1
     with figures.styled():
-        if sheet.x is None or sheet.y is None:
-            maps.draw_maps(canvas, overlay, sheet)
-        elif len(sheet.states()) <= most:
-            arms.draw_arms(canvas, overlay, sheet)
-        elif overlay.values is None and overlay.picks is None:
+        if facets.x is None or facets.y is None:
+            maps.draw_maps(canvas, overlay, facets)
+        elif len(facets.states()) <= most:
+            charts.draw_arms(canvas, overlay, facets)
+        elif overlay.values is None and overlay.weights is None:
             start = np.asarray(overlay.model.start)
             return draw(canvas, overlay._replace(values=start, label="chance of starting"), at)
-        elif sheet.y.size == 1 and len(sheet.panels) == 1:
-            charts.draw_line(canvas, overlay, sheet)
+        elif facets.y.size == 1 and len(facets.panels) == 1:
+            charts.draw_line(canvas, overlay, facets)
         elif overlay.q is not None:
             hint = "hold the other variables with `--at`, or `at=` in Python"
             raise error("Q-values can be drawn on a map or along one variable", hint=hint)
         else:
-            heat_maps.draw_heat_maps(canvas, overlay, sheet)
+            charts.draw_heat_maps(canvas, overlay, facets)
     return canvas

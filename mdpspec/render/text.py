@@ -5,8 +5,7 @@ the picture loses nothing without its colours.
 """
 
 import string
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 from mdpspec.diagnostics import printable
 from mdpspec.domains import show
@@ -38,29 +37,32 @@ def _letters(model: Model) -> dict[str, str]:
     letters: dict[str, str] = {}
     for variable in model.space.variables:
         if variable.domain.kind == "cell" and variable.name != "pos":
-            wishes = variable.name.lower() + string.ascii_lowercase
-            free = (c for c in wishes if c in string.ascii_lowercase and c not in letters.values())
+            candidates = variable.name.lower() + string.ascii_lowercase
+            free = (
+                c for c in candidates if c in string.ascii_lowercase and c not in letters.values()
+            )
             letters[variable.name] = next(free, "*")
     return letters
 
 
 def _map_lines(
-    grid: Grid, values: dict[str, Any], letters: dict[str, str], colour: bool
+    grid: Grid, values: dict[str, object], letters: dict[str, str], colour: bool
 ) -> Iterator[str]:
     pos = values["pos"]
+    assert isinstance(pos, Cell)
     rows = _window(pos.row, grid.number.shape[0], WINDOW_ROWS)
     columns = _window(pos.col, grid.number.shape[1], WINDOW_COLUMNS)
     marks = {Cell(row, col): _mark(grid, Cell(row, col)) for row in rows for col in columns}
     room = min(len(letters), MOST_LETTERS)
     width = max(map(len, marks.values())) + room
-    guests: dict[Cell, list[str]] = {}
+    markers: dict[Cell, list[str]] = {}
     for number, (name, letter) in enumerate(letters.items()):
         tint = LETTER_COLOURS[number % len(LETTER_COLOURS)]
         for cell in set(_cells(values[name])):
-            guests.setdefault(cell, []).append(_paint(letter, tint, colour))
+            markers.setdefault(cell, []).append(_paint(letter, tint, colour))
 
     def cell_text(cell: Cell) -> str:
-        here = guests.get(cell, [])[:room]
+        here = markers.get(cell, [])[:room]
         text = marks[cell] + "".join(here) + " " * (width - len(marks[cell]) - len(here))
         if cell != pos:
             return f" {text} "
@@ -74,7 +76,9 @@ def _map_lines(
         yield f"rows {rows[0]}..{rows[-1]}, columns {columns[0]}..{columns[-1]}"
 
 
-def _framed(grid: Grid, rows: range, columns: range, width: int, cell_text: Any) -> Iterator[str]:
+def _framed(
+    grid: Grid, rows: range, columns: range, width: int, cell_text: Callable[[Cell], str]
+) -> Iterator[str]:
     border = f"+{'-' * ((width + 1) * len(columns) - 1)}+"
     yield border
     for row in rows:
@@ -105,7 +109,7 @@ def _window(centre: int, size: int, most: int) -> range:
     return range(first, min(size, first + most))
 
 
-def _cells(value: Any) -> Iterator[Cell]:
+def _cells(value: object) -> Iterator[Cell]:
     if isinstance(value, Cell):
         yield value
     elif isinstance(value, tuple):

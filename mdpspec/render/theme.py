@@ -1,4 +1,4 @@
-"""The colours and the wording of numbers that every picture shares.
+"""The colours, the font and the number formats that every picture shares.
 
 Categories take Okabe and Ito's palette and amounts a ramp of falling lightness, so that both stay
 apart under each kind of colour blindness.
@@ -6,6 +6,8 @@ apart under each kind of colour blindness.
 
 import math
 from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 
@@ -18,7 +20,7 @@ WALL = "#414a55"
 BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 PALETTE = (BLUE, RED, GREEN, "#cc79a7", ORANGE, "#56b4e9", "#000000", "#8c8c8c")
 RAMP = ("#e6f2fa", "#bfddf1", "#8ec4e6", "#52a2d4", "#1579b8", "#0a4a7d")
-TWO_WAY = ("#a34400", "#f0a860", "#f7f7f7", "#7db9e0", "#0a4a7d")
+DIVERGING = ("#a34400", "#f0a860", "#f7f7f7", "#7db9e0", "#0a4a7d")
 
 
 def category(number: int) -> str:
@@ -45,7 +47,7 @@ def inks_on(backgrounds: Array) -> Array:
 
 
 def number(value: float, digits: int = 3) -> str:
-    """A figure rounded to some significant digits, but never within its whole part."""
+    """A number rounded to some significant digits, but never within its whole part."""
     if math.isinf(value):
         return _typeset("-∞" if value < 0 else "∞")
     whole = 10 ** (digits - 1) <= abs(value) < 1e9
@@ -91,6 +93,14 @@ def short(text: str, most: int = 40) -> str:
 def value_word(model: Model) -> str:
     word = model.objective.value_word
     return f"{word} per step" if model.objective.average else word
+
+
+def font_file(bold: bool = False) -> Path:
+    """DejaVu Sans as Matplotlib ships it, found without the slow import of Matplotlib."""
+    package = find_spec("matplotlib")
+    assert package and package.origin
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
+    return Path(package.origin).parent / "mpl-data" / "fonts" / "ttf" / name
 
 
 def _typeset(text: str) -> str:

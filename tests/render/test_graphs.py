@@ -1,7 +1,12 @@
 import itertools
+import os
 import re
+import shutil
+import subprocess
+import sys
 from xml.etree import ElementTree
 
+import graphviz
 import networkx
 import numpy as np
 import pytest
@@ -154,6 +159,67 @@ def test_names_stay_text(view, awkward):
     shown = texts(model.draw(around=0, **view).svg if view else model.draw().svg)
     assert len({*names} & {*shown}) >= (4 if view else len(names))
     assert any(text.startswith("R&amp;D") for text in shown)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from([*'<>"\\&;[]:=Nn', "<b>", "&lt;", "node"]), min_size=1, max_size=4))
+def test_any_action_name_stays_text(pieces):
+    name = "".join(pieces)
+    model = mdpspec.from_arrays([np.full((2, 2), 0.5)], np.ones(2), discount=0.5, actions=[name])
+    assert name in texts(model.draw().svg)
+
+
+def test_changes_to_the_graphviz_object_are_drawn(load, tmp_path):
+    drawing = load("recycling_robot").draw()
+    assert isinstance(drawing.graphviz, graphviz.Digraph) and "gold" not in drawing.svg
+    drawing.graphviz.node("s1", fillcolor="gold")
+    drawing.graphviz.graph_attr["label"] = "Mine"
+    before = drawing.dot
+    drawing.save(tmp_path / "robot.png")
+    assert drawing.dot == before == drawing.graphviz.source
+    assert ElementTree.fromstring(drawing.svg).find(".//*[@id='s1']//*[@fill='gold']") is not None
+    assert "Mine" in texts(drawing.svg) and "recycling_robot" not in texts(drawing.svg)
+
+
+def test_a_change_that_graphviz_refuses_is_explained(load):
+    drawing = load("maze").draw()
+    drawing.graphviz.node("unplaced")
+    with pytest.raises(mdpspec.SpecError, match=r"unplaced .* no position"):
+        drawing.svg  # noqa: B018
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="needs a system Graphviz")
+@pytest.mark.parametrize("name", ["maze", "secretary"])
+def test_a_system_dot_stands_in_for_pygraphviz(name, load, monkeypatch):
+    drawing = load(name).draw()
+    expected = sorted(texts(drawing.svg))
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    assert sorted(texts(drawing.svg)) == expected
+
+
+def test_without_any_graphviz_the_error_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    done = run_cli("graph", MAZE, "-o", tmp_path / "maze.svg")
+    assert done.exit_code == 1 and "install Graphviz" in done.stderr
+    assert not list(tmp_path.iterdir())
+    assert run_cli("graph", MAZE).stdout.startswith("digraph")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have fonts")
+def test_letters_are_drawn_without_system_fonts(tmp_path):
+    (tmp_path / "fonts.conf").write_text("<fontconfig/>")
+    program = f"""
+import mdpspec
+drawing = mdpspec.load({str(MAZE)!r}).draw(depth=1)
+for title in "ab", "ba":
+    drawing.graphviz.graph_attr["label"] = title
+    drawing.save(title + ".png")
+"""
+    environment = os.environ | {"FONTCONFIG_FILE": str(tmp_path / "fonts.conf")}
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=environment, check=True)
+    # Missing letters all look alike, as empty boxes.
+    assert (tmp_path / "ab.png").read_bytes() != (tmp_path / "ba.png").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from support import SPECS, run_cli
 
 import mdpspec
 from mdpspec.render import theme
+from mdpspec.render.facets import facets_of
 from mdpspec.render.figures import Canvas
 from mdpspec.render.overlay import of_valuation
-from mdpspec.render.panels import sheet_of
 from mdpspec.render.plots import draw
 
 SMALLER = {
@@ -97,7 +97,7 @@ def test_own_values_go_on_the_map_in_any_form(load):
 
 def test_further_variables_give_panels_or_a_slice(load):
     taxi = load("taxi")
-    assert len(sheet_of(taxi).panels) == 16
+    assert len(facets_of(taxi).panels) == 16
     both = mdpspec.solve(load("key_and_door")).plot(some_axes(2))
     assert [axes.get_title() for axes in both] == ["has_key=false", "has_key=true"]
     at = {"passenger": "aboard", "destination": (0, 4)}
@@ -110,7 +110,7 @@ def test_further_variables_give_panels_or_a_slice(load):
 @pytest.mark.parametrize("name", ["blackjack", "sysadmin", "car_rental", "key_and_door"])
 def test_panels_hold_each_state_once(name, load):
     model = load(name, **SMALLER.get(name, {}))
-    assert sorted(sheet_of(model).states()) == list(range(len(model.states)))
+    assert sorted(facets_of(model).states()) == list(range(len(model.states)))
 
 
 def test_one_variable_gives_a_step_chart(load):

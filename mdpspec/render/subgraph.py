@@ -1,13 +1,13 @@
 """The part of a model's transition graph that goes into a drawing.
 
-A drawing has room for so many edges. States are taken breadth first while theirs fit, so the work
-does not grow with the model.
+A drawing has a budget of edges. A model that exceeds it is searched breadth first from one state,
+until the budget is spent.
 """
 
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,39 +17,39 @@ from mdpspec.formats.naming import state_label
 from mdpspec.formats.rows import gather
 from mdpspec.model import ActionLike, Model, StateLike
 from mdpspec.render import theme
-from mdpspec.render.scenery import has_map
+from mdpspec.render.basemap import has_map
 
 EDGES, MAP_EDGES, MOST_EDGES = 100, 600, 1500
-OUTCOMES = 6  # Of each action, where they do not all fit.
-END, REST = -1, -2  # Targets that are not states.
+OUTCOMES = 6  # The most drawn for an action whose outcomes do not all fit.
+END, REST = -1, -2  # Targets that are not states: the episode's end, and the outcomes left out.
 
 
 class Edge(NamedTuple):
     target: int
     probability: float
     reward: float  # In the user's sign.
-    stands_for: int = 1
+    outcome_count: int = 1  # More for an edge to `REST`.
 
 
-class Choice(NamedTuple):
+class StateAction(NamedTuple):
     state: int
     action: int
     edges: list[Edge]
 
 
-class Excerpt(NamedTuple):
+class Subgraph(NamedTuple):
     model: Model
     states: list[int]
-    choices: list[Choice]
-    rim: set[int]  # States whose own actions are left out.
+    choices: list[StateAction]
+    frontier: set[int]  # States whose own actions are left out.
     title: str
-    cut: str  # What had to be left out for lack of room, if anything.
+    note: str  # What had to be left out for lack of room, if anything.
 
 
 class View(NamedTuple):
     """What the user asks to see."""
 
-    policy: Any = None
+    policy: object = None  # "optimal", or anything that `evaluate` takes.
     actions: Sequence[ActionLike] | str = ()
     around: StateLike | None = None
     depth: int | None = None
@@ -65,23 +65,23 @@ class View(NamedTuple):
         return self.around is not None or self.depth is not None
 
 
-def excerpt_of(model: Model, view: View, room: int | None = None, steps: int = 0) -> Excerpt:
-    """`room` and `steps` take the place of the defaults, for a model that does not fit."""
-    room = view.edges or room or (MAP_EDGES if has_map(model) else EDGES)
-    if not 1 <= room <= MOST_EDGES:
+def subgraph_of(model: Model, view: View, budget: int | None = None, steps: int = 0) -> Subgraph:
+    """`budget` and `steps` take the place of the defaults, for a model that does not fit."""
+    budget = view.edges or budget or (MAP_EDGES if has_map(model) else EDGES)
+    if not 1 <= budget <= MOST_EDGES:
         hint = "GraphML takes a larger graph"
         raise error(f"a drawing holds from 1 to {MOST_EDGES:,} edges", hint=hint)
     wanted, tables = _wanted(model, view), model.tables
-    size = len(tables.target) if wanted.all() else int(np.diff(tables.first_transition) @ wanted)
-    if not view.is_local and size <= room and len(model.states) <= 2 * room:
-        choices = [choice_at(model, int(row), room) for row in np.flatnonzero(wanted)]
+    size = int(np.diff(tables.first_transition) @ wanted)
+    if not view.is_local and size <= budget and len(model.states) <= 2 * budget:
+        choices = [choice_at(model, int(row), budget) for row in np.flatnonzero(wanted)]
         states = list(range(len(model.states)))
-        return Excerpt(model, states, choices, set(), _title(model, view), "")
-    centre, depth = _reach(model, view)
-    choices, opened, shortened = _grown(model, wanted, centre, steps or depth, room)
+        return Subgraph(model, states, choices, set(), _title(model, view), "")
+    centre, depth = _centre_and_depth(model, view)
+    choices, expanded, shortened = _breadth_first(model, wanted, centre, steps or depth, budget)
     states = sorted({centre} | {e.target for c in choices for e in c.edges if e.target >= 0})
-    rim = {state for state in states if state not in opened and tables.choices(state)}
-    where, cut = theme.short(state_label(model.states, centre), 70), ""
+    frontier = {state for state in states if state not in expanded and tables.choices(state)}
+    where, note = theme.short(state_label(model.states, centre), 70), ""
     title = _title(model, view) + f", around {where}" * view.is_local
     if shortened or not view.is_local:
         whole = f"{counted(len(model.states), 'state')} and {counted(size, 'transition')}"
@@ -90,28 +90,28 @@ def excerpt_of(model: Model, view: View, room: int | None = None, steps: int = 0
         where = where if model.space.slots else "state"
         where += f", with {len(choices)} of its {offered:,} actions" * (0 < len(choices) < offered)
         centred = f"around {'the start ' * (view.around is None)}{where}"
-        cut = f"{subject} too much to draw; this shows {counted(len(states), 'state')} {centred}"
-    return Excerpt(model, states, choices, rim, title, cut)
+        note = f"{subject} too much to draw; this shows {counted(len(states), 'state')} {centred}"
+    return Subgraph(model, states, choices, frontier, title, note)
 
 
 def kept_choices(model: Model, view: View) -> tuple[Bools, Bools]:
-    """For each choice and each state, whether the view keeps it when room is no object."""
+    """For each choice and each state, whether the view keeps it given any number of edges."""
     wanted, tables = _wanted(model, view), model.tables
     near = np.full(tables.state_count + 1, not view.is_local)
     if view.is_local:
-        centre, depth = _reach(model, view)
-        rim, kept = np.array([centre]), np.zeros(len(wanted), bool)
+        centre, depth = _centre_and_depth(model, view)
+        frontier, kept = np.array([centre]), np.zeros(len(wanted), bool)
         near[[centre, -1]] = True
-        while len(rim) and (depth := depth - 1) >= 0:
-            rows = gather(tables.first_choice, rim)[0]
+        while len(frontier) and (depth := depth - 1) >= 0:
+            rows = gather(tables.first_choice, frontier)[0]
             kept[rows := rows[wanted[rows]]] = True
             targets = tables.target[gather(tables.first_transition, rows)[0]]
-            near[rim := np.unique(targets[~near[targets]])] = True
+            near[frontier := np.unique(targets[~near[targets]])] = True
         wanted = kept
     return wanted, near[:-1]
 
 
-def _reach(model: Model, view: View) -> tuple[int, int]:
+def _centre_and_depth(model: Model, view: View) -> tuple[int, int]:
     """The state to begin at, and how many steps to go."""
     centre = int(model.start.argmax()) if view.around is None else model.index(view.around)
     if view.depth is None:
@@ -126,9 +126,11 @@ def _wanted(model: Model, view: View) -> Bools:
     if view.actions:
         wanted &= np.isin(tables.action, [n for a in view.action_list for n in _numbers(model, a)])
     if view.policy is not None:
-        from mdpspec.render.overlay import picks_of
+        from mdpspec.render.overlay import policy_matrix
 
-        wanted &= picks_of(model, view.policy, view.step)[tables.choice_states(), tables.action] > 0
+        wanted &= (
+            policy_matrix(model, view.policy, view.step)[tables.choice_states(), tables.action] > 0
+        )
     return wanted
 
 
@@ -148,50 +150,56 @@ def _title(model: Model, view: View) -> str:
     return theme.short(", ".join(parts), 80)
 
 
-def _grown(
-    model: Model, wanted: Bools, centre: int, depth: int, room: int
-) -> tuple[list[Choice], set[int], bool]:
-    """The choices near a state, the states that they belong to, and whether room ran out."""
-    choices, opened, shortened = list[Choice](), set[int](), False
+def _breadth_first(
+    model: Model, wanted: Bools, centre: int, depth: int, budget: int
+) -> tuple[list[StateAction], set[int], bool]:
+    """The choices near a state, the states that they belong to, and whether any were cut."""
+    choices, expanded, shortened = list[StateAction](), set[int](), False
     waiting, seen = deque([(centre, 0)]), {centre}
     while waiting and waiting[0][1] < depth:
         state, distance = waiting.popleft()
         rows: Ints = np.array(model.tables.choices(state), np.int64)
         rows = rows[wanted[rows]]
         lengths = model.tables.first_transition[rows + 1] - model.tables.first_transition[rows]
-        if lengths.sum() > room and opened:
-            return choices, opened, True
-        most, shortened = room, shortened or bool(lengths.sum() > room)
-        if lengths.sum() > room:  # Even the first state is too much.
-            most = min(OUTCOMES, max(4, room // len(rows)))
-            count = max(1, room // int(np.clip(lengths.max(), 2, most)))
+        if lengths.sum() > budget and expanded:
+            return choices, expanded, True
+        most, shortened = budget, shortened or bool(lengths.sum() > budget)
+        if lengths.sum() > budget:  # Even the first state is too much.
+            most = min(OUTCOMES, max(4, budget // len(rows)))
+            count = max(1, budget // int(np.clip(lengths.max(), 2, most)))
             rows = rows[np.unique(np.linspace(0, len(rows) - 1, count, dtype=int))]
         found = [choice_at(model, int(row), most) for row in rows]
-        room = max(0, room - int(lengths.sum()))
+        budget = max(0, budget - int(lengths.sum()))
         choices += found
-        opened.add(state)
+        expanded.add(state)
         for edge in sorted((e for c in found for e in c.edges), key=lambda e: -e.probability):
             if edge.target >= 0 and edge.target not in seen:
                 seen.add(edge.target)
                 waiting.append((edge.target, distance + 1))
-    return choices, opened, shortened
+    return choices, expanded, shortened
 
 
-def choice_at(model: Model, row: int, most: int) -> Choice:
+def choice_at(model: Model, row: int, most: int) -> StateAction:
     """A row of the tables. Past `most` outcomes, the least likely become one edge to `REST`."""
     tables, span = model.tables, model.tables.transitions(row)
-    targets, chances, paid = tables.target[span], tables.probability[span], tables.transition_reward
-    order, sign = np.lexsort((targets, -chances)), model.objective.sign
+    targets, probabilities, own_rewards = (
+        tables.target[span],
+        tables.probability[span],
+        tables.transition_reward,
+    )
+    order, sign = np.lexsort((targets, -probabilities)), model.objective.sign
     kept = order[: most - 1] if len(order) > most else order
-    rewards = np.full(len(targets), tables.reward[row]) if paid is None else paid[span]
-    figures = (column[kept].tolist() for column in (targets, chances, rewards))
+    rewards = (
+        np.full(len(targets), tables.reward[row]) if own_rewards is None else own_rewards[span]
+    )
+    columns = (column[kept].tolist() for column in (targets, probabilities, rewards))
     edges = [
-        Edge(END if target == tables.state_count else target, chance, sign * reward + 0.0)
-        for target, chance, reward in zip(*figures, strict=True)
+        Edge(END if target == tables.state_count else target, probability, sign * reward + 0.0)
+        for target, probability, reward in zip(*columns, strict=True)
     ]
     if len(rest := order[len(kept) :]):
-        chance = float(chances[rest].sum())
-        mean = float(rewards[rest] @ chances[rest]) / chance
-        edges.append(Edge(REST, chance, sign * mean + 0.0, len(rest)))
+        probability = float(probabilities[rest].sum())
+        mean = float(rewards[rest] @ probabilities[rest]) / probability
+        edges.append(Edge(REST, probability, sign * mean + 0.0, len(rest)))
     state = bisect_right(tables.first_choice.data, row) - 1
-    return Choice(state, int(tables.action[row]), edges)
+    return StateAction(state, int(tables.action[row]), edges)

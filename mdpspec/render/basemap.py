@@ -1,4 +1,4 @@
-"""What a map looks like before anything is laid on it, for every medium that draws one."""
+"""The base map of a grid: its cells' colours, names and rewards, for every medium that draws it."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ LONGEST_MARK = 4
 KIND_TINTS = (theme.ORANGE, "#cc79a7", "#56b4e9", "#f0e442", theme.MUTED)
 
 
-class Scenery:
+class BaseMap:
     """Each cell's colour and name. The usual floor has neither, so that the rest stands out."""
 
     def __init__(self, grid: Grid, sign: float = 1.0) -> None:
@@ -24,8 +24,8 @@ class Scenery:
         self._usual_mark = _commonest(grid.mark[floor & ~grid.start], 0.4)
         self._usual_kind = _commonest(self._kind[floor & ~grid.start], 0.5)
         self._usual_reward = _usual_reward(grid)
-        self.pays: Bools = self.open & (grid.reward != self._usual_reward)  # Something unusual.
-        self.chosen = np.zeros(grid.number.shape, bool)  # Where the spec gives the colour.
+        self.has_own_reward: Bools = self.open & (grid.reward != self._usual_reward)
+        self.has_own_colour = np.zeros(grid.number.shape, bool)  # Given by the spec.
         self.colours: Array = self._colours()
 
     def name(self, row: int, col: int) -> str:
@@ -38,10 +38,10 @@ class Scenery:
             return theme.short(written)
         return "" if kind in (-1, self._usual_kind) else theme.short(self.grid.kinds[kind].name, 12)
 
-    def payment(self, row: int, col: int) -> str:
+    def reward_text(self, row: int, col: int) -> str:
         """The cell's reward or cost, if it is not the usual one."""
         amount = float(self._sign * self.grid.reward[row, col])
-        return theme.signed(amount) if self.pays[row, col] else ""
+        return theme.signed(amount) if self.has_own_reward[row, col] else ""
 
     def thin_walls(self) -> Array:
         """Walls x 2 ends x (x, y), where the centre of a cell is at (column, row)."""
@@ -55,13 +55,13 @@ class Scenery:
         good = (grid.reward > 0) | ((grid.reward == best) & (grid.reward >= usual))
         layers = [(self.open, theme.FLOOR)]
         kinds = [n for n in range(len(grid.kinds)) if n != self._usual_kind]
-        plain = self.open & ~grid.terminal & ~grid.start & ~self.pays
+        plain = self.open & ~grid.terminal & ~grid.start & ~self.has_own_reward
         for cells in filter(np.any, (plain & (self._kind == n) for n in kinds)):
             layers.append((cells, theme.tint(KIND_TINTS[(len(layers) - 1) % 5], 0.3)))
         layers += [
             (grid.start, theme.tint(theme.BLUE, 0.2)),
-            (self.pays, theme.tint(theme.GREEN, 0.35)),
-            (self.pays & (grid.reward < usual), theme.tint(theme.RED, 0.4)),
+            (self.has_own_reward, theme.tint(theme.GREEN, 0.35)),
+            (self.has_own_reward & (grid.reward < usual), theme.tint(theme.RED, 0.4)),
             (grid.terminal, theme.RED),
             (grid.terminal & good, theme.GREEN),
             (~self.open, theme.WALL),
@@ -71,7 +71,7 @@ class Scenery:
             colours[cells] = theme.channels(colour)
         for kind in grid.kinds:
             if kind.color is not None:
-                colours[kind.mask], self.chosen[kind.mask] = _own_colour(kind), True
+                colours[kind.mask], self.has_own_colour[kind.mask] = _own_colour(kind), True
         return colours
 
 
