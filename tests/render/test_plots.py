@@ -191,7 +191,7 @@ def test_solve_draws(arguments, words, tmp_path):
         (["maze", "--at", "poss=1"], 1, "did you mean `pos`"),
         (["blackjack", "--q-values"], 1, "along one variable"),
         (["blackjack", "--at", "pips=21, ace=true"], 1, "no state with these values"),
-        (["maze", "--q-values", "--sweep", "move_prob=[1]"], 2, "no sweep"),
+        (["maze", "--q-values", "--sweep", "move_prob=[1]"], 2, "neither a sweep"),
     ],
 )
 def test_mistakes_are_named_and_write_nothing(arguments, code, words, tmp_path):
