@@ -8,13 +8,14 @@ from typing import Any, BinaryIO
 
 from mdpspec import formats
 from mdpspec.compiler import SpecModel, read_outline
-from mdpspec.diagnostics import Source, error, suggestion
+from mdpspec.diagnostics import Source, SpecError, error, suggestion
 from mdpspec.frontend import conversion, displays, expressions, parser, syntax
 from mdpspec.frontend.context import Context, Scope
 from mdpspec.frontend.declarations import Constant as Constant
 from mdpspec.frontend.files import SpecFile
 from mdpspec.limits import limit, require_within
 from mdpspec.model import Model
+from mdpspec.reading.not_specs import not_a_spec
 from mdpspec.reading.text import decode
 from mdpspec.storage import input_file
 
@@ -27,7 +28,9 @@ def load(path: str | os.PathLike[str], /, **params: Any) -> Model:
     with input_file(path).open("rb") as file:
         if formats.holds_model(path, b""):  # By its ending alone.
             return _opened(path, file, params)
-        content = file.read(limit("source") + 1)
+        # Whole lines, and whole units of UTF-16, so that the head of a longer file is still text.
+        content = file.read(limit("source")) + file.readline(limit("source"))
+        content += file.read(len(content) % 2 * content.startswith((b"\xff\xfe", b"\xfe\xff")))
         if formats.holds_model(path, content):
             content += file.read()
         else:
@@ -45,13 +48,22 @@ def loads(text: str, /, **params: Any) -> Model:
 def _model(path: str, content: bytes, folder: Path | None, params: dict[str, Any]) -> Model:
     if formats.holds_model(path, content):
         return _opened(path, io.BytesIO(content), params)
-    file = SpecFile(decode(path, content), folder)
-    return SpecModel(Path(path).stem.strip("<>"), file, read_outline(file), params)
+    try:
+        file = SpecFile(decode(path, content), folder)
+        return SpecModel(Path(path).stem.strip("<>"), file, read_outline(file), params)
+    except SpecError as problem:
+        raise not_a_spec(path, content) or problem from None
 
 
 def _opened(path: str, file: BinaryIO, params: dict[str, Any]) -> Model:
-    settings = {name: read_constant(name, value) for name, value in params.items()}
+    settings = {name: _setting(name, value) for name, value in params.items()}
     return formats.read_model(path, file, settings)
+
+
+def _setting(name: str, value: Any) -> Any:
+    if name in ("rewards", "costs") and isinstance(value, Constant):  # A path needs no quotes.
+        return value.text.strip('"')
+    return read_constant(name, value)
 
 
 def _missing(path: str) -> Exception:

@@ -194,7 +194,9 @@ class SpecModel(Model):
 
     def warnings(self) -> list[Diagnostic]:
         return [
+            *(each for found in self._file.warnings.values() for each in found),
             *oddities.unread_params(self._outline),
+            *oddities.unmatched_strings(self._outline, self.params),
             *oddities.unoffered_actions(self, self.program),
             *oddities.missing_cells(self.program, self._outline),
             *oddities.unreached_cells(self, self._outline, lambda: self._result.reachable),

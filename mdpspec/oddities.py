@@ -1,11 +1,13 @@
 """What a valid spec says, but probably does not mean. Only some of it needs the model built."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from mdpspec.arrays import Bools
-from mdpspec.diagnostics import Diagnostic, counted, listing
+from mdpspec.diagnostics import Diagnostic, counted, listing, suggestion
+from mdpspec.frontend import syntax
+from mdpspec.frontend.lints import strings_in
 from mdpspec.frontend.outline import Outline
 from mdpspec.ir import Program
 from mdpspec.model import Model
@@ -15,6 +17,26 @@ def unread_params(outline: Outline) -> Iterator[Diagnostic]:
     for name in outline.unread_params():
         message = f"the parameter `{name.text}` is never used"
         yield Diagnostic(message, name.span, severity="warning")
+
+
+def unmatched_strings(outline: Outline, params: Mapping[str, object]) -> Iterator[Diagnostic]:
+    """A string that is new to the spec fails every test. It may be meant for an `else`."""
+    for param in outline.definitions("param"):
+        name, value = param.name.text, params.get(param.name.text)
+        if not (isinstance(value, str) and isinstance(param.value, syntax.Literal)):
+            continue
+        tests = [
+            node
+            for node in syntax.walk(outline.declarations)
+            if isinstance(node, syntax.Comparison)
+            and any(isinstance(side, syntax.Name) and side.text == name for side in node.operands)
+        ]
+        known = list(dict.fromkeys(strings_in(tests)))
+        if known and value not in strings_in(outline.declarations):
+            options = listing((f'"{text}"' for text in known), "or")
+            message = f'`{name}` is "{value}", and the spec only tests for {options}'
+            hint = suggestion(value, known) if known[1:] else None
+            yield Diagnostic(message, param.span, hint, severity="warning")
 
 
 def unoffered_actions(model: Model, program: Program) -> Iterator[Diagnostic]:
@@ -35,6 +57,12 @@ def missing_cells(program: Program, outline: Outline) -> Iterator[Diagnostic]:
     if grid and "terminal cells" in uses and not grid.terminal.any():
         message = "the grid has no such cell, so no cell is terminal"
         yield Diagnostic(message, uses["terminal cells"], severity="warning")
+    elif grid:
+        for cell, kind in zip(outline.cells, grid.kinds, strict=True):
+            ends = any(each.name.text == "terminal" for each in cell.attributes)
+            if ends and not (kind.mask & grid.terminal).any():
+                message = f"the grid has no `{kind.name}` cell, so no episode ends in one"
+                yield Diagnostic(message, cell.span, severity="warning")
 
 
 def unreached_cells(

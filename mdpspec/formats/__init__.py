@@ -10,8 +10,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from mdpspec.diagnostics import Diagnostic, error, listing
+from mdpspec.diagnostics import Diagnostic, SpecError, error, listing
 from mdpspec.model import Model
+from mdpspec.reading.text import decode
 
 
 class Format(NamedTuple):
@@ -24,14 +25,13 @@ FORMATS = {
     ".npz": Format("archive"),
     ".csv": Format("transition_table"),
     ".tsv": Format("transition_table", writes=False),
+    ".xlsx": Format("transition_table", writes=False),
     ".drn": Format("storm", reads=False),
     ".mdp": Format("cassandra"),
     ".pomdp": Format("cassandra", writes=False),
 }
 SPEC_ENDING = ".mdp"
-_CASSANDRA = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*+)*+(?:discount|values|states|actions|observations)\s*:"
-)
+_CASSANDRA = re.compile(r"(?:\s|#.*+)*+(?:discount|values|states|actions|observations)\s*:")
 
 
 def check_ending(path: str | os.PathLike[str]) -> None:
@@ -51,14 +51,14 @@ def check_ending(path: str | os.PathLike[str]) -> None:
 def export(model: Model, path: str | os.PathLike[str]) -> list[Diagnostic]:
     """Write a model in the format that the ending names. Each warning says what was not kept."""
     check_ending(path)
-    losses = _module(path).write(model, os.fspath(path))
+    losses = _module(Path(path).suffix).write(model, os.fspath(path))
     return [Diagnostic(loss, os.fspath(path), severity="warning") for loss in losses]
 
 
 def holds_model(path: str, content: bytes) -> bool:
     """Whether a file is for `read_model` rather than a spec."""
     ending = Path(path).suffix.lower()
-    return (ending in FORMATS and ending != SPEC_ENDING) or bool(_CASSANDRA.match(content))
+    return (ending in FORMATS and ending != SPEC_ENDING) or bool(_by_content(path, content))
 
 
 def read_model(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
@@ -66,10 +66,29 @@ def read_model(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
     row = FORMATS.get(Path(path).suffix.lower())
     if row and not row.reads:
         raise error("this format is for export only", path, "save the model as .npz to open it")
-    model: Model = _module(path).read(path, file, settings)
+    ending = Path(path).suffix
+    if row is None:
+        ending = _by_content(path, file.read()) or SPEC_ENDING
+        file.seek(0)
+    model: Model = _module(ending).read(path, file, settings)
     return model
 
 
-def _module(path: str | os.PathLike[str]) -> Any:
-    row = FORMATS.get(Path(path).suffix.lower(), FORMATS[SPEC_ENDING])
-    return import_module(f"{__name__}.{row.module}")
+def _by_content(path: str, content: bytes) -> str | None:
+    """The usual ending of the format that a text is in; None for a spec."""
+    try:
+        source = decode(path, content)
+        if _CASSANDRA.match(source.text):
+            return SPEC_ENDING
+        if path.lower().endswith(".txt"):  # As Excel names a sheet that it saves with tabs.
+            from mdpspec.formats.table_columns import is_header
+            from mdpspec.reading.records import Records
+
+            return ".tsv" if Records(source, "\t").has_row(is_header) else None
+    except SpecError:
+        pass  # Reading it as a spec will say what is wrong.
+    return None
+
+
+def _module(ending: str) -> Any:
+    return import_module(f"{__name__}.{FORMATS[ending.lower()].module}")

@@ -4,6 +4,7 @@ Its files have no horizon, average objective or time limit, so those travel in c
 `# mdpspec: horizon 30`, which other readers skip.
 """
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
@@ -12,27 +13,91 @@ import numpy as np
 
 from mdpspec import progress
 from mdpspec.arrays import Array
-from mdpspec.diagnostics import SpecError
-from mdpspec.formats.cassandra_parser import KEYWORDS, Parser
+from mdpspec.diagnostics import SpecError, error
+from mdpspec.formats.cassandra_parser import PREAMBLE, Parser, require_room
+from mdpspec.formats.clock import FLAGS, TextModel, flags_of
 from mdpspec.formats.losses import beyond_tables, refuse_final_reward
-from mdpspec.formats.naming import is_plain, plain_name, state_labels
-from mdpspec.formats.rows import closed, every_action, gather
+from mdpspec.formats.naming import is_plain, named_states, numbered_states, plain_name, state_labels
+from mdpspec.formats.rows import (
+    Rows,
+    assemble,
+    closed,
+    every_action,
+    gather,
+    idle_states,
+    normalised,
+)
+from mdpspec.formats.stored import settled
 from mdpspec.model import Model
+from mdpspec.reading.probabilities import sum_hint, wrong_sum
 from mdpspec.reading.spreadsheet import written
 from mdpspec.reading.text import decode
 from mdpspec.storage import replacing
-from mdpspec.tables import Tables
+from mdpspec.tables import Objective, Tables
 
 TRANSITIONS_AT_ONCE = 20_000
+KEYWORDS = {*PREAMBLE, "observations", "include", "exclude", "T", "O", "R"}
+KEYWORDS |= {"uniform", "identity", "reset", "reward", "cost"}
+_EXTRA = re.compile(
+    rf"#(?<![^\n]#) mdpspec: (average|{'|'.join(FLAGS)}|(?:horizon|time_limit) [0-9]{{1,9}})\s*$",
+    re.MULTILINE,
+)
 
 
 def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
     try:
-        return Parser(decode(path, file.read())).model(settings)
+        return _model(Parser(decode(path, file.read())), settings)
     except SpecError as problem:
         note = "this file was read as Cassandra's MDP format, not as an mdpspec spec"
         found = (each._replace(notes=(*each.notes, note)) for each in problem.diagnostics)
         raise type(problem)(*found) from None
+
+
+def _model(parsed: Parser, settings: dict[str, object]) -> Model:
+    path = parsed.source.path
+    if parsed.discount is None and not settings.keys() & {"discount", "horizon", "average"}:
+        hint = "add it, or give `--set discount=0.95`"
+        raise error("the preamble lacks `discount:`", parsed.source.line_span(1), hint)
+    given: dict[str, object] = {} if parsed.discount is None else {"discount": parsed.discount}
+    for name, *number in map(str.split, _EXTRA.findall(parsed.source.text)):
+        given[name] = int(number[0]) if number else True
+    flags = {flag: given.pop(flag, False) for flag in FLAGS}
+    objective = settled(Objective(minimise=parsed.minimise), given, path)
+    rows, count, names = _rows(parsed, objective.sign), parsed.states.count, parsed.states.names
+    # The format's way to end is an absorbing state that pays nothing.
+    if not settled(objective, settings, path).average:
+        rows = rows.where(~(idle_states(rows, count) & (parsed.start == 0))[rows.state])
+    states = named_states(names) if names else numbered_states(range(count))
+    actions = list(map(parsed.actions.name, range(parsed.actions.count)))
+    model = TextModel(path, objective, actions, states, assemble(rows, parsed.start)[0])
+    model.remarks = parsed.warnings
+    return model.with_flags(flags).with_params(**settings)
+
+
+def _rows(parsed: Parser, sign: float) -> Rows:
+    path, transitions = parsed.source.path, parsed.tables["T"]
+    require_room(transitions.size(), path)
+    keys = transitions.support()
+    action, state, target = np.unravel_index(keys, transitions.shape)
+    probability, tokens = transitions.look_up(keys)
+
+    def pair(action: int, state: int) -> str:
+        return f"action `{parsed.actions.name(action)}` in state `{parsed.states.name(state)}`"
+
+    def fault(row: int, total: float) -> Exception:
+        message = f"the probabilities of {pair(action[row], state[row])} sum to {total:.12g}, not 1"
+        return error(message, parsed.span(int(tokens[row])), sum_hint(total))
+
+    given = np.zeros(transitions.shape[:2], bool)
+    given[action, state] = True
+    if not given.all():
+        missing = pair(*divmod(int(given.argmin()), parsed.states.count))
+        raise error(f"no transitions are given for {missing}", path, "each needs a `T:` entry")
+    choices = keys // parsed.states.count
+    if wrong := wrong_sum(choices, probability, lambda: [parsed.tokens[at] for at in tokens]):
+        raise fault(*wrong)
+    reward = parsed.tables["R"].look_up(keys)[0] * sign + 0.0
+    return normalised(Rows(state, action, target, probability, reward), fault, math.inf)
 
 
 def write(model: Model, path: str) -> list[str]:
@@ -47,7 +112,7 @@ def write(model: Model, path: str) -> list[str]:
     start = _start(tables)
     state_names = _or_numbers(states, tables.state_count)
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(f"# mdpspec: {comment}\n" for comment in comments)
+        file.writelines(f"# mdpspec: {comment}\n" for comment in comments + flags_of(model))
         file.write(
             f"discount: {_decimal(objective.discount)}\n"
             f"values: {objective.reward_word}\n"

@@ -1,176 +1,224 @@
-"""Reads Cassandra's format: a preamble, then `T:` and `R:` entries in free layout."""
+"""Parses Cassandra's format: a preamble, then entries, in free layout.
 
+The tokens and the grammar follow pomdp-solve's. Places are the numbers of tokens.
+"""
+
+import math
 import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 
+from mdpspec import progress
 from mdpspec.arrays import Reals
-from mdpspec.diagnostics import Source, Span, error, listing
-from mdpspec.formats.cassandra_entries import (
-    INDEX,
-    UNKNOWN,
-    Entries,
-    Names,
-    checked,
-    pomdp,
-)
-from mdpspec.formats.naming import named_states, numbered_states
-from mdpspec.formats.overrides import ANY
-from mdpspec.formats.rows import SUM_TOLERANCE, Rows, assemble, idle_states, normalised
-from mdpspec.formats.stored import StoredModel, settled
-from mdpspec.formats.words import NUMBER, Words, number_in
+from mdpspec.diagnostics import Diagnostic, Source, Span, counted, error, listing, suggestion
+from mdpspec.formats.overrides import ANY, Overrides
 from mdpspec.limits import require_memory, require_within
-from mdpspec.model import Model
-from mdpspec.tables import Objective
+from mdpspec.reading.probabilities import wrong_sum
 
 BYTES_PER_TRANSITION = 200  # At the peak of reading.
-PREAMBLE = ("discount", "values", "states", "actions")
-KEYWORDS = {*PREAMBLE, "observations", "start", "include", "exclude", "T", "O", "R"}
-KEYWORDS |= {"uniform", "identity", "reset", "reward", "cost"}
+PREAMBLE = ("discount", "values", "states", "actions", "start")
 
-_ENTRY = re.compile(r"(?<![^\s])[TRO]\s*:")
-_KEYWORD = re.compile(
-    r"(?<![^\s])(discount|values|states|actions|observations|start(?:\s+(?:in|ex)clude)?)\s*:"
-)
-_WORD = re.compile(r"\S+")
-_EXTRA = re.compile(
-    r"#(?<![^\n]#) mdpspec: (?:average|(horizon|time_limit) ([0-9]{1,9}))\s*$", re.MULTILINE
-)
+_NUMBER = re.compile(r"(?:[-+]\s*)?(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?+(?!\.)")
+_TOKEN = re.compile(rf"[:*]|{_NUMBER.pattern}|start\s+(?:in|ex)clude(?=\s*:)|[^\s:*]+")
+_INDEX = re.compile(r"[0-9]{1,18}").fullmatch
+
+
+class Names:
+    """The states or the actions: a count, and their names if they have any."""
+
+    def __init__(self, noun: str, count: int, names: list[str]) -> None:
+        self.noun, self.count, self.names = noun, count, names
+        self.numbers = {name: number for number, name in enumerate(names)} | {"*": ANY}
+
+    def name(self, number: int) -> str:
+        return self.names[number] if self.names else str(number)
 
 
 class Parser:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.text = re.sub(r"#.*", lambda comment: " " * len(comment[0]), source.text)
-        self.preamble: dict[str, Span] = {}  # What follows each keyword's colon.
-        first = _ENTRY.search(self.text)
-        self._read_preamble(first.start() if first else len(self.text))
-        self.states, self.actions = self._names("state"), self._names("action")
-        pairs = self.states.count * self.actions.count
-        require_within("transitions", pairs, "the model has at least {} transitions", source.path)
-        _require_memory(pairs, source.path)
-        if first is None:
+        self.warnings: list[Diagnostic] = []
+        self._text = re.sub(r"#.*", lambda comment: " " * len(comment[0]), source.text)
+        self.tokens: list[str] = _TOKEN.findall(self._text)
+        statements = self._statements()
+        self._preamble: dict[str, range] = {}  # The values after each keyword.
+        for head, fields, values in statements:
+            if fields:
+                self._read_preamble()
+                self._entry(head, fields, values)
+                break
+            self._declare(head, values)
+        else:
             raise error("the file has no `T:` lines, so it gives no transitions", source.path)
-        self.start = self._start()
-        self.words = Words(source, self.text, first.start())
-        entries = Entries(self.words, self.actions, self.states, self.start)
-        self.transitions, self.rewards = entries.tables()
+        for head, fields, values in statements:
+            self._entry(head, fields, values)
 
-    def model(self, settings: dict[str, object]) -> Model:
-        path, objective = self.source.path, self._objective()
-        rows = self._rows(objective.sign)
-        objective = settled(objective, settings, path)
-        if not objective.average:  # The format's way to end is a state that rests for ever.
-            rows = rows.where(
-                ~(idle_states(rows, self.states.count) & (self.start == 0))[rows.state]
-            )
-        tables, _ = assemble(rows, self.start)
-        names = self.states.names
-        states = named_states(names) if names else numbered_states(range(self.states.count))
-        actions = [self.actions.name(number) for number in range(self.actions.count)]
-        return StoredModel(path, objective, actions, states, tables)
+    def span(self, at: int) -> Span:
+        """It scans the text again, so keep it for errors."""
+        return Span(self.source, *next(islice(_TOKEN.finditer(self._text), at, None)).span())
 
-    def _words(self, start: int, end: int) -> list[Span]:
-        return [Span(self.source, *word.span()) for word in _WORD.finditer(self.text, start, end)]
+    def _statements(self) -> Iterator[tuple[int, range, range]]:
+        """The places of each keyword, of its fields if it opens an entry, and of its values."""
+        tokens, head = [*self.tokens, "", ":"], 0
+        if tokens[1] != ":":
+            opening = "a file opens with `discount:`, `values:`, `states:` and `actions:`"
+            raise error(opening, self.span(0) if self.tokens else self.source.path)
+        while head < len(self.tokens):
+            if head % 9973 == 0:
+                progress.report("reading", head / len(tokens))
+            last = head + 1
+            if tokens[head] in ("T", "R", "O"):
+                last += 1
+                while tokens[last] not in ("", ":") and tokens[last + 1] == ":":
+                    last += 2
+            if ":" in (tokens[last + 1], tokens[last] * (last > head + 1)) or not tokens[last]:
+                at = last - 2 if last > head + 1 else head
+                ends = not tokens[last]
+                message = "the file ends inside an entry" if ends else "two colons follow this"
+                raise error(message, self.span(at))
+            following = tokens.index(":", last + 1) - 1
+            yield head, range(head + 2, last + 1, 2), range(last + 1, following)
+            head = following
 
-    def _read_preamble(self, end: int) -> None:
-        heads = list(_KEYWORD.finditer(self.text, 0, end))
-        starts = [*(head.start() for head in heads), end]
-        for stray in self._words(0, starts[0])[:1]:
-            raise error("a file opens with `discount:`, `values:`, `states:` and `actions:`", stray)
-        for head, following in zip(heads, starts[1:], strict=True):
-            keyword, place = " ".join(head[1].split()), Span(self.source, *head.span())
-            if keyword == "observations":
-                raise pomdp(place)
-            if keyword.split()[0] in (known.split()[0] for known in self.preamble):
-                raise error(f"`{keyword}` is given twice", place)
-            rest = self.text[head.end() : following]
-            if not rest.strip():
-                raise error(f"`{keyword}:` needs a value", place)
-            ends = following - len(rest.lstrip()), head.end() + len(rest.rstrip())
-            self.preamble[keyword] = Span(self.source, *ends)
-        if missing := [f"`{keyword}:`" for keyword in PREAMBLE if keyword not in self.preamble]:
+    def _declare(self, head: int, values: range) -> None:
+        keyword = self.tokens[head].split()[0]
+        if keyword == "observations":
+            raise _pomdp(self.span(head))
+        if keyword not in PREAMBLE:
+            hint = suggestion(keyword, [*PREAMBLE, "T", "R"])
+            raise error(f"`{keyword}:` is not part of this format", self.span(head), hint)
+        if not values:
+            raise error(f"`{keyword}:` needs a value", self.span(head))
+        if keyword in self._preamble:
+            message = f"`{keyword}:` is given again, and replaces the earlier one"
+            self.warnings.append(Diagnostic(message, self.span(head), severity="warning"))
+        self._preamble[keyword] = values
+
+    def _read_preamble(self) -> None:
+        given, path = self._preamble, self.source.path
+        if missing := [f"`{k}:`" for k in ("values", "states", "actions") if k not in given]:
             raise error(f"the preamble lacks {listing(missing)}", self.source.line_span(1))
+        kind = " ".join(self.tokens[at] for at in given["values"]).lower().removesuffix("s")
+        if kind not in ("reward", "cost"):
+            raise error("`values:` is `reward` or `cost`", self.span(given["values"][0]))
+        self.minimise = kind == "cost"
+        self.discount = self._numbers(given["discount"], 1)[0] if "discount" in given else None
+        self.states, self.actions = self._names("state"), self._names("action")
+        require_room(self.states.count * self.actions.count, path)
+        self.start = self._start()
+        # The fields of an entry index these in order; its values fill the axes that remain.
+        self._axes = self.actions, self.states, self.states
+        self.tables = {kind: Overrides(*(axis.count for axis in self._axes)) for kind in "TR"}
 
     def _names(self, noun: str) -> Names:
-        span = self.preamble[f"{noun}s"]
-        words = self._words(span.start, span.end)
-        numbered = len(words) == 1 and INDEX.fullmatch(span.text) and int(span.text) > 0
-        count = int(span.text) if numbered else len(words)
-        require_within(f"{noun}s", count, f"the model has {{}} {noun}s", span)
+        places = self._preamble[f"{noun}s"]
+        first = self.tokens[places[0]]
+        numbered = len(places) == 1 and _INDEX(first) and int(first) > 0
+        count = int(first) if numbered else len(places)
+        require_within(f"{noun}s", count, f"the model has {{}} {noun}s", self.span(places[0]))
         names: dict[str, None] = {}
-        for word in [] if numbered else words:
-            if not re.fullmatch(r"[^\W\d][^:,]*", word.text):
+        for at in () if numbered else places:
+            name = self.tokens[at]
+            if not re.fullmatch(r"[^\W\d][^,]*", name):
                 hint = "give a count, or names that start with a letter, parted by spaces"
-                raise error(f"`{word.text}` cannot name one of the {noun}s", word, hint)
-            if word.text in names:
-                raise error(f"`{word.text}` is listed twice", word)
-            names[word.text] = None
+                raise error(f"`{name}` cannot name one of the {noun}s", self.span(at), hint)
+            if name in names:
+                raise error(f"`{name}` is listed twice", self.span(at))
+            names[name] = None
         return Names(noun, count, list(names))
 
-    def _objective(self) -> Objective:
-        values, discount = self.preamble["values"], self.preamble["discount"]
-        if values.text not in ("reward", "cost"):
-            raise error("`values:` is `reward` or `cost`", values)
-        given: dict[str, object] = {"discount": self._chances(discount, 1)[0]}
-        for name, number in _EXTRA.findall(self.source.text):
-            given[name or "average"] = int(number) if name else True
-        return settled(Objective(minimise=values.text == "cost"), given, self.source.path)
-
     def _start(self) -> Reals:
-        count = self.states.count
-        keyword = next((keyword for keyword in self.preamble if keyword.startswith("start")), None)
-        if keyword is None or self.preamble[keyword].text == "uniform":
+        count, places = self.states.count, self._preamble.get("start", range(0))
+        words = [self.tokens[at] for at in places]
+        if words in ([], ["uniform"]):
             return np.full(count, 1 / count)
-        span = self.preamble[keyword]
-        words = self.text[span.start : span.end].split()
-        one_state = len(words) == 1 and (count > 1 or span.text != "1") and "." not in span.text
-        if keyword == "start" and not one_state and NUMBER.fullmatch(words[0]):
-            weights = self._chances(span, count)
-            if abs(weights.sum() - 1) > SUM_TOLERANCE:
-                raise error(f"the start probabilities sum to {weights.sum():.9g}, not 1", span)
+        keyword = self.tokens[places[0] - 2]
+        is_state = len(words) == 1 and _INDEX(words[0]) and (count > 1 or words != ["1"])
+        if keyword == "start" and not is_state and _NUMBER.fullmatch(words[0]):
+            weights = np.array(self._numbers(places, count))
+            if wrong := wrong_sum(np.zeros(count, int), weights, lambda: words):
+                message = f"the start probabilities sum to {wrong[1]:.12g}, not 1"
+                raise error(message, self.span(places[0]))
         else:
-            weights = np.zeros(count)
-            for word in self._words(span.start, span.end):
-                if (number := self.states.number(word.text)) == UNKNOWN:
-                    raise self.states.unknown(word)
-                weights[slice(None) if number == ANY else number] = 1
-            weights = 1 - weights if keyword == "start exclude" else weights
+            listed = [self._index(at, self.states) for at in places]
+            weights = 1.0 * (np.isin(np.arange(count), listed) | (ANY in listed))
+            weights = 1 - weights if keyword.endswith("exclude") else weights
             if not weights.any():
-                raise error("this leaves no state to start in", span)
-        start: Reals = weights / weights.sum()
-        return start
+                raise error("this leaves no state to start in", self.span(places[0]))
+        return np.asarray(weights / weights.sum())
 
-    def _chances(self, span: Span, count: int) -> Reals:
-        values = np.array(list(map(number_in, self.text[span.start : span.end].split())))
-        return checked(values, count, True, lambda at: self._words(span.start, span.end)[at])
+    def _entry(self, head: int, fields: range, values: range) -> None:
+        kind = self.tokens[head]
+        if kind not in self.tables or len(fields) > 3:
+            self._check_unusual(head, fields)
+        table, free = self.tables[kind], max(3 - len(fields), 0)
+        indices = [self._index(at, axis) for at, axis in zip(fields, self._axes, strict=False)]
+        if not free:
+            table.set(indices, self._numbers(values, 1, kind == "T")[0], values[0])
+            return
+        count = self.states.count
+        word = self.tokens[values[0]] if kind == "T" and len(values) == 1 else ""
+        table.set(indices + [ANY] * free, 1 / count if word == "uniform" else 0, head)
+        if word == "identity" and free == 2:
+            for state in range(count):
+                table.set([*indices, state, state], 1, head)
+        elif word == "reset" and free == 1:
+            for state in np.flatnonzero(self.start).tolist():
+                table.set([*indices, state], self.start[state], head)
+        elif word != "uniform":
+            for at, number in enumerate(self._numbers(values, count**free, kind == "T")):
+                if number:
+                    table.set([*indices, *divmod(at, count)[-free:]], number, values[at])
 
-    def _rows(self, sign: float) -> Rows:
-        path, size = self.source.path, self.transitions.size()
-        require_within("transitions", size, "the file gives {} transitions", path)
-        _require_memory(size, path)
-        keys = self.transitions.support()
-        state, action, target = self.transitions.indices(keys)
-        probability, places = self.transitions.look_up(keys)
-        reward = self.rewards.look_up(keys)[0] * sign + 0.0
-        given = np.zeros((self.states.count, self.actions.count), bool)
-        given[state, action] = True
-        if not given.all():
-            pair = self._pair(*divmod(int(given.argmin()), self.actions.count))
-            raise error(f"no transitions are given for {pair}", path, "each needs a `T:` entry")
+    def _check_unusual(self, head: int, fields: range) -> None:
+        """Of the entries that an MDP has no use for, only `R: a : s : s' : *` passes."""
+        kind = self.tokens[head]
+        if kind == "R" and len(fields) == 4 and self.tokens[fields[3]] == "*":
+            return
+        if kind == "T":
+            raise error("`T:` takes at most three fields", self.span(head))
+        if kind in ("R", "O", "observations"):
+            raise _pomdp(self.span(head))
+        if kind.split()[0] in PREAMBLE:
+            raise error("this must precede `T:` and `R:`", self.span(head))
+        raise error(f"`{kind}:` is not part of this format", self.span(head), "write `T:` or `R:`")
 
-        def wrong_sum(row: int, total: float) -> Exception:
-            pair = self._pair(state[row], action[row])
-            place = self.words.span(int(places[row]))
-            return error(f"the probabilities of {pair} sum to {total:.9g}, not 1", place)
+    def _index(self, at: int, axis: Names) -> int:
+        word = self.tokens[at]
+        if word not in axis.numbers:
+            if not (_INDEX(word) and int(word) < axis.count):
+                hint = suggestion(word, axis.names) or f"they count from 0 to {axis.count - 1}"
+                raise error(f"there is no {axis.noun} `{word}`", self.span(at), hint)
+            axis.numbers[word] = int(word)
+        return axis.numbers[word]
 
-        return normalised(Rows(state, action, target, probability, reward), wrong_sum)
+    def _numbers(self, places: range, count: int, are_chances: bool = True) -> Sequence[float]:
+        numbers = []
+        for at in places:
+            word = self.tokens[at]
+            number = float("".join(word.split())) if _NUMBER.fullmatch(word) else math.nan
+            if not (0 <= number <= 1 if are_chances else math.isfinite(number)):
+                wanted = "a number from 0 to 1" if are_chances else "a finite number"
+                raise error(f"`{word}` is not {wanted}", self.span(at))
+            numbers.append(number)
+        if len(numbers) != count:
+            place = self.span(places[count] if len(places) > count else places.start - 1)
+            raise error(f"expected {counted(count, 'number')} but found {len(places):,}", place)
+        return numbers
 
-    def _pair(self, state: int, action: int) -> str:
-        return f"action `{self.actions.name(action)}` in state `{self.states.name(state)}`"
 
-
-def _require_memory(transitions: int, path: str) -> None:
+def require_room(transitions: int, path: str) -> None:
     """One short line such as `T: * uniform` can ask for any amount."""
+    require_within("transitions", transitions, "the file gives {} transitions", path)
     size = transitions * BYTES_PER_TRANSITION
     require_memory(size, f"the file gives {transitions:,} transitions", path)
+
+
+def _pomdp(place: Span) -> Exception:
+    return error(
+        "this is a POMDP: its agent sees observations, and mdpspec's agents see the state",
+        place,
+        "to solve the MDP beneath it, remove `observations:` and the `O:` entries",
+    )

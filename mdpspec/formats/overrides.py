@@ -5,101 +5,72 @@ Wildcards are never expanded just to be overwritten: `T: * : * : * 0` costs one 
 
 import math
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints, Reals
+from mdpspec.arrays import Bools, Ints, Reals
 
 ANY = -1
 
 
-class Group(NamedTuple):
-    """The entries that have their wildcards in the same places, in the order of their keys."""
-
-    wild: tuple[bool, ...]
-    keys: Ints  # With 0 for each wildcard.
-    members: Ints
-
-
 class Overrides:
-    """Values for the triples (state, action, target); 0 where none is given. A key is a triple."""
+    """A sparse array of any shape, 0 by default. A key is an index into the flattened array."""
 
-    def __init__(self, states: int, actions: int) -> None:
-        self._shape = states, actions, states
-        self._strides = actions * states, states, 1
-        self._given: list[tuple[Array, ...]] = []
-        self.set(ANY, ANY, ANY, 0.0, -1)
+    def __init__(self, *shape: int) -> None:
+        self.shape = shape
+        # For each entry: its indices, its value, and the number of the token that gave it.
+        self._indices, self._values, self._tokens = [ANY] * len(shape), [0.0], [0]
 
-    def set(self, action: Any, state: Any, target: Any, value: Any, place: Any) -> None:
-        """Numbers, or arrays of them. The latest place counts, and within it the latest call."""
-        self._given.append(np.broadcast_arrays(state, action, target, np.atleast_1d(value), place))
+    def set(self, indices: list[int], value: float, token: int) -> None:
+        self._indices += indices
+        self._values.append(value)
+        self._tokens.append(token)
 
     def size(self) -> int:
-        """How many triples the entries that are not 0 cover, counting each entry's apart."""
+        """How many elements the entries that are not 0 cover, counting each entry's apart."""
         return sum(
-            int(np.count_nonzero(self._columns[3][members])) * math.prod(self._extents(wild))
-            for wild, _, members in self._groups
+            int(np.count_nonzero(self._amounts[entries])) * math.prod(self._extents(wild))
+            for wild, _, entries in self._patterns
         )
 
     def support(self) -> Ints:
-        """The key of every triple that some entry gives a value other than 0, in order."""
+        """The key of every element that some entry gives a value other than 0, in order."""
         found = [np.zeros(0, np.int64)]
-        for wild, keys, members in self._groups:
-            if len(paying := keys[self._columns[3][members] != 0]):
-                spread = self._keys(np.ix_(*map(np.arange, self._extents(wild))))
-                found.append(np.add.outer(paying, spread).ravel())
+        for wild, keys, entries in self._patterns:
+            if len(nonzero := keys[self._amounts[entries] != 0]):
+                grid = np.indices(self._extents(wild), sparse=True)
+                found.append(np.add.outer(nonzero, np.ravel_multi_index(grid, self.shape)).ravel())
         ordered = np.sort(np.concatenate(found))
         return ordered[np.diff(ordered, prepend=-1) > 0]
 
-    def indices(self, keys: Ints) -> tuple[Ints, ...]:
-        pairs = keys // self._strides[1]
-        states = pairs // self._shape[1]
-        return states, pairs - states * self._shape[1], keys - pairs * self._strides[1]
-
     def look_up(self, keys: Ints) -> tuple[Reals, Ints]:
-        """The value of each triple, and the place of the entry that gave it."""
-        latest = np.zeros(len(keys), np.int64)
-        for wild, given, members in self._groups:
-            if all(wild):
-                latest = np.maximum(latest, members[-1])
-                continue
-            wanted = self._keys(self.indices(keys), wild) if any(wild) else keys
+        """The value of each element, and the token that gave it."""
+        latest, indices = np.zeros(len(keys), np.int64), np.unravel_index(keys, self.shape)
+        for wild, given, entries in self._patterns:
+            wanted = self._keys(np.array(indices), wild)
             found = np.searchsorted(given, wanted, side="right") - 1
-            latest = np.maximum(latest, members[found] * (given[found] == wanted))
-        return self._columns[3][latest], self._columns[4][latest]
+            latest = np.maximum(latest, entries[found] * (given[found] == wanted))
+        return self._amounts[latest], np.array(self._tokens)[latest]
 
     @cached_property
-    def _columns(self) -> list[Array]:
-        kinds = np.int32, np.int32, np.int32, np.float64, np.int64
-        columns = [
-            np.concatenate(parts, dtype=kind)
-            for kind, *parts in zip(kinds, *self._given, strict=True)
-        ]
-        self._given.clear()
-        return _in_order_of(columns[4], *columns)
+    def _amounts(self) -> Reals:
+        return np.array(self._values)
 
     @cached_property
-    def _groups(self) -> list[Group]:
-        triples, groups = self._columns[:3], []
-        patterns = sum((each == ANY).view(np.int8) << bit for bit, each in enumerate(triples))
-        for pattern in np.flatnonzero(np.bincount(patterns)).tolist():
-            wild = tuple(bool(pattern >> bit & 1) for bit in range(3))
-            members = np.flatnonzero(patterns == pattern)
-            keys = self._keys([each[members] for each in triples], wild)
-            groups.append(Group(wild, *_in_order_of(keys, keys, members)))
-        return groups
+    def _patterns(self) -> list[tuple[Bools, Ints, Ints]]:
+        """By where the wildcards are: the sorted keys, with 0 for a wildcard, and the entries."""
+        indices = np.array(self._indices).reshape(-1, len(self.shape)).T
+        codes, patterns = 2 ** np.arange(len(self.shape)) @ (indices == ANY), []
+        for code in np.unique(codes):
+            entries = np.flatnonzero(codes == code)
+            wild = indices[:, entries[0]] == ANY
+            keys = self._keys(indices[:, entries], wild)
+            order = np.argsort(keys, kind="stable")
+            patterns.append((wild, keys[order], entries[order]))
+        return patterns
 
-    def _keys(self, triples: Any, wild: tuple[bool, ...] = (False,) * 3) -> Ints:
-        weights = (np.int64(0 if any_ else n) for n, any_ in zip(self._strides, wild, strict=True))
-        return np.asarray(sum(map(np.multiply, triples, weights)))
+    def _keys(self, indices: Ints, wild: Bools) -> Ints:
+        return np.asarray(np.ravel_multi_index(tuple(indices * ~wild[:, None]), self.shape))
 
-    def _extents(self, wild: tuple[bool, ...]) -> list[int]:
-        return [size if any_ else 1 for size, any_ in zip(self._shape, wild, strict=True)]
-
-
-def _in_order_of(keys: Ints, *columns: Array) -> list[Array]:
-    if (keys[1:] >= keys[:-1]).all():
-        return list(columns)
-    order = np.argsort(keys, kind="stable")
-    return [column[order] for column in columns]
+    def _extents(self, wild: Bools) -> list[int]:
+        return [size if is_wild else 1 for size, is_wild in zip(self.shape, wild, strict=True)]

@@ -1,5 +1,7 @@
 """A model as a spreadsheet: a row for each state, action and next state."""
 
+import math
+import os
 import re
 from collections.abc import Sequence
 from itertools import compress
@@ -9,29 +11,32 @@ import numpy as np
 
 from mdpspec.arrays import Bools, Ints, Reals
 from mdpspec.diagnostics import error, listing, suggestion
+from mdpspec.formats.clock import FLAGS, TextModel, flags_of
 from mdpspec.formats.losses import beyond_tables
 from mdpspec.formats.naming import named_states, numbered_states, state_labels
-from mdpspec.formats.rows import (
-    SUM_TOLERANCE,
-    Rows,
-    assemble,
-    closed,
-    idle_states,
-    normalised,
-    stops,
-    table_rows,
-)
-from mdpspec.formats.stored import SETTINGS, StoredModel, check_fit, settled
-from mdpspec.formats.table_columns import Table
+from mdpspec.formats.reward_table import RewardTable, is_reward_header
+from mdpspec.formats.rows import Rows, assemble, closed, idle_states, normalised, stops, table_rows
+from mdpspec.formats.stored import SETTINGS, settled
+from mdpspec.formats.table_columns import Table, header_roles, is_header, role_of
 from mdpspec.limits import require_within
 from mdpspec.model import Model
-from mdpspec.reading.records import Cells
-from mdpspec.reading.spreadsheet import Column, Labels, write_csv
-from mdpspec.reading.text import decode
+from mdpspec.reading.probabilities import sum_hint, wrong_sum
+from mdpspec.reading.records import Records
+from mdpspec.reading.spreadsheet import (
+    Column,
+    Labels,
+    filled_down,
+    mapped,
+    read_records,
+    take_sheet,
+    write_csv,
+)
+from mdpspec.storage import input_file
 from mdpspec.tables import Objective
 
 _DIGITS = re.compile(r"0*([0-9]+)")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+_CLOCKED = re.compile(r"(?:.*, )?time=[0-9]+")
 MOST_STRAYS, MOST_COMPARED = 5, 10_000  # More strays are no slips; more states were not typed.
 
 
@@ -63,30 +68,43 @@ def write(model: Model, path: str) -> list[str]:
     for name, value in objective._replace(horizon=objective.stages)._asdict().items():
         if name == "discount" or (name in SETTINGS and value):
             columns[name] = Labels([value], only_first)
+    columns |= dict.fromkeys(flags_of(model), Labels([True], only_first))
     write_csv(path, list(columns), list(columns.values()))
     return beyond_tables(model)
 
 
 def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
-    table = Table(decode(path, file.read()))
-    given = table.settings()
-    objective = settled(Objective(minimise=table.minimises), given, path)
-    objective = settled(objective, {k: v for k, v in settings.items() if k != "start"}, path)
-    reading = _Reading(table)
-    start, final = reading.start(settings.get("start")), reading.final_reward()
-    rows = reading.rows(never_terminal=(start > 0) | (final != 0) | objective.average)
+    sheets, settings = read_records(path, file.read()), dict(settings)
+    table = Table.of_transitions(take_sheet(sheets, _heads_transitions))
+    given, reading = table.settings(), _Reading(table)
+    reading.add_rewards(
+        sheets, {kind: settings.pop(f"{kind}s", None) for kind in ("reward", "cost")}
+    )
+    table.sheet.warn_of_sheets(sheets)
+    flags = {flag: given.pop(flag, False) for flag in FLAGS}
+    start = reading.start(settings.pop("start", given.pop("start", None)))
+    objective = settled(Objective(minimise=reading.payments == {"cost"}), given, path)
+    final, average = reading.final_reward(), settled(objective, settings, path).average
+    rows = reading.rows(never_terminal=(start > 0) | (final != 0) | average)
     tables, draws = assemble(rows, reading.checked_start(start, rows))
     if final.any():
         tables = tables._replace(final_reward=np.where(tables.terminal, 0.0, final))
-    check_fit(objective, tables, path)
     names = reading.states
     numbered = all(map(_INTEGER.fullmatch, names))
     states = numbered_states(np.array(names, np.int64)) if numbered else named_states(names)
-    model = StoredModel(path, objective, reading.actions, states, tables)
-    model.draws, model.remarks = draws, table.remarks
     if not {"discount", "horizon", "average"} & (given.keys() | settings.keys()):
-        table.remark("the table gives no discount; the default is 1", "try `--set discount=0.95`")
-    return model
+        hint = "try `--set discount=0.95`"
+        table.sheet.warn("the table gives no discount; the default is 1", hint=hint)
+    # An export from before the flags shows its clock only in the names of its states.
+    if "horizon" not in given and all(map(_CLOCKED.fullmatch, names)):
+        flags["fixed_horizon"] = True
+    model = TextModel(path, objective, reading.actions, states, tables).with_flags(flags)
+    model.draws, model.remarks = draws, table.sheet.warnings
+    return model.with_params(**settings)
+
+
+def _heads_transitions(cells: list[str]) -> bool:
+    return is_header(cells) and "next_state" in header_roles(cells)
 
 
 class _Reading:
@@ -94,41 +112,78 @@ class _Reading:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        state, action, target = (
-            _whole_numbers(table.cells(role)) for role in ("state", "action", "next_state")
-        )
+        state, action, target = map(table.names, ("state", "action", "next_state"))
         # A row that holds only a state says that the state is terminal.
         filled = [table.filled(role) for role in ("action", "next_state", "probability")]
         self.moves: Ints = np.flatnonzero(np.logical_or.reduce(filled))
+        self.bare: Ints = np.flatnonzero(~np.logical_or.reduce(filled))
         if not len(self.moves):
             raise error("the table has no transitions", table.sheet.header_place)
         table.require_filled("next_state", self.moves)
         table.require_filled("state", np.array([0]))
         table.require_filled("action", self.moves[:1])
-        self.states, self.actions = _distinct(state.texts + target.texts), _distinct(action.texts)
+        state = self._without_notes(state, target)
+        self.states, self.actions = _distinct(state + target), _distinct(action)
         path = table.sheet.source.path
         require_within("states", len(self.states), "the table has {} states", path)
         require_within("actions", len(self.actions), "the table has {} actions", path)
         require_within("transitions", len(self.moves), "the table has {} transitions", path)
-        self.state = _filled_down(_codes(state, self.states))
-        self.action = _filled_down(_codes(action, self.actions))
+        self.state = filled_down(_codes(state, self.states))
+        self.action = filled_down(_codes(action, self.actions))
         self.target = _codes(target, self.states)
         self._refuse_twins(self.states, "state", self.state)
         self._refuse_twins(self.actions, "action", self.action)
+        moves, self.payments = self.moves, table.payments
+        amounts = table.amounts("probability", moves, 1.0), table.net_rewards(moves)
+        self._rows = Rows(self.state[moves], self.action[moves], self.target[moves], *amounts)
+
+    def add_rewards(self, sheets: dict[str, Records], files: dict[str, object]) -> None:
+        """From the files that settings name, or else from other sheets, which are then removed."""
+        for kind, name in files.items():
+            if name is not None:
+                others = _reward_file(name, kind)
+                self._add(take_sheet(others, is_reward_header), kind)
+                self.table.sheet.warn_of_sheets(others)
+        for name, records in [] if any(files.values()) else list(sheets.items()):
+            headers = [r.cells for r in records.sample if is_reward_header(r.cells)]
+            kinds = (header_roles(headers[0]) if headers else {role_of(name)}) & files.keys()
+            if kinds and not kinds & self.payments:
+                self._add(sheets.pop(name), "reward" if "reward" in kinds else "cost")
+        if not self.payments:
+            hint = "add that column, or name a second table with `--set rewards=FILE`"
+            raise error("the header lacks `reward` or `cost`", self.table.sheet.header_place, hint)
+
+    def _add(self, records: Records, kind: str) -> None:
+        second = RewardTable(records, kind, self.states, self.actions)
+        for twice in second.payments & self.payments:
+            raise error(f"another table gives the {twice}s already", second.sheet.header_place)
+        self.payments |= second.payments
+        self._rows = self._rows._replace(reward=self._rows.reward + second.rewards(self._rows))
+        self.table.sheet.warnings += second.sheet.warnings
+
+    def _without_notes(self, states: list[str], targets: list[str]) -> list[str]:
+        """A lone name that nothing leads to and that has no transitions is a note, not a state."""
+        if not len(self.bare):
+            return states
+        table, states = self.table, list(states)
+        known = {"", *targets, *(states[row] for row in self.moves.tolist())}
+        marked = table.filled("start") | table.filled("final_reward") | table.filled("final_cost")
+        notes = [row for row in self.bare.tolist() if states[row] not in known and not marked[row]]
+        for row in notes:
+            if row + 1 < len(states) and not states[row + 1]:
+                message = f"no row leads to `{states[row]}`: is it a note, or the next row's state?"
+                raise table.sheet.fault(message, row, hint="write the state in the next row")
+        if notes:
+            names = listing(f"`{states[row]}`" for row in notes)
+            table.sheet.warn(f"no transition involves {names}, so it is skipped", notes[0])
+        for row in notes:
+            states[row] = ""
+        return states
 
     def rows(self, never_terminal: Bools) -> Rows:
         """The checked rows, less the loops of states that rest for ever: those are terminal."""
         table, moves = self.table, self.moves
-        probability = table.amounts("probability", moves, 1.0)
-        for row in moves[(probability < 0) | (probability > 1 + SUM_TOLERANCE)][:1]:
-            hint = "write 0.25, 25% or 1/4"
-            raise error("a probability lies from 0 to 1", table.place(row, "probability"), hint)
-        with np.errstate(over="ignore"):
-            reward = table.amounts("reward", moves, 0.0) - table.amounts("cost", moves, 0.0)
-        for row in moves[np.isinf(reward)][:1]:
-            raise error("this reward is too large", table.place(row, "reward"))
-        rows = Rows(self.state[moves], self.action[moves], self.target[moves], probability, reward)
-        count = len(self.states)
+        rows, count = self._rows, len(self.states)
         self._refuse_unpaid()
         rowless = np.bincount(rows.state, minlength=count) == 0
         terminal = idle_states(rows, count) & ~never_terminal
@@ -138,7 +193,11 @@ class _Reading:
         self._check_dead_ends(confirmed=np.bincount(rows.target[~done], minlength=count) == 0)
         self._note_strays()
         ends = done & ~(terminal | rowless)[rows.target]
-        rows = normalised(rows._replace(target=np.where(ends, count, rows.target)), self._wrong_sum)
+        choices = rows.state.astype(np.int64) * len(self.actions) + rows.action
+        if wrong := wrong_sum(choices, rows.probability, self._typed_probabilities):
+            raise self._wrong_sum(*wrong)
+        rows = rows._replace(target=np.where(ends, count, rows.target))
+        rows = normalised(rows, self._wrong_sum, math.inf)
         moving = ~terminal[rows.state]
         return rows.where(moving) if moving.any() else rows
 
@@ -160,10 +219,9 @@ class _Reading:
         if not weights.any() and "start" not in self.table.roles:
             weights = acting.astype(float)
         marks = np.isin(weights, (0, 1)).all() and weights.any()
-        if weights.min() < 0 or not (marks or abs(weights.sum() - 1) <= SUM_TOLERANCE):
-            raise error(
-                "the column `start` must mark states, or hold probabilities that sum to 1", place
-            )
+        if not marks and wrong_sum(np.zeros(len(weights), int), weights, self._typed_starts):
+            message = "the column `start` must mark states, or hold probabilities that sum to 1"
+            raise error(f"{message}, not {weights.sum():.12g}", place)
         for state in np.flatnonzero((weights > 0) & ~acting)[:1]:
             raise error(f"the start `{self.states[state]}` is terminal", place)
         start: Reals = weights / weights.sum()
@@ -182,21 +240,30 @@ class _Reading:
             raise error(message, self.table.place(row, role))
         return figures
 
+    def _typed_probabilities(self) -> list[str]:
+        if "probability" not in self.table.roles:
+            return ["1"] * len(self.moves)
+        return self.table.sheet.typed_probabilities(self.table.roles["probability"], self.moves)
+
+    def _typed_starts(self) -> list[str]:
+        rows = np.flatnonzero(self.table.filled("start"))
+        texts = self.table.sheet.typed_probabilities(self.table.roles.get("start", 0), rows)
+        by_state = dict(zip(self.state[rows].tolist(), texts, strict=True))
+        return [by_state.get(state, "0") for state in range(len(self.states))]
+
     def _wrong_sum(self, move: int, total: float) -> Exception:
         row = self.moves[move]
         state, action = self.states[self.state[row]], self.actions[self.action[row]]
-        message = f"the probabilities of `{action}` in `{state}` sum to {total:.9g}, not 1"
-        hint = "look for a missing or repeated row"
+        message = f"the probabilities of `{action}` in `{state}` sum to {total:.12g}, not 1"
+        hint = sum_hint(total)
         if "probability" not in self.table.roles:
             hint = "the table has no column `probability`"
-        elif abs(total - 1) < 0.02:
-            hint = "a spreadsheet saves numbers as it shows them: show more decimals, or write 1/3"
         return error(message, self.table.place(row, "probability"), hint)
 
     def _refuse_unpaid(self) -> None:
         """Only a transition pays, so an amount beside a bare state would be lost."""
         for role in ("reward", "cost"):
-            rows = np.setdiff1d(np.flatnonzero(self.table.filled(role)), self.moves, True)
+            rows = self.bare[self.table.filled(role)[self.bare]]
             for row in rows[self.table.amounts(role, rows, 0.0) != 0][:1] if len(rows) else ():
                 message = f"this row has no transition, so its {role} would never count"
                 hint = "if the state is terminal, add the amount to the rows that lead to it"
@@ -209,7 +276,9 @@ class _Reading:
         if len(strays) <= MOST_STRAYS and len(self.states) <= MOST_COMPARED:
             for name in (self.states[state] for state in strays):
                 if near := _near_miss(name, list(compress(self.states, entered))):
-                    self.table.remark(f"no row leads to `{name}`", f"did you mean `{near}`?")
+                    self.table.sheet.warn(
+                        f"no row leads to `{name}`", hint=f"did you mean `{near}`?"
+                    )
 
     def _check_dead_ends(self, confirmed: Bools) -> None:
         """A state without rows may be meant as terminal, or be mistyped; only its author knows."""
@@ -248,16 +317,10 @@ def _near_miss(name: str, known: list[str]) -> str | None:
     return alike[near[0]] if near else None
 
 
-def _whole_numbers(cells: Cells) -> Cells:
-    """A column with an empty cell is often saved as reals; its 3.0 is another column's 3."""
-    if ".0" not in "".join(cells.texts):
-        return cells
-    return cells.rewritten(lambda text: re.sub(r"^(-?[0-9]+)\.0+$", r"\1", text))
-
-
-def _filled_down(codes: Ints) -> Ints:
-    """A merged cell is saved in its first row only."""
-    return codes[np.maximum.accumulate(np.where(codes < 0, 0, np.arange(len(codes))))]
+def _reward_file(name: object, kind: str) -> dict[str, Records]:
+    if not isinstance(name, str | os.PathLike) or not os.path.isfile(name):
+        raise error(f"there is no file `{name}` to take the {kind}s from")
+    return read_records(os.fspath(name), input_file(name).read_bytes())
 
 
 def _distinct(texts: list[str]) -> list[str]:
@@ -266,6 +329,6 @@ def _distinct(texts: list[str]) -> list[str]:
     return sorted(names, key=int) if all(map(_INTEGER.fullmatch, names)) else names
 
 
-def _codes(cells: Cells, names: Sequence[str]) -> Ints:
+def _codes(texts: list[str], names: Sequence[str]) -> Ints:
     numbers = {"": -1} | {name: number for number, name in enumerate(names)}
-    return cells.mapped(map(numbers.__getitem__, cells.texts), np.int32)
+    return mapped(texts, numbers.__getitem__, np.int32)

@@ -1,6 +1,7 @@
 """Between Python's values and the checker's: parameters, data files and maps."""
 
 import math
+import re
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
@@ -16,22 +17,24 @@ from mdpspec.frontend.containers import Constants, Matrix, Numbers, Series, Tabl
 from mdpspec.frontend.context import Context
 from mdpspec.grid import Cell
 from mdpspec.ir import BOOL, INTEGER, REAL, Expr
-from mdpspec.reading.maps import Form, read_map_file
+from mdpspec.reading.maps import read_map_file
 from mdpspec.reading.text import decode
 
 
-def read_file(context: Context, name: str, span: Span, form: Form = "plain") -> Value:
+def read_file(context: Context, name: str, span: Span) -> Value:
+    name, *sheet = re.split(r"(?i)(?<=\.xlsx)#", name, maxsplit=1)
     path, content = context.file.shown(name), context.file.read(name, span)
     ending = PurePath(name).suffix.lower()
     if ending == ".json":
         from mdpspec.reading.json_data import read_json
 
         return from_python(context, _with_number_keys(read_json(decode(path, content))), span)
-    if ending in (".csv", ".tsv"):
-        from mdpspec.reading.spreadsheet import read_columns
+    if ending in (".csv", ".tsv", ".xlsx"):
+        from mdpspec.reading.data_tables import read_columns
 
-        return from_python(context, read_columns(decode(path, content)), span)
-    return read_map_file(path, content, form)
+        columns, context.file.warnings[name, *sheet] = read_columns(path, content, *sheet)
+        return from_python(context, columns, span)
+    return read_map_file(path, content, context.file.map_form)
 
 
 def _with_number_keys(data: Any) -> Any:

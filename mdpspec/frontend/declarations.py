@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from mdpspec.diagnostics import Diagnostic, Source, error, listing, suggestion
 from mdpspec.frontend import conversion, displays, draws, expressions, parser, syntax
@@ -13,6 +13,7 @@ from mdpspec.frontend.outline import Outline
 from mdpspec.frontend.variables import StateVariable
 from mdpspec.grid import DIRECTIONS
 from mdpspec.ir import Block, Expr
+from mdpspec.reading.maps import Form
 
 
 class Constant(NamedTuple):
@@ -102,6 +103,7 @@ def _formula(context: Context, node: syntax.Definition, view: View) -> Once[Valu
 
 
 def _declare_grid(context: Context, grid: syntax.Command, cells: list[syntax.Cell]) -> None:
+    context.file.map_form = cast(Form, grid.text)
     board = Once(
         context, syntax.Name("grid", grid.span), partial(build_board, context, grid, cells)
     )

@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from mdpspec.diagnostics import Source, Span, error, suggestion
+from mdpspec.diagnostics import Diagnostic, Source, Span, error, suggestion
+from mdpspec.reading.maps import Form
 from mdpspec.storage import input_file
 
 
@@ -13,6 +14,8 @@ class SpecFile:
     def __init__(self, source: Source, folder: Path | None) -> None:
         self.source, self.folder = source, folder and Path(os.path.realpath(folder))
         self.contents: dict[str, bytes] = {}
+        self.warnings: dict[tuple[str, ...], list[Diagnostic]] = {}  # By file and sheet.
+        self.map_form: Form = "plain"  # The `grid` line's, however a map reaches that line.
 
     def shown(self, name: str) -> str:
         return os.path.join(os.path.dirname(self.source.path), name)

@@ -1,12 +1,15 @@
 """Slips that break no rule of types, and show in the text alone."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 
-from mdpspec.diagnostics import Diagnostic, suggestion
+from mdpspec.diagnostics import Diagnostic, SpecError, suggestion
 from mdpspec.frontend import names, syntax
 from mdpspec.frontend.cells import ATTRIBUTES
 from mdpspec.frontend.context import Context, Scope
 from mdpspec.frontend.outline import Outline
+from mdpspec.ir import Expr
 
 
 def lint(context: Context, outline: Outline) -> Iterator[Diagnostic]:
@@ -21,6 +24,37 @@ def lint(context: Context, outline: Outline) -> Iterator[Diagnostic]:
     for function in context.functions.values():
         yield from _unknown_names(context, function, outline)
     yield from _impossible_comparisons(outline)
+    for param in outline.definitions("param"):
+        with suppress(SpecError):  # Its fault has been recorded.
+            yield from _misspelt_string(context, param, outline)
+
+
+def strings_in(node: object) -> list[str]:
+    literals = (each.value for each in syntax.walk(node) if isinstance(each, syntax.Literal))
+    return [value for value in literals if isinstance(value, str)]
+
+
+def _misspelt_string(
+    context: Context, param: syntax.Definition, outline: Outline
+) -> Iterator[Diagnostic]:
+    """A parameter is "LIFO" where the spec tests for "lifo", and so would take the other branch."""
+    value = context.constants[param.name.text]("state").get()
+    if not (isinstance(value, Expr) and value.is_constant and value.type.kind == "symbol"):
+        return
+    text = context.vocabulary.value(value.type, value.payload)
+    others = [node for node in outline.declarations if node is not param]
+    if len(text) < 2 or text in context.families or text in strings_in(others):
+        return
+    tests = [node for node in syntax.walk(others) if isinstance(node, syntax.Comparison)]
+    for known in strings_in(tests):
+        if _folded(known) == _folded(text) != "":
+            message = f'`{param.name.text}` is "{text}", but the spec tests for "{known}"'
+            yield Diagnostic(message, param.span, "spell them alike")
+            return
+
+
+def _folded(text: str) -> str:
+    return re.sub(r"[\s_]|(?<=\w)-", "", text.casefold())
 
 
 def _wasted(

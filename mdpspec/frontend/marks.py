@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mdpspec.arrays import Bools, Ints
-from mdpspec.diagnostics import Source, Span, SpecError, counted, error
+from mdpspec.diagnostics import Source, Span, SpecError, error
 from mdpspec.domains import show
 from mdpspec.frontend import conversion, displays, expressions, syntax
 from mdpspec.frontend import expecting as expect
@@ -16,7 +16,7 @@ from mdpspec.frontend.context import Scope
 from mdpspec.frontend.functions import text_of
 from mdpspec.ir import Expr
 from mdpspec.limits import require_within
-from mdpspec.reading.maps import Form, Map, Mark, read_text_map
+from mdpspec.reading.maps import Form, Map, Mark, odd_one_out, read_text_map
 
 COLOUR_TOLERANCE = 32
 UNMARKED = ""
@@ -32,9 +32,6 @@ def read_layout(layout: syntax.Expression, form: Form, scope: Scope) -> Map:
                 raise error(f"a grid of {shape[0]} by {shape[1]} has no cells", span)
             require_within("cells", math.prod(shape), "the grid has {} cells", span)
             return _open_map(np.zeros(shape, np.int8), (UNMARKED,), span)
-        case syntax.Call(syntax.Name("file"), (name,)) if "file" not in context.functions:
-            path = text_of(context, expressions.value(name, scope), name.span)
-            value = conversion.read_file(context, path, span, form)
         case _:
             value = displays.settle(context, expressions.value(layout, scope), span)
     if isinstance(value, Map):
@@ -65,10 +62,8 @@ def _from_rows(rows: Any, form: Form, span: Span) -> Map:
         return read_text_map(_written_at("\n".join(rows)), form)
     if not len(rows) or not all(isinstance(r, list | range | np.ndarray) and len(r) for r in rows):
         raise error("a layout is a list of rows, each a list of marks", span)
-    for number, row in enumerate(rows):
-        if len(row) != len(rows[0]):
-            found = f"row {number} has {counted(len(row), 'cell')}"
-            raise error(f"{found}, but row 0 has {len(rows[0])}", span)
+    if odd := odd_one_out(list(map(len, rows))):
+        raise error(f"row {odd.row} has {odd.contrast('cell')}", span)
     require_within("cells", len(rows) * len(rows[0]), "the grid has {} cells", span)
     if isinstance(rows, np.ndarray):
         cells = rows.reshape(-1, *rows.shape[2:])

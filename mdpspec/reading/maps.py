@@ -1,7 +1,7 @@
 """Maps of marks, from text, MovingAI files and images."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
 from itertools import count, islice
@@ -20,8 +20,8 @@ Form: TypeAlias = Literal["plain", "verbatim", "framed"]
 Mark: TypeAlias = str | tuple[int, int, int]
 
 MOST_COLOURS = 1_000_000
-_IMAGE_ENDINGS = (".png", ".bmp", ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".webp")
-_MOVING_AI = re.compile(r"\s*type[ \t]+\w+\s+((?:(?:height|width)[ \t]+[0-9]{1,9}\s+){2})map\b")
+IMAGE_ENDINGS = (".png", ".bmp", ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".webp")
+MOVING_AI = re.compile(r"\s*type[ \t]+\w+\s+((?:(?:height|width)[ \t]+[0-9]{1,9}\s+){2})map\b")
 _WORD = re.compile(r"\S+")
 
 
@@ -38,10 +38,10 @@ class Map(NamedTuple):
 
 def read_map_file(path: str, content: bytes, form: Form) -> Map:
     """A PNG or BMP image, a MovingAI map or a text map. A `+--` border makes plain text framed."""
-    if path.lower().endswith(_IMAGE_ENDINGS):
+    if path.lower().endswith(IMAGE_ENDINGS):
         return _image_map(path, content)
     source = decode(path, content)
-    if header := _MOVING_AI.match(source.text):
+    if header := MOVING_AI.match(source.text):
         return _moving_ai_map(source, header)
     if form == "plain" and re.match(r"\s*\+-[-+]", source.text):
         form = "framed"
@@ -84,25 +84,23 @@ def _plain_map(rows: list[Span]) -> Map:
         return _word_map(rows)
     margins = [(row, _indentation(row)) for row in rows]
     indented = [(row, len(margin.expandtabs(4))) for row, margin in margins if margin is not None]
-    for row, depth in indented:
-        if depth != indented[0][1]:
-            if len({len(row.text) for row in rows}) > 1 or len(row.text) == 1:
-                return _word_map(rows)  # A single column of words, such as aligned numbers.
-            hint = "line the rows up, or write `grid verbatim` if the spaces are cells"
-            raise error("this row is not indented like the first", row, hint)
+    if odd := odd_one_out([depth for _, depth in indented]):
+        row = indented[odd.row][0]
+        if len({len(row.text) for row in rows}) > 1 or len(row.text) == 1:
+            return _word_map(rows)  # A single column of words, such as aligned numbers.
+        hint = "line the rows up, or write `grid verbatim` if the spaces are cells"
+        raise error(f"this row is not indented like {odd.others}", row, hint)
     return _character_map(rows, _equal_width(rows))
 
 
 def _word_map(rows: list[Span]) -> Map:
-    width = len(rows[0].text.split())
+    hint = "spaces part the cells here; `grid verbatim` makes each space a cell"
+    width = _common_size(rows, [len(row.text.split()) for row in rows], "cell", hint)
     _require_cells(len(rows) * width, rows[0])
     numbers: dict[str, int] = defaultdict(count().__next__)
     mark = np.empty((len(rows), width), np.int32)
     for number, row in enumerate(rows):
         words = row.text.split()
-        if len(words) != width:
-            hint = "spaces part the cells here; `grid verbatim` makes each space a cell"
-            raise _ragged(row, len(words), width, hint)
         mark[number] = np.fromiter(map(numbers.__getitem__, words), np.int32, width)
     return _open_map(mark, tuple(numbers), partial(_locate_word, rows))
 
@@ -123,10 +121,9 @@ def _verbatim_map(lines: list[Span], quoted: bool) -> Map:
     full = [n for n, line in enumerate(lines) if line.text == " " * width and not padded_everywhere]
     rows = lines[min(visible + full) : max(visible + full) + 1]
     _refuse_tabs(rows, width)
-    for row in rows if walled else []:
-        if len(row.text) < width:
-            hint = "if it ends in cells that are spaces, write those spaces"
-            raise error(f"this row has {len(row.text)} of the map's {width} cells", row, hint)
+    if walled:
+        hint = "if a row ends in cells that are spaces, write those spaces"
+        _common_size(rows, [min(len(row.text), width) for row in rows], "cell", hint)
     return _character_map(rows, width)
 
 
@@ -248,17 +245,34 @@ def _numbered(codes: Array) -> tuple[Ints, list[int]]:
 
 
 def _equal_width(rows: list[Span], unit: str = "cell") -> int:
-    width = rows[0].end - rows[0].start
-    for row in rows:
-        if row.end - row.start != width:
-            raise _ragged(row, row.end - row.start, width, unit=unit)
-    return width
+    return _common_size(rows, [row.end - row.start for row in rows], unit)
 
 
-def _ragged(
-    row: Span, size: int, width: int, hint: str | None = None, unit: str = "cell"
-) -> Exception:
-    return error(f"this row has {counted(size, unit)}, but the first row has {width:,}", row, hint)
+def _common_size(rows: list[Span], sizes: list[int], unit: str, hint: str | None = None) -> int:
+    if odd := odd_one_out(sizes):
+        raise error(f"this row has {odd.contrast(unit)}", rows[odd.row], hint)
+    return sizes[0]
+
+
+class OddRow(NamedTuple):
+    row: int
+    size: int
+    usual: int
+    others: str  # The rows that have the usual size.
+
+    def contrast(self, unit: str) -> str:
+        verb = "has" if self.others.endswith("row") else "have"
+        return f"{counted(self.size, unit)}, but {self.others} {verb} {self.usual:,}"
+
+
+def odd_one_out(sizes: list[int]) -> OddRow | None:
+    """The first row that differs from most rows in size."""
+    if len(counts := Counter(sizes)) < 2:
+        return None
+    usual, votes = counts.most_common(1)[0]
+    row = next(row for row, size in enumerate(sizes) if size != usual)
+    others = "the first row" if votes == 1 else f"{votes:,} other rows"
+    return OddRow(row, sizes[row], usual, others)
 
 
 def _require_cells(cells: int, place: Span) -> None:

@@ -3,16 +3,13 @@
 import csv
 import io
 import re
-import struct
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import chain, compress, count, islice, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from mdpspec.arrays import Array, Bools, Ints
 from mdpspec.diagnostics import Source, Span, error
 from mdpspec.reading.numerals import readings
 
@@ -30,47 +27,12 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-class Cells(NamedTuple):
-    """A column as its distinct texts and a code for each row, so that each text is read once."""
-
-    texts: list[str]
-    codes: Ints
-
-    def mapped(self, meanings: Iterable[object], dtype: type) -> Array:
-        """For each row, the meaning of its text."""
-        return np.fromiter(meanings, dtype, len(self.texts))[self.codes]
-
-    def filled(self) -> Bools:
-        return np.not_equal(self.codes, self.texts.index("") if "" in self.texts else -1)
-
-    def first_row(self, text: str) -> int:
-        return int(np.argmax(self.codes == self.texts.index(text)))
-
-    def rewritten(self, change: Callable[[str], str]) -> "Cells":
-        texts = list(map(change, self.texts))
-        if texts == self.texts:
-            return self
-        numbers = _numbering()
-        codes = self.mapped(map(numbers.__getitem__, texts), np.int32)
-        return Cells(list(numbers), codes)
-
-    def only(self, rows: Bools) -> "Cells":
-        codes = self.codes[rows]
-        used = np.bincount(codes, minlength=len(self.texts)) > 0
-        return Cells(list(compress(self.texts, used)), (np.cumsum(used) - 1)[codes])
-
-
-def _numbering() -> dict[str, int]:
-    """Gives each new text the next number."""
-    return defaultdict(count().__next__)
-
-
 class Records:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, delimiters: str = "\t;,|") -> None:
         self.source = source
         declared = re.match(r'"?sep=([^"\n ])"?[,;\t ]*\n', source.text, re.IGNORECASE)
         self._preamble = Record(0, 1 if declared else 0, [])
-        self.delimiter = declared[1] if declared else max("\t;,|", key=self._agreeing_rows)
+        self.delimiter = declared[1] if declared else max(delimiters, key=self._agreeing_rows)
 
     @cached_property
     def sample(self) -> list[Record]:
@@ -89,33 +51,26 @@ class Records:
             place = self.source.line_span(line)
             raise error(f"this row is not valid CSV: {problem}", place, hint) from None
 
-    def columns_after(self, header: Record, skipped: Collection[int] = ()) -> list[Cells]:
-        """The cells of `after(header)` by column, with empty ones to fill short rows.
-
-        A skipped column keeps only whether each cell is filled.
-        """
-        width, reader = len(header.cells), self._reader(header)
-        numberings = [_numbering() for _ in range(width)]
-        codes = [bytearray() for _ in range(width)]
+    def columns_after(self, header: Record) -> list[list[str]]:
+        """The cells of `after(header)` by column, with empty ones to fill short rows."""
+        width = len(header.cells)
+        rows = (cells for cells in self._reader(header) if "".join(cells).strip())
+        columns: list[list[str]] = [[] for _ in range(width)]
         try:
-            while block := list(islice(reader, ROWS_AT_ONCE)):
+            while block := list(islice(rows, ROWS_AT_ONCE)):
                 turned = list(zip_longest(*block, fillvalue=""))
                 if "".join(map("".join, turned[width:])).strip():
                     self._find_fault(header)
                 turned += [("",) * len(block)] * (width - len(turned))
-                for at in skipped:
-                    turned[at] = tuple(["?" if cell.strip() else "" for cell in turned[at]])
-                pack = struct.Struct(f"{len(block)}i").pack  # The quickest way into an array.
-                for column, numbers, cells in zip(codes, numberings, turned, strict=False):
-                    column += pack(*map(numbers.__getitem__, cells))
+                for column, cells in zip(columns, turned, strict=False):
+                    column += map(sys.intern, map(str.strip, cells))  # Most texts repeat.
         except csv.Error:
             self._find_fault(header)
-        columns = [
-            Cells(list(numbers), np.frombuffer(column, np.int32)).rewritten(str.strip)
-            for numbers, column in zip(numberings, codes, strict=True)
-        ]
-        filled = np.logical_or.reduce([column.filled() for column in columns])
-        return columns if filled.all() else [column.only(filled) for column in columns]
+        return columns
+
+    def has_row(self, test: Callable[[list[str]], bool]) -> bool:
+        """Whether one of the first rows passes the test."""
+        return any(test(record.cells) for record in self.sample)
 
     def span(self, record: Record, at: int | None = None) -> Span:
         """The first line of a record, or one cell of it where that can be told."""

@@ -1,59 +1,58 @@
-"""CSV as spreadsheets save it, and the one writer of it.
-
-sheet = read_sheet(source)
-sheet.texts(sheet.find("action")), sheet.numbers(0), sheet.place(row, column)
-write_csv(path, ["action", "value"], [Labels(model.actions, policy), values])
-"""
+"""Tables as spreadsheets save them, in CSV or a workbook, and the one writer of CSV."""
 
 import math
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.diagnostics import Source, Span, error, listing, suggestion
+from mdpspec.diagnostics import Diagnostic, Span, error, listing, suggestion
 from mdpspec.reading.numerals import PLAIN, Habits, habits, readings, shapes
-from mdpspec.reading.records import Cells, Record, Records, find_header
+from mdpspec.reading.records import Record, Records
+from mdpspec.reading.text import decode
+from mdpspec.reading.workbooks import read_workbook
 from mdpspec.storage import replacing
 
 ROWS_AT_ONCE = 10_000
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 _PLAIN_NUMBER = re.compile(r"[-+]?[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\n\r]').search
-_THREE_DECIMALS = re.compile(r"-?1[01]{0,2}\.[01]{3}").fullmatch
+_CURRENCY = re.compile("[$€£¥]").search
 _TRUTHS = {"true": True, "false": False}
-
-Wanted: TypeAlias = Callable[[str], bool] | None
 
 
 class Sheet:
     """The named columns under a header. Rows count from 0, without the blank ones."""
 
-    def __init__(self, records: Records, header: Record, wanted: Wanted = None) -> None:
+    def __init__(self, records: Records, header: Record) -> None:
         self.source, self._records, self._header = records.source, records, header
         self.header_place = records.span(header)
-        names = [_as_meant(name) for name in header.cells]
-        self._skipped = {at for at, name in enumerate(names) if wanted and not wanted(name)}
-        cells = records.columns_after(header, self._skipped)
-        self.row_count = len(cells[0].codes)
+        self.warnings: list[Diagnostic] = []
+        names, cells = [_as_meant(name) for name in header.cells], records.columns_after(header)
+        self.row_count = len(cells[0])
         if not self.row_count:
             raise error("there are no rows under this header", self.header_place)
-        # Columns without a name are dropped if empty, or if they come first, as row numbers do.
         self._kept = [at for at, name in enumerate(names) if name]
         self.names = [names[at] for at in self._kept]
-        self._shapes = cache(lambda column: shapes(cells[self._kept[column]].texts))
-        self._cells = [cells[at] for at in self._kept]
+        self._cells = [_column_as_meant(cells[at]) for at in self._kept]
         for at in range(self._kept[0], len(cells)):
-            if at not in self._kept and any(cells[at].texts):
-                row = int(cells[at].filled().argmax())
+            if at not in self._kept and any(cells[at]):
+                row = cells[at].index(next(filter(None, cells[at])))
                 hint = "name the column; a number or a text that holds a comma needs quotes"
                 raise error("this cell has no name in the header", self._place(row, at), hint)
+        # Columns before the first named one. Row numbers there hold nothing to use.
+        leading = cells[: self._kept[0]]
+        self.unnamed = [
+            texts for texts in leading if any(texts) and not all(map(str.isdigit, texts))
+        ]
+        if self.unnamed:
+            self.warn("the first column has no name, so it is not used", hint="name it to use it")
 
     def find(self, name: str) -> int:
         """The number of the column with this name."""
@@ -64,6 +63,9 @@ class Sheet:
             raise error(f"two columns are named `{name}`", self.header_place)
         return self.names.index(name)
 
+    def rename(self, column: int, name: str) -> None:
+        self.names[column] = name
+
     def place(self, row: int, column: int | None = None) -> Span:
         """Where a row or a cell is written. It reads the file again, so keep it for errors."""
         return self._place(row, None if column is None else self._kept[column])
@@ -73,55 +75,93 @@ class Sheet:
         above = (record for record in self._records.sample if record.line < self._header.line)
         return [(record.cells, self._records.span(record)) for record in above]
 
-    def cells(self, column: int) -> Cells:
-        """A column of texts, in the compact form."""
-        cells = self._cells[column]
-        joined = "".join(cells.texts)
-        return cells if joined.isascii() and "'" not in joined else cells.rewritten(_as_meant)
+    def fault(
+        self, message: str, row: int, column: int | None = None, hint: str | None = None
+    ) -> Exception:
+        return error(message, self.place(row, column), hint)
+
+    def warn(self, message: str, row: int | None = None, hint: str | None = None) -> None:
+        place = self.source.path if row is None else self.place(row)
+        self.warnings.append(Diagnostic(message, place, hint, severity="warning"))
+
+    def warn_of_columns(self, used: Collection[int]) -> None:
+        """Name every other column that holds anything."""
+        columns = enumerate(self.names)
+        if unused := [
+            f"`{name}`" for at, name in columns if at not in used and any(self._cells[at])
+        ]:
+            noun, verb = ("columns", "are") if unused[1:] else ("column", "is")
+            self.warn(f"the {noun} {listing(unused, most=len(unused))} {verb} not used")
+
+    def warn_of_titles(
+        self, titles: Iterable[tuple[list[str], Span]], keywords: re.Pattern[str] | None = None
+    ) -> None:
+        """Name each row above the header that has a number or a keyword, unlike a title."""
+        for cells, place in titles:
+            parts = (part.strip() for cell in cells for part in re.split(r"=|(?<![0-9]):", cell))
+            if any(map(readings, parts)) or (keywords and keywords.search(" ".join(cells))):
+                message = "this row stands above the header, and is not used"
+                self.warnings.append(Diagnostic(message, place, severity="warning"))
+
+    def warn_of_sheets(self, others: Iterable[str]) -> None:
+        for name in others:
+            self.warn(f"the workbook's sheet `{name}` is not used")
 
     def texts(self, column: int) -> list[str]:
-        cells = self.cells(column)
-        return list(cells.mapped(cells.texts, object))
+        return self._cells[column]
+
+    def has_numbers(self, column: int) -> bool:
+        return any(map(readings, shapes(set(self._cells[column]))))
 
     def numbers(self, column: int, blank: float | None = None, fractions: bool = False) -> Reals:
         """A column of finite numbers. `blank` stands for an empty cell; `fractions` allows 1/3."""
-        cells, points = self._cells[column], set[str]()
-        if all(map(self._is_plain, self._shapes(column))):
-            return cells.mapped(map(float, cells.texts), float)
-        values = (
-            float(text) if PLAIN(text) else self._number(text, column, points, blank, fractions)
-            for text in cells.texts
-        )
-        numbers = cells.mapped(values, float)
-        if "," in points and ("." in points or any("." in t for t in filter(PLAIN, cells.texts))):
-            odd = next(text for text in cells.texts if "," in text)
+        texts, points = self._cells[column], set[str]()
+
+        def number(text: str) -> float:
+            plain = PLAIN(text)
+            return float(text) if plain else self._number(text, column, points, blank, fractions)
+
+        numbers = mapped(texts, number, float)
+        if "," in points and ("." in points or any("." in t for t in filter(PLAIN, texts))):
+            odd = next(text for text in texts if "," in text)
             raise self._fault(odd, column, "has another decimal sign than others in that column")
         return numbers
 
+    def probabilities(self, column: int) -> Reals:
+        """0.25, 25% or 1/4; or 25 under a header with `%`. An empty cell is 0."""
+        numbers = self.numbers(column, blank=0.0, fractions=True)
+        numbers = numbers / 100 if self._is_in_percent(column) else numbers
+        for row in np.flatnonzero((numbers < 0) | (numbers > 1 + 1e-5))[:1]:
+            raise self.fault(
+                "a probability lies from 0 to 1", row, column, "write 0.25, 25% or 1/4"
+            )
+        return numbers
+
+    def typed_probabilities(self, column: int, rows: Ints) -> list[str]:
+        unit, texts = "%" * self._is_in_percent(column), self._cells[column]
+        return [texts[row] + unit for row in rows.tolist()]
+
     def values(self, column: int) -> list[int] | list[float] | list[bool] | list[str]:
         """A column in its own type. If one cell is a number or a truth value, all must be."""
-        cells = self._cells[column]
-        found = [readings(shape) for shape in self._shapes(column)]
+        texts = self._cells[column]
+        found = [readings(shape) for shape in shapes(set(texts))]
         if any(found):
             numbers = self.numbers(column)
             if (numbers % 1).any() or not all(any(r.whole for r in each) for each in found):
                 return numbers.tolist()  # type: ignore[no-any-return]
             for row in np.flatnonzero(np.abs(numbers) >= 2**53)[:1]:
-                raise error("this integer is too large to hold exactly", self.place(row, column))
+                raise self.fault("this integer is too large to hold exactly", row, column)
             return numbers.astype(np.int64).tolist()  # type: ignore[no-any-return]
-        if not any(text.lower() in _TRUTHS for text in cells.texts):
-            return self.texts(column)
-        for text in cells.texts:
-            if text.lower() not in _TRUTHS:
-                raise self._fault(text, column, "is neither true nor false")
-        return list(map(bool, cells.mapped((_TRUTHS[t.lower()] for t in cells.texts), bool)))
+        if not any(text.lower() in _TRUTHS for text in set(texts)):
+            return texts
+        for text in (text for text in dict.fromkeys(texts) if text.lower() not in _TRUTHS):
+            raise self._fault(text, column, "is neither true nor false")
+        return [_TRUTHS[text.lower()] for text in texts]
 
-    def _is_plain(self, shape: str) -> bool:
-        """Whether `float` reads texts of this shape as the file means them."""
-        if _THREE_DECIMALS(shape):
-            settled = self._habits.settle(readings(shape))
-            return settled is not None and settled.uses == "."
-        return bool(PLAIN(shape))
+    def _is_in_percent(self, column: int) -> bool:
+        return "%" in self._header.cells[self._kept[column]] and "%" not in "".join(
+            self._cells[column]
+        )
 
     def _number(
         self, text: str, column: int, points: set[str], blank: float | None, fractions: bool
@@ -131,7 +171,7 @@ class Sheet:
             return blank
         if fractions and (ratio := re.fullmatch(r"(-?[0-9]{1,15})/([1-9][0-9]{0,14})", text)):
             return int(ratio[1]) / int(ratio[2])
-        choices = readings(_as_meant(text))
+        choices = readings(text)
         if not choices:
             raise self._fault(text, column, "is not a number")
         reading = choices[0] if len(choices) == 1 else self._habits.settle(choices)
@@ -146,13 +186,13 @@ class Sheet:
 
     @cached_property
     def _habits(self) -> Habits:
-        usual_point = None if self._records.delimiter == ";" else "."
-        if self._skipped:  # Those columns may be the ones that tell.
-            return Sheet(self._records, self._header)._habits
-        return habits(chain.from_iterable(map(self._shapes, range(len(self.names)))), usual_point)
+        """Commas between cells suggest decimal points, though hardly three decimals in a price."""
+        texts = set(chain.from_iterable(self._cells))
+        priced = any(_CURRENCY(text) and re.search(r"\.[0-9]{3}", text) for text in texts)
+        return habits(texts, "." if self._records.delimiter == "," and not priced else None)
 
     def _fault(self, text: str, column: int, finding: str, hint: str | None = None) -> Exception:
-        place, name = self.place(self._cells[column].first_row(text), column), self.names[column]
+        place, name = self.place(self._cells[column].index(text), column), self.names[column]
         if not text:
             return error(f"the column `{name}` has an empty cell", place, "fill it in")
         return error(f"`{text[:40]}` in the column `{name}` {finding}", place, hint)
@@ -161,26 +201,33 @@ class Sheet:
         return self._records.span(next(islice(self._records.after(self._header), row, None)), at)
 
 
-def read_sheet(
-    source: Source, is_header: Callable[[list[str]], bool] | None = None, wanted: Wanted = None
-) -> Sheet:
-    """The table in a CSV file. `is_header` may recognise the header among the rows of a title.
-
-    `wanted` may tell by name which columns will be read; the others' cells are then not kept.
-    """
-    records = Records(source)
-    return Sheet(records, find_header(records, is_header), wanted)
+def read_records(path: str, content: bytes) -> dict[str, Records]:
+    """The sheets of a workbook by name, or the one sheet of a CSV file."""
+    if content.startswith(b"PK\3\4") or path.lower().endswith(".xlsx"):
+        return {name: Records(text, ",") for name, text in read_workbook(path, content).items()}
+    return {"": Records(decode(path, content))}
 
 
-def read_columns(source: Source) -> dict[str, list[int] | list[float] | list[bool] | list[str]]:
-    """Each column by its name, in its own type."""
-    sheet = read_sheet(source)
-    first, last = sheet.cells(0), sheet.row_count - 1
-    if last and re.fullmatch(
-        r"(grand )?(totals?|sum):?", first.texts[first.codes[last]], re.IGNORECASE
-    ):
-        raise error("this row of totals would be read as data", sheet.place(last), "remove it")
-    return {name: sheet.values(sheet.find(name)) for name in sheet.names}
+def take_sheet(sheets: dict[str, Records], is_header: Callable[[list[str]], bool]) -> Records:
+    """Remove and return the first sheet that has such a header, or else the first of all."""
+    return sheets.pop(max(sheets, key=lambda name: sheets[name].has_row(is_header)))
+
+
+def bare_name(name: str) -> str:
+    """A column's name without case, spaces, punctuation or a unit in brackets."""
+    bare = re.sub(r"\(.*\)|\[.*\]|[\s_.:%?-]", "", name.casefold())
+    return bare.replace("\u2019", "'").replace("\u2032", "'")
+
+
+def mapped(texts: list[str], read: Callable[[str], object], dtype: type) -> Array:
+    """What `read` makes of each text. It is called once for each distinct one, in order."""
+    meanings = {text: read(text) for text in dict.fromkeys(texts)}
+    return np.fromiter(map(meanings.__getitem__, texts), dtype, len(texts))
+
+
+def filled_down(codes: Ints) -> Ints:
+    """Each -1 replaced by the code above it: a merged cell is saved in its first row only."""
+    return codes[np.maximum.accumulate(np.where(codes < 0, 0, np.arange(len(codes))))]
 
 
 class Labels(NamedTuple):
@@ -244,6 +291,13 @@ def _cell(value: object) -> str:
         str(value)
         if isinstance(value, int | np.number)
         else _cell("" if value is None else str(value))
+    )
+
+
+def _column_as_meant(texts: list[str]) -> list[str]:
+    joined = "".join(texts)
+    return (
+        texts if joined.isascii() and "'" not in joined else list(mapped(texts, _as_meant, object))
     )
 
 

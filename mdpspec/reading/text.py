@@ -1,22 +1,18 @@
 """Bytes into the text that diagnostics point into."""
 
-from mdpspec.diagnostics import Source, Span, error
+from charset_normalizer import from_bytes
 
-RESAVE = 'save it as UTF-8 text (in a spreadsheet, as "CSV UTF-8")'
+from mdpspec.diagnostics import Source, error
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # In order of preference.
 
 
 def decode(path: str, content: bytes) -> Source:
-    """UTF-8, with or without a byte-order mark; every line end becomes a line feed."""
-    if b"\0" in content:
-        raise error("this file is not UTF-8 text; it may be UTF-16 or a binary file", path, RESAVE)
-    try:
-        return Source(path, _line_feeds(content.decode("utf-8-sig")))
-    except UnicodeDecodeError as problem:
-        start = len(_line_feeds(problem.object[: problem.start].decode()))
-        source = Source(path, _line_feeds(problem.object.decode(errors="replace")))
-        message = f"the byte 0x{problem.object[problem.start]:02X} is not UTF-8 text"
-        raise error(message, Span(source, start, start + 1), RESAVE) from None
-
-
-def _line_feeds(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    """UTF-8, UTF-16 with a byte-order mark, or Windows-1252. Every line end becomes a line feed."""
+    # A map looks like noise, so no encoding may lose for its looks.
+    matches = from_bytes(content, 1, 16, 1e9, ENCODINGS, preemptive_behaviour=False)
+    match = min(matches, key=lambda each: ENCODINGS.index(each.encoding), default=None)
+    if match is None or "\0" in str(match):
+        hint = 'save it as UTF-8 text (in a spreadsheet, as "CSV UTF-8")'
+        raise error("this file is not text in UTF-8, UTF-16 or Windows-1252", path, hint)
+    return Source(path, str(match).replace("\r\n", "\n").replace("\r", "\n"))

@@ -6,7 +6,9 @@ several rows share a state. If a variable has the name of one of these columns, 
 put in brackets.
 """
 
+import array
 import os
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,18 +16,31 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.diagnostics import error, listing, suggestion
+from mdpspec.diagnostics import Span, counted, error, listing, suggestion
 from mdpspec.domains import Slot, show
 from mdpspec.model import Model
-from mdpspec.reading.spreadsheet import Column, Labels, Sheet, read_sheet, write_csv
-from mdpspec.reading.text import decode
+from mdpspec.reading.probabilities import sum_hint, wrong_sum
+from mdpspec.reading.records import find_header
+from mdpspec.reading.spreadsheet import (
+    Column,
+    Labels,
+    Sheet,
+    bare_name,
+    read_records,
+    take_sheet,
+    write_csv,
+)
+from mdpspec.solvers.chains import distributions
 from mdpspec.solvers.horizon import Weights
 from mdpspec.solvers.policies import Plan, of_actions, of_chances
+from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.solution import Solution
 from mdpspec.solvers.valuation import Valuation
 from mdpspec.storage import input_file
 
 SPREADSHEET_ROWS = 1_000_000  # Past this, a step gets rows only for the actions that change.
+_ALIASES = {"decision": "action", "prob": "probability", "p": "probability"}
+_ALIASES |= {"chance": "probability", "stage": "step"}
 
 
 class _Rows(NamedTuple):
@@ -63,16 +78,19 @@ def write_evaluation(
 
 
 def read_plan(path: str | os.PathLike[str], model: Model) -> Plan:
-    """Rows for states that the model does not hold are skipped, and so are other columns."""
-    name, action_column = os.fspath(path), _own_name(model, "action")
-    sheet = read_sheet(
-        decode(name, input_file(path).read_bytes()),
-        lambda row: action_column in row,
-        lambda column: not column.startswith("Q(") and column != _own_name(model, "value"),
-    )
+    """A warning names each column, and counts the rows, that the model has no use for."""
+    name = os.fspath(path)
+    sheet = _read_sheet(name, model)
     actions, states = _actions(sheet, model), _states(sheet, model)
     horizon, steps = model.objective.stages or 1, _steps(sheet, model)
-    rows = np.flatnonzero((states >= 0) & (actions >= 0))
+    if len(skipped := np.flatnonzero((states < 0) & (actions >= 0))):
+        message = f"skipped {counted(len(skipped), 'row')} for states that the model does not hold"
+        sheet.warn(message, skipped[0])
+    for warning in sheet.warnings:
+        place = warning.place
+        place = f"{place.source.path}:{place.line}" if isinstance(place, Span) else place
+        warnings.warn(f"{place}: {warning.message}", UserWarning, stacklevel=5)
+    rows = np.flatnonzero(states >= 0)
     moments, firsts, groups = np.unique((states * horizon + steps)[rows], True, True)
     every_state = np.arange(len(model.states))
 
@@ -84,13 +102,43 @@ def read_plan(path: str | os.PathLike[str], model: Model) -> Plan:
 
     if (column := _own_name(model, "probability")) in sheet.names:
         chances = np.zeros((len(moments) + 1, len(model.actions)))
-        np.add.at(chances, (groups, actions[rows]), _probabilities(sheet, column)[rows])
+        np.add.at(chances, (groups, actions[rows]), _shares(sheet, column, rows, groups, actions))
         return of_chances(model, lambda wanted: chances[latest(wanted)], name)
     chosen = np.append(actions[rows[firsts]], -1)
     for row in rows[actions[rows] != chosen[groups]][:1]:
         hint = "to mix actions, add a column `probability`"
         raise error("an earlier row gives this state another action", sheet.place(row), hint)
     return of_actions(model, lambda wanted: chosen[latest(wanted)], name)
+
+
+def _read_sheet(path: str, model: Model) -> Sheet:
+    """Its columns are renamed as this module writes them."""
+    variables = [name for slot in model.space.slots for name in _slot_names(slot)]
+    own = {role: _own_name(model, role) for role in ("step", "action", "probability", "value")}
+    own["occupancy"] = _own_name(model, "occupancy")
+    # Brackets are part of a variable's name, as in `cars[0]`; elsewhere they hold a unit.
+    known = {_folded(name): name for name in (*variables, *own.values())}
+
+    def standard(name: str) -> str:
+        if name in variables or name.startswith("Q("):
+            return name
+        role = _ALIASES.get(bare_name(name), bare_name(name))
+        return known.get(_folded(name)) or own.get(role, name)
+
+    def is_header(cells: list[str]) -> bool:
+        return own["action"] in map(standard, cells)
+
+    sheets = read_records(path, input_file(path).read_bytes())
+    records = take_sheet(sheets, is_header)
+    sheet = Sheet(records, find_header(records, is_header))
+    for at, name in enumerate(sheet.names):
+        if name in known.values() or standard(name) not in sheet.names:
+            sheet.rename(at, standard(name))
+    used = [at for at, name in enumerate(sheet.names) if name in known.values() or name[:2] == "Q("]
+    sheet.warn_of_columns(used)
+    sheet.warn_of_titles(sheet.titles())
+    sheet.warn_of_sheets(sheets)
+    return sheet
 
 
 def _solution_rows(solution: Solution) -> Iterator[_Rows]:
@@ -106,13 +154,23 @@ def _solution_rows(solution: Solution) -> Iterator[_Rows]:
 
 
 def _evaluation_rows(evaluation: Valuation, weights: Weights, occupancy: Reals) -> Iterator[_Rows]:
-    """A row for each action that the policy may take, and for each state where it takes none."""
-    tables, steps = evaluation.model.tables, evaluation.model.objective.stages or 1
+    """A row for each action that the policy may take, and for each state where it takes none.
+
+    Under a horizon, a row's occupancy covers the steps for which the row holds.
+    """
+    model = evaluation.model
+    tables, steps = model.tables, model.objective.stages or 1
     owners, count, before = tables.choice_states(), tables.state_count, np.array(-1.0)
-    for step in range(steps):
+    visits = _visits_by_step(model, weights) if model.objective.stages else iter([occupancy])
+    found, totals = [], array.array("d")  # A total for each state, each time that it gets rows.
+    latest = np.zeros(count, np.int64)
+    for step, visited in enumerate(visits):
         now = weights(range(step, step + 1))[0]
         due = np.bincount(owners, now != before, count) > 0
         due |= step == 0 or count * steps <= SPREADSHEET_ROWS
+        latest[due] = len(totals) + np.arange(due.sum())
+        totals.frombytes(np.zeros(due.sum()).tobytes())
+        np.frombuffer(totals)[latest] += visited
         taken, before = np.flatnonzero(due[owners] & (now > 0)), now
         due[owners[taken]] = False
         states = np.append(owners[taken], np.flatnonzero(due))
@@ -120,10 +178,20 @@ def _evaluation_rows(evaluation: Valuation, weights: Weights, occupancy: Reals) 
         action = np.pad(tables.action[taken], idle, constant_values=-1)[order]
         chance, states = np.pad(now[taken], idle, constant_values=np.nan)[order], states[order]
         if len(states):
-            worth = evaluation.values_at(step)[states], evaluation.q_at(step)[states]
-            yield _Rows(
-                np.full(len(states), step), states, action, *worth, chance, occupancy[states]
-            )
+            values = evaluation.values_at(step)[states], evaluation.q_at(step)[states]
+            rows = _Rows(np.full(len(states), step), states, action, *values, chance)
+            found.append((rows, latest[states]))
+    return (rows._replace(occupancy=np.frombuffer(totals)[at]) for rows, at in found)
+
+
+def _visits_by_step(model: Model, weights: Weights) -> Iterator[Reals]:
+    """The discounted chance of acting in each state, at each step."""
+    objective = model.objective
+    problem = problem_of(model.tables, objective.discount)
+    for step, chances in enumerate(
+        distributions(problem, weights, model.start, objective.stages or 0)
+    ):
+        yield objective.discount**step * chances * problem.acting()
 
 
 def _write_steps(path: str | os.PathLike[str], model: Model, steps: Iterator[_Rows]) -> None:
@@ -166,11 +234,14 @@ def _has_symbols(slot: Slot) -> bool:
     )
 
 
+def _slot_names(slot: Slot) -> list[str]:
+    return [f"{slot.name}.row", f"{slot.name}.col"] if _is_cell(slot) else [slot.name]
+
+
 def _slot_columns(slot: Slot, positions: Ints) -> dict[str, Column]:
     domain = slot.domain
     if _is_cell(slot):
-        row, col = domain.cells_at(positions)
-        return {f"{slot.name}.row": row, f"{slot.name}.col": col}
+        return dict(zip(_slot_names(slot), domain.cells_at(positions), strict=True))
     if domain.kind == "integer" and not _has_symbols(slot):
         return {slot.name: domain.codes_at(positions)}
     distinct, codes = np.unique(positions, return_inverse=True)
@@ -191,7 +262,7 @@ def _states(sheet: Sheet, model: Model) -> Ints:
 
 def _slot_values(sheet: Sheet, slot: Slot) -> tuple[int, list[object]]:
     if _is_cell(slot):
-        row, col = (sheet.find(f"{slot.name}.{part}") for part in ("row", "col"))
+        row, col = map(sheet.find, _slot_names(slot))
         return row, list(zip(_whole(sheet, row).tolist(), _whole(sheet, col).tolist(), strict=True))
     column = sheet.find(slot.name)
     if slot.domain.kind == "integer" and not _has_symbols(slot):
@@ -225,11 +296,21 @@ def _steps(sheet: Sheet, model: Model) -> Ints:
     return steps
 
 
-def _probabilities(sheet: Sheet, name: str) -> Reals:
-    chances = sheet.numbers(sheet.find(name), blank=0, fractions=True)
-    for row in np.flatnonzero((chances < 0) | (chances > 1))[:1]:
-        raise error("a probability lies from 0 to 1", sheet.place(row, sheet.find(name)))
-    return chances
+def _shares(sheet: Sheet, name: str, rows: Ints, groups: Ints, actions: Ints) -> Reals:
+    """The probability of each of these rows, scaled so that each group's sum to 1."""
+    column = sheet.find(name)
+    chances = sheet.probabilities(column)[rows]
+    for row in rows[(chances > 0) & (actions[rows] < 0)][:1]:
+        raise sheet.fault("this row has a probability but no action", row)
+    sums = np.bincount(groups, chances)[groups]
+    rows, acting = rows[sums > 0], sums > 0
+    wrong = wrong_sum(
+        groups[acting], chances[acting], lambda: sheet.typed_probabilities(column, rows)
+    )
+    if wrong:
+        message = f"the probabilities of this state sum to {wrong[1]:.12g}, not 1"
+        raise sheet.fault(message, rows[wrong[0]], column, sum_hint(wrong[1]))
+    return np.asarray(chances / np.where(acting, sums, 1))
 
 
 def _whole(sheet: Sheet, column: int) -> Array:
@@ -241,3 +322,7 @@ def _whole(sheet: Sheet, column: int) -> Array:
 
 def _squeezed(text: str) -> str:
     return text.replace(" ", "")
+
+
+def _folded(name: str) -> str:
+    return _squeezed(name).replace("_", "").casefold()

@@ -23,6 +23,9 @@ def parsed(text, **settings):
     "entries",
     [
         ENTRIES,
+        "T:wait identity T:flip uniform R:wait:on:*+ 1 R:flip:*:*-0",
+        "T:wait 1. 0. 0. 1.T:flip uniform R:wait:on:on - # a sign may stand apart\n1 R:0:1:1 1e0",
+        "start\tinclude : on T:wait identity T:flip 0.5000001 0.5 .5 .5 R:wait:1:1 1",
         "T:wait 1 0\n0 1 T:flip .5 .5 5e-1 0.5 R:wait 0 0 0 +1",
         "T: * : * : * 0.5\nT: 0 : 0\n1.0 0.0 # stays\nT: 0 : 1\n0 1\nR: 0 : 1\n7 1\n",
         "T: * identity T: flip : * uniform R: * : * : * : * 1 R: flip : * : * 0 R: * : off : * 0",
@@ -64,11 +67,17 @@ def test_costs_and_a_resting_state():
         (": * 1", ": * : 0 1", "POMDP"),
         ("values: reward", "", "lacks `values:`"),
         ("0.5", "1.5", "2:11: .* from 0 to 1"),
+        ("discount: 0.5", "", "lacks `discount:`.*--set"),
+        ("actions:", "actoins:", "did you mean `actions`"),
+        ("R:", "r:", "`r:` is not part of this format"),
+        ("uniform", "0.5 0.5 0.5 0.499995", "sum to 0.999995"),
+        ("uniform", "0.5 0.5 0.5.5", "`0.5.5` is not"),
+        ("T: wait\n", "start: 0.499995 0.5\nT: wait\n", "start probabilities sum to 0.999995"),
         ("off on", "on on", "listed twice"),
         ("wait : on", "wait : onn", "10:11: .* no state `onn`.*did you mean `on`"),
         ("T: flip", "T: 2", "no action `2`"),
         ("uniform", "0.5 0.5 0.5", "expected 4 numbers but found 3"),
-        ("uniform", "0.5 0.5 0.5 0.4", r"8:1: .*`flip` in state `on` sum to 0\.9"),
+        ("uniform", "0.5 0.5 0.5 0.4", r"9:9: .*`flip` in state `on` sum to 0\.9"),
         ("uniform", "0.5 0.5 0.5 O.5", "9:13: .*`O.5` is not"),
         ("T: flip\nuniform", "", "no transitions are given for action `flip` in state `off`"),
         ("* 1", "* nan", "not a finite number"),
@@ -82,6 +91,20 @@ def test_faults_name_the_format(old, new, expected):
     with pytest.raises(mdpspec.SpecError, match=f"(?s){expected}") as caught:
         parsed((PREAMBLE + ENTRIES).replace(old, new))
     assert "Cassandra" in str(caught.value)
+
+
+def test_a_preamble_as_files_have_it():
+    text = "values: rewards states: 1 actions: 1 T: 0 : 0 : 0 1 R: 0 : 0 : 0 - 1"
+    assert mdpspec.solve(parsed(text, discount=0.5)).value == pytest.approx(-2)
+    twice = parsed(f"discount: 0.9 discount: 0.75 {text}")
+    assert mdpspec.solve(twice).value == pytest.approx(-4)
+    assert "given again" in twice.warnings()[0].message
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_file_from_windows(encoding, tmp_path):
+    (tmp_path / "a.mdp").write_text(f"# Réverbère\n{PREAMBLE}{ENTRIES}", encoding, newline="\r\n")
+    assert mdpspec.solve(mdpspec.load(tmp_path / "a.mdp")).value == pytest.approx(4 / 3)
 
 
 def test_a_zero_wildcard_is_not_expanded():
@@ -100,12 +123,12 @@ INDEX = st.integers(ANY, 2)
 
 @given(st.lists(st.tuples(INDEX, INDEX, INDEX, st.sampled_from([0.0, 1.0, 2.0]))))
 def test_later_entries_replace_earlier_ones_as_in_a_dense_array(entries):
-    dense, sparse = np.zeros((3, 3, 3)), Overrides(3, 3)
+    dense, sparse = np.zeros((3, 3, 3)), Overrides(3, 3, 3)
     for *indices, value in entries:
         dense[tuple(slice(None) if index == ANY else index for index in indices)] = value
-        sparse.set(indices[1], indices[0], indices[2], value, 0)
+        sparse.set(indices, value, 0)
     found, support = np.zeros((3, 3, 3)), sparse.support()
-    found[sparse.indices(support)] = sparse.look_up(support)[0]
+    found.flat[support] = sparse.look_up(support)[0]
     assert (found == dense).all()
 
 

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mdpspec.diagnostics import Source, SpecError
-from mdpspec.reading.spreadsheet import Labels, read_columns, read_sheet, write_csv
-from mdpspec.reading.text import decode
+from mdpspec.diagnostics import SpecError
+from mdpspec.reading.data_tables import read_columns
+from mdpspec.reading.spreadsheet import Labels, Sheet, read_records, write_csv
 
 
 def columns(text):
-    return read_columns(decode("a.csv", text.encode()))
+    return read_columns("a.csv", text.encode())[0]
 
 
 @pytest.mark.parametrize(
@@ -87,11 +87,38 @@ def test_columns_take_their_own_types(text, wanted):
         ("x,x\n1,2\n", "two columns"),
         ('x,y\n1,2\n3,"4\n5,6\n', "3:1: .* not valid CSV"),
         ("day,x\nmon,1\ntue,2\nTotal,3\n", "4:1: .* totals"),
+        ("day,x\nmon,1\ntue,2\nTotal,3\nAverage,1.5\n", "4:1: .* totals"),
+        ("day,x\nmon,1\ntue,2\nwed,2\nMean demand,1.67\n", "5:1: .* `Mean demand`"),
+        ("x,day\n1,mon\n2,tue\n3,Week 1 total\n4,mon\n", "4:1: .* totals"),
+        ("day,x\nmon,1\ntue,2\n,3\n", "4:1: .* totals"),
+        (",x\nmon,1\ntue,2\nSumme,3\n", "4:1: .* totals"),
+        ("day,x\n1,5\n2,6\nTotal,11\n", "4:1: .*`Total`"),
+        ("item\tprice\na\t€1.200\nb\t€950\n", "may mean 1.2 or 1200"),
+        ("item\tprice\na\t1.200\nb\t950\n", "ambiguous"),
+        ("item,price\na,€1.200\nb,€950\n", "ambiguous"),
     ],
 )
 def test_a_slip_names_its_place_and_cause(text, expected):
     with pytest.raises(SpecError, match=expected):
         columns(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Unit price,3\n\nday,x,y\nmon,1,2\ntue,2,2\n", "above the header"),
+        ("day,x\nmon,1\ntue,2\nWeighted average,1.8\n", "`Weighted average` is read as data"),
+        ("x\n3\n1\n4\n1\n9\n", "sum of those above"),
+        ("day,sky\nmon,clear\ntue,grey\nFrom the diary,\n", "if it is a note"),
+        (",x\nmon,1\ntue,2\n", "first column has no name"),
+        ("grade,x\npoor,1\naverage,2\ngood,3\n", None),
+        ("limit,x\nmin,1\nmax,5\n", None),
+        ("Week 7\nx\n1\n2\n3\n", None),
+    ],
+)
+def test_a_doubtful_row_or_column_is_named(text, words):
+    said = [warning.message for warning in read_columns("a.csv", text.encode())[1]]
+    assert (words in said[0]) if words else not said
 
 
 def test_a_fault_far_down_keeps_its_line():
@@ -108,7 +135,8 @@ def test_what_is_written_reads_back_and_is_no_formula(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     texts, numbers = map(list, zip(*rows, strict=True))
     write_csv(path, ["=text", "number"], [texts, np.array(numbers)])
-    sheet = read_sheet(decode("a.csv", path.read_bytes()))
+    records = read_records("a.csv", path.read_bytes())[""]
+    sheet = Sheet(records, records.sample[0])
     assert sheet.names == ["=text", "number"]
     assert (sheet.texts(0), sheet.numbers(1).tolist()) == (texts, numbers)
     with path.open(newline="", encoding="utf-8") as file:
@@ -127,9 +155,3 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     with pytest.raises(ValueError):
         write_csv(tmp_path / "a.csv", "ab", [[1, 2], [1]])
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
-
-
-def test_a_column_that_is_not_wanted_still_counts_rows_and_shows_the_decimal_sign():
-    source = Source("a.csv", "stock;value\n1,200;3,5\n; \n;4,5\n")
-    sheet = read_sheet(source, wanted="stock".__eq__)
-    assert sheet.numbers(0, blank=-1).tolist() == [1.2, -1]

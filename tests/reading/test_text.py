@@ -15,16 +15,24 @@ def test_marks_and_line_ends_leave_no_trace(mark, end):
     assert decode("a", mark + "é".encode() + end + b"b").text == "é\nb"
 
 
-@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
-def test_another_encoding_is_located(mark):
-    with pytest.raises(SpecError, match="a:2:4: error: the byte 0xE9 is not UTF-8"):
-        decode("a", mark + "x\r\ncafé\r\n".encode("cp1252"))
+@given(
+    st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_unicode_is_never_taken_for_another_encoding(text, encoding):
+    assert decode("a", text.encode(encoding)).text == text
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
-def test_utf16_is_named(encoding):
-    with pytest.raises(SpecError, match="UTF-16"):
-        decode("a", "discount 1".encode(encoding))
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("text", ["café", "usé;2,5 €\n", "#§#\n#¤#\n", "x" * 9999 + "ß", "“a”"])
+def test_what_windows_saves(text, encoding):
+    assert decode("a", text.encode(encoding)).text == text
+
+
+@pytest.mark.parametrize("content", ["discount 1".encode("utf-16-be"), b"\x81\x8d\xff"])
+def test_other_bytes_are_refused(content):
+    with pytest.raises(SpecError, match="not text in UTF-8"):
+        decode("a", content)
 
 
 VALUES = st.recursive(

@@ -100,6 +100,8 @@ def test_a_policy_for_each_step(tmp_path):
         ("on,action\nfalse,flip\nfalse,rest", "earlier row"),
         ("step,on,action\n0,false,rest", "no horizon"),
         ("on,action,probability\nfalse,rest,1/3", "sum to 0.333"),
+        ("on,action,probability\nfalse,rest,0.9999995", "sum to 0.9999995"),
+        ("on,action,probability\nfalse,,1", "no action"),
         ("on,action,probability\nfalse,rest,2", "from 0 to 1"),
     ],
 )
@@ -107,3 +109,47 @@ def test_bad_files(text, words, tmp_path):
     (tmp_path / "p.csv").write_text(text)
     with pytest.raises(mdpspec.SpecError, match=words):
         mdpspec.evaluate(mdpspec.loads(SWITCH), tmp_path / "p.csv")
+
+
+@pytest.mark.parametrize(
+    ("header", "half"),
+    [("On,Action,Probability", "0.5"), ("on,decision,Prob (%)", "50"), ("ON,action,p", "1/2")],
+)
+def test_other_spellings_of_the_columns(header, half, tmp_path, recwarn):
+    (tmp_path / "p.csv").write_text(
+        f"{header}\n"
+        + "".join(f"{on},{a},{half}\n" for on in (False, True) for a in ("flip", "rest"))
+    )
+    # Off is worth x = (x + y) / 4, and on y = 1 / 2 + (x + y) / 4.
+    assert mdpspec.evaluate(mdpspec.loads(SWITCH), tmp_path / "p.csv").value == pytest.approx(0.25)
+    assert not recwarn
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("x,action,weight\n0,go,0.5", "the column `weight` is not used"),
+        ("x,action\n0,go\n1,go\n2,go", "p.csv:3: skipped 2 rows"),
+        ("epsilon,0.1\nx,action\n0,go", "p.csv:1: .* above the header"),
+    ],
+)
+def test_what_is_not_used_is_named(text, words, tmp_path):
+    (tmp_path / "p.csv").write_text(text)
+    model = mdpspec.loads("state x: 0..2 = 0\naction go: reward 1\ndiscount 0.5")
+    with pytest.warns(UserWarning, match=words):
+        assert mdpspec.evaluate(model, tmp_path / "p.csv").value == pytest.approx(2)
+
+
+def test_an_empty_action_does_not_continue_the_step_before(tmp_path):
+    (tmp_path / "p.csv").write_text("step,on,action\n0,false,rest\n1,false,\n")
+    with pytest.raises(mdpspec.SpecError, match="at step 1, and there it has no action"):
+        mdpspec.evaluate(mdpspec.loads(SWITCH + "\nhorizon 2"), tmp_path / "p.csv")
+
+
+@pytest.mark.parametrize(
+    ("most_rows", "wanted"), [(10**6, [1, 0, 0, 0.5, 0.25, 0]), (1, [1.25, 0.5])]
+)
+def test_a_rows_occupancy_covers_its_own_steps(most_rows, wanted, tmp_path, monkeypatch):
+    monkeypatch.setattr("mdpspec.solvers.policy_files.SPREADSHEET_ROWS", most_rows)
+    mdpspec.evaluate(mdpspec.loads(SWITCH + "\nhorizon 3"), [0, 0]).save(tmp_path / "p.csv")
+    assert [float(row["occupancy"]) for row in rows_of(tmp_path / "p.csv")] == wanted
