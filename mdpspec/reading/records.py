@@ -116,7 +116,7 @@ def find_header(records: Records, is_header: Callable[[list[str]], bool] | None)
     widths = Counter(_filled(record) for record in reversed(sample))
     width = widths.most_common(1)[0][0]
     least = max(width - 1, min(width, 2))  # A column of row numbers may have no name.
-    wide = [record for record in sample if _filled(record) >= least]
+    wide = [record for record in sample if _filled(record) >= least or _has_corner(record, width)]
     while len(wide) > 2 and _is_title(wide[0], wide[1], wide[2:]):
         del wide[0]
     if all(readings(cell) for cell in wide[0].cells if cell):
@@ -130,6 +130,16 @@ def _is_title(record: Record, following: Record, rest: list[Record]) -> bool:
     narrower = _filled(record) < _filled(following)
     heads_numbers = not _has_number(following) and any(map(_has_number, rest))
     return heads_numbers and (stands_apart or narrower)
+
+
+def _has_corner(record: Record, width: int) -> bool:
+    """Whether a row is full but for its first cell, as a header is above unnamed labels."""
+    return (
+        width > 1
+        and not record.cells[0]
+        and _filled(record) == width - 1
+        and all(record.cells[1:width])
+    )
 
 
 def _filled(record: Record) -> int:

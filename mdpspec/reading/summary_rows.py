@@ -60,7 +60,7 @@ def _check_last_row(sheet: Sheet, labels: list[list[str]], numbers: list[Reals])
 
 def _named_rows(labels: list[list[str]]) -> dict[int, str]:
     """The rows that are named like a summary. In a column of only such names, they are data."""
-    named = {}
+    named: dict[int, str] = {}
     for texts in labels:
         found = {text for text in set(texts) if _TOTAL.search(text) or _STATISTIC.search(text)}
         rows = {row: text for row, text in enumerate(texts) if text in found} if found else {}

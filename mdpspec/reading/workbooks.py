@@ -16,7 +16,7 @@ def read_workbook(path: str, content: bytes) -> dict[str, Source]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         for name in names:
-            sheet, shown = book.get_sheet_by_name(name), f"{path}#{name}"
+            sheet, shown = book.get_sheet_by_name(name, load_merged_cells=False), f"{path}#{name}"
             rows, columns = sheet.end or (-1, -1)
             require_within("cells", (rows + 1) * (columns + 1), "the sheet has {} cells", shown)
             text = io.StringIO()

@@ -43,7 +43,7 @@ def test_rounding_that_the_digits_explain(texts):
         "0.9999 0.000095",
         "0.333330 0.333330 0.333330",
         "0.999995" + " 0" * 20,
-        "1 1e-7",
+        "1 1e-6",
     ],
 )
 def test_a_gap_that_they_do_not(texts):

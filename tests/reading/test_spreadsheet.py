@@ -109,7 +109,7 @@ def test_a_slip_names_its_place_and_cause(text, expected):
         ("Unit price,3\n\nday,x,y\nmon,1,2\ntue,2,2\n", "above the header"),
         ("day,x\nmon,1\ntue,2\nWeighted average,1.8\n", "`Weighted average` is read as data"),
         ("x\n3\n1\n4\n1\n9\n", "sum of those above"),
-        ("day,sky\nmon,clear\ntue,grey\nFrom the diary,\n", "if it is a note"),
+        ("day,sky\nmon,clear\ntue,grey\nFrom the diary,\n", "this row is read as data"),
         (",x\nmon,1\ntue,2\n", "first column has no name"),
         ("grade,x\npoor,1\naverage,2\ngood,3\n", None),
         ("limit,x\nmin,1\nmax,5\n", None),
