@@ -9,6 +9,7 @@ from mdpspec.diagnostics import Diagnostic, counted, listing, suggestion
 from mdpspec.frontend import syntax
 from mdpspec.frontend.lints import strings_in
 from mdpspec.frontend.outline import Outline
+from mdpspec.grid import Grid
 from mdpspec.ir import Program
 from mdpspec.model import Model
 
@@ -57,12 +58,20 @@ def missing_cells(program: Program, outline: Outline) -> Iterator[Diagnostic]:
     if grid and "terminal cells" in uses and not grid.terminal.any():
         message = "the grid has no such cell, so no cell is terminal"
         yield Diagnostic(message, uses["terminal cells"], severity="warning")
-    elif grid:
+    elif grid and not _has_goal_and_other_maps(grid, outline):
         for cell, kind in zip(outline.cells, grid.kinds, strict=True):
             ends = any(each.name.text == "terminal" for each in cell.attributes)
             if ends and not (kind.mask & grid.terminal).any():
                 message = f"the grid has no `{kind.name}` cell, so no episode ends in one"
                 yield Diagnostic(message, cell.span, severity="warning")
+
+
+def _has_goal_and_other_maps(grid: Grid, outline: Outline) -> bool:
+    """A legend for a map that is a parameter may name hazards which only other maps have."""
+    layout = outline.commands("grid")[0].value
+    params = {node.name.text for node in outline.definitions("param")}
+    is_param = isinstance(layout, syntax.Name) and layout.text in params
+    return is_param and bool((grid.reward[grid.terminal] > 0).any())
 
 
 def unreached_cells(

@@ -178,6 +178,7 @@ class _Reading:
             table.sheet.warn(f"no transition involves {names}, so it is skipped", notes[0])
         for row in notes:
             states[row] = ""
+        states[0] = next(filter(None, states), "")  # So that every row has a state above it.
         return states
 
     def rows(self, never_terminal: Bools) -> Rows:

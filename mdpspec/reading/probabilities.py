@@ -35,9 +35,13 @@ def wrong_sum(
     digits = cache(_digits)
     decimals, significant = np.array([digits(typed[at]) for at in entries.tolist()]).T
     group, values = group[entries], probabilities[entries]
-    finest = np.zeros(len(first), int)
+    finest, longest = np.zeros((2, len(first)), int)
     np.maximum.at(finest, group, decimals)
-    places = np.where(significant >= LEAST_DECIMALS, decimals, finest[group])
+    np.maximum.at(longest, group, significant)
+    # A writer keeps either so many decimals or so many significant digits, as `%g` does.
+    padded = decimals + longest[group] - significant + (values >= 1)
+    fixed = finest[group] * ((decimals > 0) | (values < 1))
+    places = np.where(longest[group] >= LEAST_DECIMALS, np.minimum(padded, finest[group]), fixed)
     slack = np.where((places >= LEAST_DECIMALS) & (significant > 0), 0.5 * 0.1**places, 0)
     is_single = (significant > 8) & (values.astype(np.float32) == values)
     slack += values * (is_single * 2.0**-22 + (significant >= COMPUTED_DIGITS) * COMPUTED_ERROR)

@@ -93,6 +93,7 @@ def test_names_for_start(name):
         ("Objective,minimise\n" + CLEAN, "above the header"),
         ("# beta = 0.9\n" + CLEAN, "above the header"),
         (CLEAN + "Checked in May\n", "`Checked in May`"),
+        (CLEAN.replace(HEADER, HEADER + "Working days\n"), "`Working days`"),
         (CLEAN + "horizon: 10\n", "`horizon: 10`"),
         ("".join(f"{'x' * at},{row}\n" for at, row in enumerate(CLEAN.splitlines())), "no name"),
     ],

@@ -13,7 +13,7 @@ def passes(texts):
 
 @given(
     st.lists(st.integers(1, 10**4), min_size=1, max_size=60),
-    st.sampled_from(["{:.5f}", "{:.6f}", "{:.9f}", "{:.4%}", "{:.5e}", "{!r}"]),
+    st.sampled_from(["{:.5f}", "{:.6f}", "{:.9f}", "{:.4%}", "{:.5e}", "{:g}", "{!r}"]),
 )
 def test_any_rounded_distribution_passes(weights, form):
     shares = [weight / sum(weights) for weight in weights]
@@ -23,8 +23,14 @@ def test_any_rounded_distribution_passes(weights, form):
 
 @pytest.mark.parametrize(
     "texts",
-    ["0.333333 " * 3, "0.016667 " * 60, "0.999877 0.000123457", "0.00001 " * 100_000],
-    ids=range(4),
+    [
+        "0.333333 " * 3,
+        "0.016667 " * 60,
+        "0.999877 0.000123457",
+        "1 3.21456e-07",
+        "0.00001 " * 100_000,
+    ],
+    ids=range(5),
 )
 def test_rounding_that_the_digits_explain(texts):
     assert passes(texts.split())

@@ -1,6 +1,7 @@
 """What a spec takes in: its own text, maps, data and parameters."""
 
 import pytest
+from support import SPECS
 
 import mdpspec
 
@@ -29,6 +30,7 @@ def test_a_missing_kind_of_terminal_cell_is_named():
     spec = 'grid "S.X"\ncell floor ".", "S"\ncell goal "G": terminal\ncell trap "X": terminal\n'
     (warning,) = mdpspec.loads(spec + "moves left, right").warnings()
     assert "no `goal` cell" in warning.message
+    assert not mdpspec.load(SPECS / "pixel_maze.mdp").warnings()  # Its legend serves other maps.
 
 
 def test_a_data_files_warning_reaches_the_model(tmp_path):
