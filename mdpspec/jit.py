@@ -10,13 +10,10 @@ itself, and returns None, a number or a plain tuple of numbers.
 import sys
 from collections.abc import Callable
 from functools import cache, wraps
-from importlib import import_module
 from types import FunctionType
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
-
-from mdpspec.threads import interruptibly
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -29,6 +26,17 @@ IMPORTING, LOADING = 1 / 12, 1 / 200
 
 helpers: list[tuple[Callable[..., Any], bool]] = []
 _work_interpreted: dict[Callable[..., Any], float] = {}
+
+
+class Address(int):
+    """Where a function's machine code lies. The code is freed along with this."""
+
+    owner: object
+
+    def __new__(cls, address: int, owner: object) -> "Address":
+        self = super().__new__(cls, address)
+        self.owner = owner
+        return self
 
 
 def jitable(function: Function) -> Function:
@@ -56,11 +64,13 @@ def pays(kernel: Callable[..., Any], work: float) -> bool:
     """Whether to compile for some work, given as a share of what would repay a first compile."""
     if not LOADING < work <= 1:
         return work > 1
-    if work <= IMPORTING and "llvmlite" not in sys.modules:
+    if work <= IMPORTING and "llvmlite.binding" not in sys.modules:
         return False
-    from mdpspec.native.cache import has_any
+    from mdpspec.native import cache, is_usable
+    from mdpspec.resources import bytes_to_import, can_map
 
-    return has_any(kernel)
+    is_roomy = can_map(2 * bytes_to_import("llvmlite.binding"))
+    return is_roomy and is_usable() and cache.has_any(kernel)
 
 
 def interpreted(kernel: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -72,7 +82,7 @@ def interpreted(kernel: Callable[Parameters, Result]) -> Callable[Parameters, Re
 
 
 def compiled(kernel: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """The kernel as machine code, cached on disk. It releases the interpreter's lock."""
+    """The kernel as machine code, unless Numba is disabled. It releases the interpreter's lock."""
     return _native(kernel)  # type: ignore[no-any-return]
 
 
@@ -102,5 +112,11 @@ def raw(array: Any) -> Any:
 
 @cache
 def _native(kernel: Callable[..., Any]) -> Any:
-    kernels = interruptibly(import_module, "mdpspec.native.kernels")  # It must not be cut short.
-    return kernels.Kernel(kernel)
+    from mdpspec import native
+
+    if native.is_disabled():
+        return interpreted(kernel)
+    native.load("llvmlite.binding")
+    from mdpspec.native.kernels import CachedKernel, Kernel
+
+    return CachedKernel(kernel) if native.is_usable() else Kernel(kernel)

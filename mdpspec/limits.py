@@ -1,11 +1,10 @@
 """The sizes past which work is refused. A caller can raise them; a spec cannot."""
 
-import math
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 
+from mdpspec import resources
 from mdpspec.diagnostics import Diagnostic, Span, SpecError, error, listing
 
 DEFAULTS = {
@@ -22,7 +21,6 @@ DEFAULTS = {
 }
 LARGEST = 2**31 - 2  # The tables number their entries in 32 bits.
 LARGEST_WORK = 10**18  # It numbers no table, and is counted in 64 bits.
-CONTAINER_CAPS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 _in_force = ContextVar("limits", default=DEFAULTS)
 
@@ -64,21 +62,10 @@ def refusal(name: str, finding: str, place: Span | str | None = None) -> Refusal
 
 
 def require_memory(size: int, finding: str, place: str, hint: str | None = None) -> None:
-    """Refuse a job that needs more bytes than the machine has, before the system kills it."""
-    if size > _memory():
+    """Refuse a job that needs more bytes than it may have, before the system kills it."""
+    if size > resources.memory() or not resources.can_map(size):
         message = f"{finding}, and the {size / 1e6:,.0f} MB that they need do not fit in memory"
         raise Refusal(Diagnostic(message, place, hint))
-
-
-def _memory() -> float:
-    """The machine's bytes, or the fewer that a container allows."""
-    if not hasattr(os, "sysconf"):
-        return math.inf
-    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    for path in CONTAINER_CAPS:
-        with suppress(OSError, ValueError), open(path, "rb") as file:  # Without a cap: "max".
-            sizes.append(int(file.read()))
-    return min(sizes)
 
 
 def require_within(name: str, size: int, finding: str, place: Span | str | None = None) -> None:

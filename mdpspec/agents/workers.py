@@ -9,16 +9,18 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module
 from itertools import islice
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from mdpspec.diagnostics import error
 from mdpspec.limits import limits_in_force, raise_limits
 from mdpspec.progress import reporting_to
+from mdpspec.threads import start
 
 JOBS_IN_FLIGHT = 512  # Bounds the memory of results that wait for an earlier one.
 POLL_SECONDS, GRACE_SECONDS, CONNECT_SECONDS = 0.1, 0.5, 10
@@ -60,17 +62,36 @@ class Pool(NamedTuple):
 @contextmanager
 def threads(work: Work, count: int) -> Iterator[Pool]:
     """For compiled agents, which do not hold the interpreter's lock."""
-    executor, watch = ThreadPoolExecutor(count), Watch()
+    queue: SimpleQueue[tuple[Any, Future[Any]] | None] = SimpleQueue()
+    watch, started = Watch(), 0
 
-    def quietly(job: Any) -> Any:
+    def serve() -> None:
         with reporting_to(lambda text, share: None):
-            return work(job, watch)
+            for job, future in iter(queue.get, None):
+                if watch.stopping:
+                    future.cancel()
+                    continue
+                try:
+                    future.set_result(work(job, watch))
+                except BaseException as problem:
+                    future.set_exception(problem)
+
+    def submit(job: Any) -> Future[Any]:
+        nonlocal started
+        if started < count:
+            started += start(partial(contextvars.copy_context().run, serve))
+        if not started:
+            raise MemoryError("the system grants no thread")
+        future: Future[Any] = Future()
+        queue.put((job, future))
+        return future
 
     try:
-        yield Pool(lambda job: executor.submit(contextvars.copy_context().run, quietly, job), watch)
+        yield Pool(submit, watch)
     finally:
         watch.stopping = True
-        executor.shutdown(wait=False, cancel_futures=True)
+        for _ in range(count):
+            queue.put(None)
 
 
 @contextmanager
@@ -119,13 +140,25 @@ def cluster(work: Work, address: str) -> Iterator[Pool]:
             raise error(f"lost the scheduler at {address}")
         return "" if client.nthreads() else "; waiting for a worker"
 
+    # A local function travels by value and bytes stay bytes, so the scheduler needs no mdpspec.
+    def unwrap(parcel: bytes, call: bytes) -> object:
+        function, *arguments = pickle.loads(call)
+        return function(parcel, *arguments)
+
+    def submit(job: Any) -> Any:
+        return client.submit(unwrap, parcel, _pickled((_do, job, watch)), pure=False)
+
     with _muted("distributed.client"), client:
         # Scattered data would be lost with its worker; a task's result can be made again.
         parcel = client.submit(bytes, _pack(work), pure=False)
         stop = distributed.Event(client=client)
         watch = _ClusterWatch(stop)
         try:
-            yield Pool(lambda job: client.submit(_do, parcel, job, watch, pure=False), watch, pulse)
+            yield Pool(submit, watch, pulse)
+        except ImportError as problem:
+            message = f"a worker of the cluster at {address} cannot load the job: {_line(problem)}"
+            hint = "every worker needs this version of mdpspec, and what your own agents import"
+            raise error(message, hint=hint) from None
         except (distributed.KilledWorker, distributed.CancelledError, OSError) as problem:
             raise error(f"the cluster at {address} failed: {_line(problem)}") from problem
         finally:
@@ -172,7 +205,7 @@ def _line(problem: BaseException) -> str:
 
 def _is_done(future: Any, seconds: float) -> bool:
     if seconds > 0 and not future.done():
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, CancelledError):
             future.exception(timeout=seconds)
     return bool(future.done())
 
@@ -183,9 +216,13 @@ def _has_result(future: Any) -> bool:
 
 
 def _pack(work: Work) -> bytes:
+    return _pickled((work, limits_in_force()))
+
+
+def _pickled(value: object) -> bytes:
     import cloudpickle
 
-    return bytes(cloudpickle.dumps((work, limits_in_force())))
+    return bytes(cloudpickle.dumps(value))
 
 
 @lru_cache(maxsize=2)

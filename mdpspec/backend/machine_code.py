@@ -1,15 +1,22 @@
 """Compiles a step function with llvmlite, the LLVM that Numba runs on. It takes milliseconds."""
 
-from functools import cache
+from functools import lru_cache
+from typing import Any
 
+from mdpspec import native
 from mdpspec.backend.llvm_text import translate
-from mdpspec.native import linking
+from mdpspec.threads import interruptibly
 
 LONGEST_OPTIMISED = 150_000  # Characters. Past this, optimising takes longer than most builds.
 
 
-@cache
-def step_address(source: str) -> int:
+@lru_cache(maxsize=64)
+def step_address(source: str) -> Any:
+    """What a `jit.compiled` kernel takes as its step function. It keeps its code alive."""
+    if not native.is_usable():
+        plain = native.load("mdpspec.native.plain", "numba")
+        return interruptibly(plain.compile_step, source, saying="compiling the spec")
+    linking = native.load("mdpspec.native.linking")
     text = translate(source)
     level = 2 if len(text) < LONGEST_OPTIMISED else 0
     return linking.address_of("step", [linking.object_code(text, level)])

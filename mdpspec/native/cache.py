@@ -2,21 +2,23 @@
 
 Numba's own cache misses edits to helpers in other files, shares one index among processes that
 write at once, fails on a damaged file, and needs Numba loaded to read. A file here is named by its
-content's origin, carries a checksum, and is replaced whole.
+content's origin, carries a checksum, and is replaced whole. The origin is the code as loaded, not
+as it lies on disk, where an upgrade may have replaced it while this process ran.
 """
 
 import hashlib
 import marshal
 import os
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from mdpspec import native
 from mdpspec.storage import cache_folder, replacing
 
 CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -37,6 +39,8 @@ def load(kernel: Callable[..., Any], kinds: str) -> Compiled | None:
 
 
 def save(kernel: Callable[..., Any], kinds: str, code: Compiled) -> None:
+    if native.compiler() != native.FIRST_COMPILER:  # There is no telling which one made the code.
+        return
     path, packed = _path(kernel, kinds), marshal.dumps(tuple(code))
     with suppress(OSError):  # Without a cache, the next run only takes longer.
         path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -56,7 +60,7 @@ def _path(kernel: Callable[..., Any], kinds: str) -> Path:
 
 
 def _folder(kernel: Callable[..., Any]) -> Path:
-    origin = kernel.__qualname__, digest(kernel.__module__), _compiler()
+    origin = [_compiler(), *_parts(kernel, {"mdpspec", _package(kernel.__module__)}, {})]
     return cache_folder() / "code" / _name(repr(origin))
 
 
@@ -65,34 +69,51 @@ def _name(text: str) -> str:
 
 
 @cache
-def _compiler() -> object:
-    """All else that decides what a kernel compiles to. Numba's version is in `_version.py`."""
-    numba = find_spec("numba")
-    assert numba and numba.origin
-    files = [Path(numba.origin).with_name("_version.py"), *Path(__file__).parent.glob("*.py")]
-    texts = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).digest()
-    settings = sorted(pair for pair in os.environ.items() if pair[0].startswith("NUMBA_"))
-    return texts, settings, sys.version
+def _compiler() -> str:
+    return _name(repr(native.FIRST_COMPILER))
 
 
-@cache
-def digest(module: str) -> bytes:
-    """Of the module's file, and all of the package's that it takes anything from."""
-    hashed, found, waiting = hashlib.sha256(module.encode()), set[str](), [module]
-    while waiting:
-        name = waiting.pop()
-        if name not in found and (name == module or name.startswith("mdpspec.")):
-            found.add(name)
-            waiting += [_home(value) for value in vars(sys.modules[name]).values()]
-    for name in sorted(found):
-        hashed.update(Path(sys.modules[name].__file__ or "").read_bytes())
-        # An imported number does not say where it is from, yet it is frozen into the code.
-        names = vars(sys.modules[name]).items()
-        hashed.update(repr([(k, v) for k, v in names if isinstance(v, int | float)]).encode())
-    return hashed.digest()
+def _parts(
+    value: Any, packages: set[str], seen: dict[object, int], names: tuple[str, ...] = ()
+) -> Iterator[object]:
+    """All that compiling freezes of a value, following the functions and modules of `packages`.
+
+    Of a module, that is the attributes among the `names` that the code in hand mentions.
+    """
+    inside: list[Any] = []
+    match value:
+        case FunctionType() if value in seen:
+            yield "function", seen[value]
+        case FunctionType() if _package(value.__module__) in packages:
+            seen[value], names = len(seen), _names(value.__code__)
+            cells = tuple(cell.cell_contents for cell in value.__closure__ or ())
+            inside = [value.__code__, value.__defaults__, cells, *map(value.__globals__.get, names)]
+        case ModuleType() if _package(value.__name__) in packages and (value, names) not in seen:
+            seen[value, names] = len(seen)
+            inside = list(map(vars(value).get, names))
+        case CodeType():
+            yield value.co_code, value.co_names, value.co_varnames, value.co_argcount
+            inside = [value.co_consts]
+        case tuple():
+            inside = [type(value), *value]
+        case frozenset():
+            yield sorted(map(repr, value))
+        case np.ndarray() | np.generic():
+            yield value.dtype.str, value.shape, value.tobytes()
+        case int() | float() | str() | None:
+            yield value
+        case _:
+            known_by = ("__module__", "__name__", "_fields", "_field_defaults")
+            yield [getattr(value, name, None) for name in known_by]
+    yield len(inside)
+    for item in inside:
+        yield from _parts(item, packages, seen, names)
 
 
-def _home(value: Any) -> str:
-    return (
-        value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "") or ""
-    )
+def _names(code: CodeType) -> tuple[str, ...]:
+    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
+    return sum(inner, code.co_names)
+
+
+def _package(module: str | None) -> str:
+    return (module or "").partition(".")[0]

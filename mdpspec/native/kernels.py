@@ -11,22 +11,54 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.native import cache, linking
+from mdpspec import native
+from mdpspec.jit import Address
+from mdpspec.native import cache
 from mdpspec.threads import interruptibly
 
 ENTRY = "mdpspec_entry"
 # It takes the arguments and their `_classes`, and gives the latter back if they do not fit.
 Entry = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.py_object)
 MOST_TRIED = 8
-WAIT = "compiling a kernel; later runs will find it in the cache"
 
 _lock = threading.RLock()
+_linked: list[int] = []  # They keep the code of the entries alive.
 
 
 class Kernel:
+    """Compiled by plain Numba, anew in each process."""
+
+    WAIT = "compiling a kernel"
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self._entries: dict[str, Any] = {}
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._entry(arguments).entry_point(*arguments)
+
+    def _entry(self, arguments: tuple[Any, ...]) -> Any:
+        kinds = _kind(arguments)
+        if kinds not in self._entries:
+            # LLVM calls back into Python, where an interrupt would be printed and lost.
+            interruptibly(self._prepare, kinds, arguments, saying=self.WAIT)
+        return self._entries[kinds]
+
+    def _prepare(self, kinds: str, arguments: tuple[Any, ...]) -> None:
+        with _lock:
+            if kinds not in self._entries:
+                self._entries[kinds] = self._compile(kinds, arguments)
+
+    def _compile(self, kinds: str, arguments: tuple[Any, ...]) -> Any:
+        plain = native.load("mdpspec.native.plain", "numba")
+        return plain.compile_kernel(self.function, arguments)
+
+
+class CachedKernel(Kernel):
+    WAIT = "compiling a kernel; later runs will find it in the cache"
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
         self._recent: list[tuple[Any, tuple[object, ...]]] = []
 
     def __call__(self, *arguments: Any) -> Any:
@@ -37,25 +69,20 @@ class Kernel:
         self._recent = [(entry, classes), *self._recent[: MOST_TRIED - 1]]
         return entry(arguments, classes)
 
-    def _entry(self, arguments: tuple[Any, ...]) -> Any:
-        kinds = f"{_kind(arguments)} on {linking.processor()}"
-        if kinds not in self._entries:
-            # LLVM calls back into Python, where an interrupt would be printed and lost.
-            interruptibly(self._link, kinds, arguments, saying=WAIT)
-        return self._entries[kinds]
+    def _compile(self, kinds: str, arguments: tuple[Any, ...]) -> Any:
+        from mdpspec.native import linking
 
-    def _link(self, kinds: str, arguments: tuple[Any, ...]) -> None:
-        with _lock:
-            if kinds in self._entries:
-                return
-            code = cache.load(self.function, kinds)
-            if code is None or not all(map(linking.is_defined, code.needs)):
-                from mdpspec.native import compiling  # Numba brings some symbols of its own.
-
-                if code is None:
-                    code = compiling.compile_kernel(self.function, arguments, ENTRY)
-                    cache.save(self.function, kinds, code)
-            self._entries[kinds] = Entry(linking.address_of(ENTRY, code.objects))
+        kinds = f"{kinds} on {linking.processor()}"
+        code = cache.load(self.function, kinds)
+        if code is None or not all(map(linking.is_defined, code.needs)):
+            # Numba brings some symbols of its own.
+            compiling = native.load("mdpspec.native.compiling", "numba")
+            if code is None:
+                code = compiling.compile_kernel(self.function, arguments, ENTRY)
+                cache.save(self.function, kinds, code)
+        address = linking.address_of(ENTRY, code.objects)
+        _linked.append(address)
+        return Entry(address)
 
 
 def _kind(value: Any) -> str:
@@ -65,6 +92,8 @@ def _kind(value: Any) -> str:
         return f"{name}{getattr(value, '_fields', '')}({', '.join(map(_kind, value))})"
     if isinstance(value, np.ndarray):
         return f"{value.dtype.str}[{value.ndim}, {value.flags.c_contiguous}]"
+    if isinstance(value, Address):
+        return _kind(0)
     return "generator" if hasattr(value, "bit_generator") else name
 
 

@@ -6,7 +6,11 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-_engines: list[Any] = []  # They own the code, of which callers hold bare addresses.
+from mdpspec.jit import Address
+from mdpspec.resources import MB, require_room
+
+# The address space that LLVM may need: to begin with, and for each character that it compiles.
+FIRST_BYTES, BYTES_PER_CHARACTER = 16 * MB, 200
 
 
 @cache
@@ -20,34 +24,51 @@ def processor() -> tuple[str, str, str]:
 
 def object_code(text: str, level: int) -> bytes:
     """Compile a module, at a level of optimisation from 0 to 3."""
-    machine, module = _target_machine(level), llvm.parse_assembly(text)
+    require_room(FIRST_BYTES + BYTES_PER_CHARACTER * len(text), "compiling")
+    machine, module = _target_machine(level), llvm.parse_assembly(text, _context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(level))
-    passes.getModulePassManager().run(module, passes)
+    manager = passes.getModulePassManager()
+    manager.run(module, passes)
+    # llvmlite's own `close` misses this, as the class lists its bases in the wrong order.
+    llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(manager)
+    manager.detach()
     return bytes(machine.emit_object(module))
 
 
-def address_of(function: str, objects: Sequence[bytes]) -> int:
+def address_of(function: str, objects: Sequence[bytes]) -> Address:
     """Link the objects by themselves, since two processes may give one name to different code."""
     engine = _new_engine()
     for code in objects:
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    return int(engine.get_function_address(function))
+    return Address(engine.get_function_address(function), engine)
 
 
 def is_defined(symbol: str) -> bool:
     """Whether this process has the symbol. LLVM would abort on linking without it."""
-    if not _engines:  # The first engine makes the process's own symbols known.
-        _new_engine()
+    _expose_symbols()
     return bool(llvm.address_of_symbol(symbol))
 
 
+@cache
+def _expose_symbols() -> None:
+    """The first engine makes the process's own symbols known."""
+    _new_engine()
+
+
 def _new_engine() -> Any:
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(0))
-    _engines.append(engine)
-    return engine
+    require_room(FIRST_BYTES, "machine code")
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine(0))
+
+
+@cache
+def _context() -> Any:
+    """Step functions use opaque pointers, which LLVM 15 takes only on request."""
+    if llvm.llvm_version_info[0] > 15:
+        return llvm.create_context()
+    return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True))
 
 
 def _target_machine(level: int) -> Any:

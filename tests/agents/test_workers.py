@@ -1,4 +1,61 @@
-from mdpspec.agents.workers import Pool, Watch, in_order
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+import mdpspec
+from mdpspec.agents.workers import Pool, Watch, in_order, threads
+
+# A scheduler, or with an address a worker, on this machine alone. It prints where it listens.
+DASK = """
+import asyncio, sys
+if sys.argv[1] == "bare":
+    sys.modules["mdpspec"] = None
+import distributed
+async def serve(*address):
+    kind = distributed.Worker if address else distributed.Scheduler
+    local = {"host": "127.0.0.1", "port": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    async with kind(*address, **local) as server:
+        print(server.address, flush=True)
+        await server.finished()
+asyncio.run(serve(*sys.argv[2:]))
+"""
+
+
+@contextmanager
+def dask_process(*arguments):
+    line = [sys.executable, "-c", DASK, *arguments]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process.stdout.readline().strip()
+        finally:
+            process.kill()
+
+
+def test_only_the_workers_of_a_cluster_need_mdpspec():
+    model, plan = mdpspec.loads("action go:\n    reward 3\n    end"), {"episodes": 2, "runs": 2}
+    with ExitStack() as stack:
+        address = stack.enter_context(dask_process("bare"))
+        with dask_process("full", address):
+            assert mdpspec.run(model, "random", scheduler=address, **plan).mean_return == 3
+        stack.enter_context(dask_process("bare", address))
+        with pytest.raises(mdpspec.SpecError, match="every worker needs this version of mdpspec"):
+            mdpspec.run(model, "random", scheduler=address, **plan)
+
+
+def test_threads_run_as_many_jobs_at_once_as_asked_and_pass_on_faults():
+    meeting, taken = threading.Barrier(3, timeout=20), []
+
+    def work(job, watch):
+        meeting.wait()
+        return 6 // job, threading.get_ident()
+
+    with pytest.raises(ZeroDivisionError), threads(work, 3) as pool:
+        in_order(pool, [1, 2, 3, 6, -1, 0], taken.append, str)
+    quotients, idents = zip(*taken, strict=True)
+    assert quotients == (6, 3, 2, 1, -6) and len(set(idents)) == 3
 
 
 def test_an_interruption_keeps_the_results_on_both_sides_of_a_cancelled_dask_job():

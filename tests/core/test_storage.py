@@ -7,8 +7,6 @@ import sys
 
 import pytest
 
-from mdpspec.backend import search
-from mdpspec.native import cache as kernel_cache
 from mdpspec.storage import replacing
 
 # Compiles one small kernel.
@@ -71,9 +69,3 @@ def test_the_cache_is_shared_and_heals(tmp_path):
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()
     assert start(tmp_path / "file" / "cache").communicate()[0] == "[0, 1, 2, 3] 0\n"
-
-
-def test_cached_code_is_not_used_once_an_imported_number_changes(monkeypatch):
-    before = kernel_cache.digest.__wrapped__(search.__name__)
-    monkeypatch.setattr(search, "OVER", search.OVER + 1)
-    assert kernel_cache.digest.__wrapped__(search.__name__) != before
