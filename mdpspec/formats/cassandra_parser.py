@@ -6,6 +6,7 @@ The tokens and the grammar follow pomdp-solve's. Places are the numbers of token
 import math
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -73,11 +74,11 @@ class Parser:
                 last += 1
                 while tokens[last] not in ("", ":") and tokens[last + 1] == ":":
                     last += 2
-            if ":" in (tokens[last + 1], tokens[last] * (last > head + 1)) or not tokens[last]:
-                at = last - 2 if last > head + 1 else head
-                ends = not tokens[last]
-                message = "the file ends inside an entry" if ends else "two colons follow this"
-                raise error(message, self.span(at))
+                if tokens[last] in ("", ":"):
+                    message = "two colons follow this" if tokens[last] else "the file ends here"
+                    raise error(message, self.span(last - 2))
+            elif tokens[last + 1] == ":":
+                raise error("two colons follow this", self.span(head))
             following = tokens.index(":", last + 1) - 1
             yield head, range(head + 2, last + 1, 2), range(last + 1, following)
             head = following
@@ -154,7 +155,7 @@ class Parser:
         if kind not in self.tables or len(fields) > 3:
             self._check_unusual(head, fields)
         table, free = self.tables[kind], max(3 - len(fields), 0)
-        indices = [self._index(at, axis) for at, axis in zip(fields, self._axes, strict=False)]
+        indices = list(map(self._index, fields, self._axes))
         if not free:
             table.set(indices, self._numbers(values, 1, kind == "T")[0], values[0])
             return
@@ -197,16 +198,20 @@ class Parser:
     def _numbers(self, places: range, count: int, are_chances: bool = True) -> Sequence[float]:
         numbers = []
         for at in places:
-            word = self.tokens[at]
-            number = float("".join(word.split())) if _NUMBER.fullmatch(word) else math.nan
+            number = _number(self.tokens[at])
             if not (0 <= number <= 1 if are_chances else math.isfinite(number)):
                 wanted = "a number from 0 to 1" if are_chances else "a finite number"
-                raise error(f"`{word}` is not {wanted}", self.span(at))
+                raise error(f"`{self.tokens[at]}` is not {wanted}", self.span(at))
             numbers.append(number)
         if len(numbers) != count:
             place = self.span(places[count] if len(places) > count else places.start - 1)
             raise error(f"expected {counted(count, 'number')} but found {len(places):,}", place)
         return numbers
+
+
+@lru_cache(4096)
+def _number(word: str) -> float:
+    return float("".join(word.split())) if _NUMBER.fullmatch(word) else math.nan
 
 
 def require_room(transitions: int, path: str) -> None:

@@ -26,7 +26,7 @@ def beyond_tables(model: Model, keeps_tracked: bool = False) -> list[str]:
     """What a file of bare transitions loses."""
     losses = []
     if (draws := kept_draws(model)) is None or adds_to(draws, model.tables):
-        losses.append(f"{MEAN_REWARDS}; .npz keeps their laws")
+        losses.append(f"{MEAN_REWARDS}; .npz keeps their distributions")
     if model.has_drawn_params:
         losses.append(ONE_DRAW)
     dropped = [f"the policy `{name}`" for name in model.policy_names]

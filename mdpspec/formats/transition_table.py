@@ -131,8 +131,8 @@ class _Reading:
         self.state = filled_down(_codes(state, self.states))
         self.action = filled_down(_codes(action, self.actions))
         self.target = _codes(target, self.states)
-        self._refuse_twins(self.states, "state", self.state)
-        self._refuse_twins(self.actions, "action", self.action)
+        self._refuse_respellings(self.states, "state", self.state)
+        self._refuse_respellings(self.actions, "action", self.action)
         moves, self.payments = self.moves, table.payments
         amounts = table.amounts("probability", moves, 1.0), table.net_rewards(moves)
         self._rows = Rows(self.state[moves], self.action[moves], self.target[moves], *amounts)
@@ -296,7 +296,7 @@ class _Reading:
         place = self.table.place(row, "next_state")
         raise error(f"the table has no rows for the state `{name}`{also}", place, hint)
 
-    def _refuse_twins(self, names: list[str], role: str, codes: Ints) -> None:
+    def _refuse_respellings(self, names: list[str], role: str, codes: Ints) -> None:
         """Refuse two names that differ only in spacing, or longer ones that differ only in case."""
         seen: dict[str, str] = {}
         for code, name in enumerate(names):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_DRESSED = re.compile(
+_FORMATTED = re.compile(
     r"(?P<sign>[-+]?)(?:[$€£¥]\s?(?P<late_sign>-?))?"
     r"(?P<digits>[0-9](?:[0-9.,' ]*[0-9.])?|[.,][0-9]+)(?:[eE](?P<exponent>[-+]?[0-9]{1,4}))?"
     r"\s?(?:(?P<percent>%)|[$€£¥])?"
@@ -40,23 +40,23 @@ def readings(text: str) -> list[Reading]:
     text = text if text.isascii() else text.translate(_LOOK_ALIKES)
     if text[:1] == "(" and text[-1:] == ")":  # As accountants write a loss.
         text = "-" + text[1:-1]
-    dressed = _DRESSED.fullmatch(text)
-    if not dressed or (dressed["sign"] and dressed["late_sign"]):
+    formatted = _FORMATTED.fullmatch(text)
+    if not formatted or (formatted["sign"] and formatted["late_sign"]):
         return []
-    sign = dressed["sign"] or dressed["late_sign"] or ""
-    exponent = int(dressed["exponent"] or 0) - 2 * bool(dressed["percent"])
+    sign = formatted["sign"] or formatted["late_sign"] or ""
+    exponent = int(formatted["exponent"] or 0) - 2 * bool(formatted["percent"])
     found: dict[float, Reading] = {}
     for point, pattern in _SHAPES.items():
-        if shape := pattern.fullmatch(dressed["digits"]):
+        if shape := pattern.fullmatch(formatted["digits"]):
             group, fraction = shape["group"] or "", shape["fraction"]
             value = float(f"{sign}{shape['whole'].replace(group, '')}.{fraction or 0}e{exponent}")
-            whole = fraction is None and not (dressed["exponent"] or dressed["percent"])
+            whole = fraction is None and not (formatted["exponent"] or formatted["percent"])
             uses = "" if fraction is None else point
             found.setdefault(value, Reading(value, point, whole, uses, group.strip("' ")))
     return list(found.values())
 
 
-class Habits(NamedTuple):
+class Conventions(NamedTuple):
     """How a file writes its numbers, as far as those with a single reading show."""
 
     points: set[str]
@@ -76,8 +76,8 @@ def shapes(texts: Iterable[str]) -> set[str]:
     return {text[:4] + text[4:].translate(_ZEROS) for text in coarse}
 
 
-def habits(texts: Iterable[str], usual_point: str | None) -> Habits:
+def conventions(texts: Iterable[str], usual_point: str | None) -> Conventions:
     certain = [found[0] for text in shapes(texts) if len(found := readings(text)) == 1]
     points = {reading.uses for reading in certain} - {""}
     groups = {reading.groups for reading in certain} - {""}
-    return Habits(points or ({usual_point} - groups if usual_point else set()), groups)
+    return Conventions(points or ({usual_point} - groups if usual_point else set()), groups)

@@ -13,7 +13,7 @@ import numpy as np
 
 from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.diagnostics import Diagnostic, Span, error, listing, suggestion
-from mdpspec.reading.numerals import PLAIN, Habits, habits, readings, shapes
+from mdpspec.reading.numerals import PLAIN, Conventions, conventions, readings, shapes
 from mdpspec.reading.records import Record, Records
 from mdpspec.reading.text import decode
 from mdpspec.reading.workbooks import read_workbook
@@ -174,7 +174,7 @@ class Sheet:
         choices = readings(text)
         if not choices:
             raise self._fault(text, column, "is not a number")
-        reading = choices[0] if len(choices) == 1 else self._habits.settle(choices)
+        reading = choices[0] if len(choices) == 1 else self._conventions.settle(choices)
         if reading is None:
             meanings = " or ".join(f"{choice.value:.12g}" for choice in choices)
             hint = "save the numbers without thousands separators, or add a fourth decimal"
@@ -185,11 +185,11 @@ class Sheet:
         return reading.value
 
     @cached_property
-    def _habits(self) -> Habits:
+    def _conventions(self) -> Conventions:
         """Commas between cells suggest decimal points, though hardly three decimals in a price."""
         texts = set(chain.from_iterable(self._cells))
         priced = any(_CURRENCY(text) and re.search(r"\.[0-9]{3}", text) for text in texts)
-        return habits(texts, "." if self._records.delimiter == "," and not priced else None)
+        return conventions(texts, "." if self._records.delimiter == "," and not priced else None)
 
     def _fault(self, text: str, column: int, finding: str, hint: str | None = None) -> Exception:
         place, name = self.place(self._cells[column].index(text), column), self.names[column]

@@ -1,3 +1,4 @@
+import contextlib
 import io
 
 import numpy as np
@@ -146,6 +147,17 @@ def test_a_colon_needs_no_spaces_and_allows_any(colon):
 def test_a_stray_colon_is_named(entry, words):
     with pytest.raises(mdpspec.SpecError, match=words):
         parsed(f"discount: 0.5 values: reward states: 1 actions: 1\n{entry}")
+
+
+WORDS = ": : : T R O * 0 1 .5 - on wait uniform identity reset start include states discount #"
+
+
+@given(st.integers(0, 40), st.integers(0, 3), st.lists(st.sampled_from(WORDS.split()), max_size=4))
+def test_any_slip_gives_a_model_or_a_diagnostic(at, dropped, added):
+    words = (PREAMBLE + ENTRIES).partition("\n")[2].replace(":", " : ").split()
+    words[at : at + dropped] = added
+    with contextlib.suppress(mdpspec.SpecError):
+        assert parsed(" ".join(words)).start.sum() == pytest.approx(1)
 
 
 def test_the_exported_text(tmp_path):
