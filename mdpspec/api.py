@@ -9,10 +9,13 @@ from typing import Any, BinaryIO
 from mdpspec import formats
 from mdpspec.compiler import SpecModel, read_outline
 from mdpspec.diagnostics import Source, SpecError, error, suggestion
-from mdpspec.frontend import conversion, displays, expressions, parser, syntax
+from mdpspec.frontend import conversion, displays, expressions, parser, precise, syntax
+from mdpspec.frontend import scalars as sc
+from mdpspec.frontend.containers import Constants
 from mdpspec.frontend.context import Context, Scope
 from mdpspec.frontend.declarations import Constant as Constant
 from mdpspec.frontend.files import SpecFile
+from mdpspec.ir import Expr
 from mdpspec.limits import limit, require_within
 from mdpspec.model import Model
 from mdpspec.reading.not_specs import not_a_spec
@@ -81,7 +84,12 @@ def read_constant(name: str, value: Any, option: str = "--set") -> Any:
     context, node = Context(SpecFile(source, None)), parser.parse_expression(source)
     context.families = {word.text: frozenset() for word in _free_words(node)}
     checked = expressions.value(node, Scope(context, "none", {}))
-    return conversion.to_python(context, displays.settle(context, checked, node.span))
+    settled = displays.settle(context, checked, node.span)
+    if isinstance(settled, Constants) and settled.balls is not None:
+        return [precise.to_python(settled.at(sc.constant(at))) for at in range(settled.most)]
+    if isinstance(settled, Expr) and settled.precise:
+        return precise.to_python(settled)
+    return conversion.to_python(context, settled)
 
 
 def read_list(name: str, text: str) -> list[Any]:

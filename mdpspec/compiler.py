@@ -17,6 +17,8 @@ from mdpspec.backend.code import Code
 from mdpspec.backend.exploring import Search
 from mdpspec.backend.runner import Runner
 from mdpspec.backend.simulator import Drawer, Simulator, policy_label
+from mdpspec.backend.tracing import Tracer
+from mdpspec.backend.truncation import build_with_tails
 from mdpspec.diagnostics import Diagnostic, Source, SpecError, error
 from mdpspec.frontend import parser
 from mdpspec.frontend.declarations import Constant as Constant
@@ -121,19 +123,25 @@ class SpecModel(Model):
         A count of heads in 0..10 under `horizon 10` is right, yet a search that knows no time
         would go on to 11. Other faults wait until the tables are asked for.
         """
-        search = Search(self.code)
+        searches: list[Search] = []
+
+        def build(code: Code) -> building.Built:
+            searches.append(Search(code))
+            return building.build(searches[-1].run())
+
         try:
             most = min(limit("states"), STATES_TO_SETTLE_CLOCK)
             with raise_limits(states=most, transitions=min(limit("transitions"), 10 * most)):
-                self._result = building.build(search.run())
+                self._result = build_with_tails(self.code, build)
         except SpecError:
+            search = searches[-1]
             # After a whole search, the final reward may have failed in a state that is not final.
             if search.is_past_horizon() or (search.reachable and self.program.final_reward):
                 self._compile(clocked=True)
 
     @cached_property
     def _result(self) -> building.Built:
-        return building.build(Search(self.code).run())
+        return build_with_tails(self.code, lambda code: building.build(Search(code).run()))
 
     @property
     def states(self) -> States:
@@ -148,8 +156,11 @@ class SpecModel(Model):
         if building.has_continuous_figures(self.code):
             return None
         if self._result.has_noise:
-            return building.tabulate_draws(self.code, self.tables)
+            return building.tabulate_draws(self._result.code, self.tables)
         return super().draws
+
+    def tracer(self) -> Tracer:
+        return Tracer(self._result.code)
 
     def simulator(self) -> Simulator:
         return Simulator(self.code)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpspec.floats import UNIT
 from mdpspec.jit import jitable
 from mdpspec.special import beta_tail, gamma_tail
 
@@ -130,29 +131,38 @@ def is_valid(law: int, a: float, b: float, c: float) -> bool:
 def extent(law: int, a: float, b: float, c: float) -> tuple[float, float, float]:
     """For a law of counts: its least value, one near its mode, and its greatest or infinity."""
     if law == BINOMIAL:
-        if b <= 0 or b >= 1:
+        if b <= 0 or c <= 0:
             return (0.0, 0.0, 0.0) if b <= 0 else (a, a, a)
-        return 0.0, (a * b) // 1, a
+        return 0.0, min((a * b) // 1, a), a
     if law == HYPERGEOMETRIC:
         low, high = max(0.0, c - b), min(a, c)
         return low, min(max(((c + 1) * (a + 1) / (a + b + 2)) // 1, low), high), high
     if law == POISSON:
         return 0.0, a // 1, math.inf if a > 0 else 0.0
     if law == GEOMETRIC:
-        return 1.0, 1.0, math.inf if a < 1 else 1.0
-    return 0.0, max(0.0, ((a - 1) * (1 - min(b, 1.0)) / b) // 1), math.inf if b < 1 else 0.0
+        return 1.0, 1.0, math.inf if c > 0 else 1.0
+    return 0.0, max(0.0, ((a - 1) * max(c, 0.0) / b) // 1), math.inf if c > 0 else 0.0
 
 
 @jitable
 def step_ratio(law: int, a: float, b: float, c: float, k: float) -> float:
-    """For a law of counts: P(k + 1) / P(k). A binomial's c is 1 - b."""
+    """For a law of counts: P(k + 1) / P(k). For a law with a probability p, c is 1 - p."""
     if law == BINOMIAL:
         return (a - k) * b / ((k + 1) * c)
     if law == HYPERGEOMETRIC:
         return (a - k) * (c - k) / ((k + 1) * (b - c + k + 1))
     if law == POISSON:
         return a / (k + 1)
-    return 1 - a if law == GEOMETRIC else (k + a) * (1 - b) / (k + 1)
+    return c if law == GEOMETRIC else (k + a) * c / (k + 1)
+
+
+@jitable
+def ratio_error(law: int, a: float, b: float, c: float, da: float, db: float, dc: float) -> float:
+    """The relative error of `step_ratio` and of one step by it, given those of the parameters."""
+    share = 2 * UNIT if law in (POISSON, GEOMETRIC) else 5 * UNIT
+    share += da / a if da > 0 and a > 0 and law != GEOMETRIC else 0.0
+    share += db / b if db > 0 and b > 0 and law == BINOMIAL else 0.0
+    return share + (dc / c if dc > 0 and c > 0 else 0.0)
 
 
 @jitable
@@ -190,6 +200,31 @@ def tail(law: int, a: float, b: float, x: float, upper: bool) -> float:
         return beta_tail(a, b, x, upper)
     distance = ((x if law == NORMAL else math.log(x)) - a) / (b * math.sqrt(2.0))
     return math.erfc(distance if upper else -distance) / 2
+
+
+@jitable
+def tail_error(law: int, a: float, b: float, x: float, tail: float, da: float, db: float) -> float:
+    """A bound on the error of a `tail`, given those of the parameters: its condition number times
+    the rounding of what goes into it."""
+    near = min(tail, 1 - tail)
+    if law == UNIFORM_REAL:
+        is_inside = a - da < x < b + db
+        return 3 * UNIT * tail + 2 * (da + db) / (b - a) if is_inside else 0.0
+    if near <= 0:
+        return UNIT * tail
+    if law == EXPONENTIAL:
+        return 2 * UNIT * tail + near * (1 + x / a) * (UNIT + da / a)
+    if law in (NORMAL, LOGNORMAL):
+        at = x if law == NORMAL else math.log(x)
+        distance, moved = abs(at - a) / b, da + (0.0 if law == NORMAL else 2 * UNIT * abs(at))
+        return (
+            4 * UNIT * tail + near * (1 + distance) * (moved + distance * (4 * UNIT * b + db)) / b
+        )
+    if law == GAMMA:
+        terms = a * abs(math.log(x / b)) + x / b + abs(math.lgamma(a)) + a
+    else:
+        terms = 2 * abs(math.lgamma(a + b)) - a * math.log(x) - b * math.log1p(-x) + a + b
+    return UNIT * tail + near * (terms + 16) * (2 * UNIT + da / a + db / b)
 
 
 @jitable

@@ -22,8 +22,13 @@ def expressions(statement: Statement) -> list[Expr]:
         case Assign(value=value, position=position):
             return [value] if position is None else [value, position]
         case Draw(cuts=cuts, bins=bins):
-            return [*filter(None, statement.parameters()), *(cuts or bins or ())]
-        case Pay(amount=only) | Verify(checked=only) | While(condition=only):
+            return [
+                *filter(None, (*statement.parameters(), *statement.errors)),
+                *(cuts or bins or ()),
+            ]
+        case Pay(amount=amount, error=error):
+            return [amount, error] if error else [amount]
+        case Verify(checked=only) | While(condition=only):
             return [only]
         case If(branches):
             return [condition for condition, _ in branches]

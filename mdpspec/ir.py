@@ -5,7 +5,7 @@ and payments. Every check is an explicit node, so an expression that holds none 
 means the same to Python, NumPy and Numba.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from mdpspec.arrays import Bools
@@ -35,6 +35,7 @@ Role: TypeAlias = Literal[
     "state",  # A position in a domain at the start of the step. Read only.
     "next",  # Starts as a copy of its state variable, and holds a position again when a block ends.
     "local",
+    "error",  # Bounds a local's rounding error. Outcomes that merge take its mean.
     "loop",  # Counts from 0.
     "shared",  # The same for every outcome of a step: the action, drawn parameters, scratch space.
 ]
@@ -65,7 +66,7 @@ class Expr:
     lenient                      x                     x, or some number where x would fail
 
     `low` and `high` bound the value wherever it is not a symbol. A real constant that was worked
-    out may have a `precise` value, a Decimal; a lookup may have one for each entry.
+    out may have a `precise` value, a ball; a lookup or an address, a table of them.
     """
 
     __slots__ = (
@@ -109,27 +110,10 @@ class Expr:
         return self.op == "constant"
 
     def replace(self, operands: Sequence["Expr"]) -> "Expr":
-        return Expr(self.op, self.type, tuple(operands), self.payload, (self.low, self.high))
+        other = Expr(self.op, self.type, tuple(operands), self.payload, (self.low, self.high))
+        other.precise = self.precise
+        return other
 
-    def terms(self) -> tuple["Expr", ...]:
-        """The operands that a real's value is made of; none, unless it is plain arithmetic."""
-        return self.operands[_TERMS.get(self.op, slice(0))] if self.type == REAL else ()
-
-    def with_terms(self, change: Callable[["Expr"], "Expr"]) -> "Expr":
-        """The real with each of its terms changed by a rounding. A divisor must not become 0."""
-        if not self.terms():
-            return self
-        operands, places = list(self.operands), slice(1) if self.op == "divide" else _TERMS[self.op]
-        operands[places] = map(change, operands[places])
-        return self if operands == list(self.operands) else self.replace(operands)
-
-
-_TERMS = {
-    **dict.fromkeys(("add", "subtract", "multiply", "divide", "min", "max"), slice(2)),
-    **dict.fromkeys(("negate", "abs", "same"), slice(1)),
-    **dict.fromkeys(("choose", "switch", "then", "reduce"), slice(1, None)),
-    "check": slice(1, 2),
-}
 
 _WIDEST: dict[str, tuple[Number, Number]] = {
     "bool": (0, 1),
@@ -192,7 +176,13 @@ class Draw(NamedTuple):
     prepare: "Block" = ()
     cuts: tuple[Expr, Expr] | None = None
     bins: tuple[Expr, Expr] | None = None
-    rest: Expr | None = None  # 1 less the chances given, with more digits than a subtraction.
+    rest: Expr | None = None  # 1 less the chances given.
+    errors: tuple[Expr | None, ...] = (None, None, None)  # Bounds on those of `parameters`.
+
+    @property
+    def tells_apart(self) -> bool:
+        """Whether the model needs more of a continuous law than its mean."""
+        return bool(self.cuts or self.bins)
 
     def parameters(self) -> list[Expr | None]:
         """As the kernels get them: a, b and c."""
@@ -207,6 +197,7 @@ class Pay(NamedTuple):
     amount: Expr
     span: Span | None = None
     cell: Expr | None = None  # The cell whose reward this is.
+    error: Expr | None = None  # A bound on the rounding error in the amount.
 
 
 class Verify(NamedTuple):
@@ -288,6 +279,10 @@ class Program(NamedTuple):
     cell_rewards: tuple[tuple[Bools, Span], ...]  # The cells that each attribute pays for.
     final_reward: Expr | None
     policies: dict[str, Policy]
+    final_error: Expr | None = None  # A bound on the rounding error in the final reward.
+    reward_scale: int = 1  # The step pays this multiple of its rewards, to keep them integers.
+    # Common denominators of all probabilities and of all rewards of a step; 0 for none.
+    denominators: tuple[int, int] = (0, 0)
 
     @property
     def has_guards(self) -> bool:

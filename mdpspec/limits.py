@@ -17,7 +17,8 @@ DEFAULTS = {
     "outcomes": 1_000_000,
     "states": 50_000_000,
     "transitions": 500_000_000,
-    "work": 10**12,
+    "work": 4 * 10**9,
+    "backups": 10**12,
 }
 LARGEST = 2**31 - 2  # The tables number their entries in 32 bits.
 LARGEST_WORK = 10**18  # It numbers no table, and is counted in 64 bits.
@@ -27,6 +28,8 @@ _in_force = ContextVar("limits", default=DEFAULTS)
 
 class Refusal(SpecError):
     """The job is too large. Nothing else need be wrong with it."""
+
+    limit: str | None = None  # The name of the limit, if it is one that can be raised.
 
 
 def limit(name: str) -> int:
@@ -45,7 +48,7 @@ def raise_limits(**sizes: float) -> Iterator[None]:
         if name not in DEFAULTS:
             names = listing(DEFAULTS, "or", len(DEFAULTS))
             raise error(f"there is no limit `{name}`", hint=f"try {names}")
-        largest = LARGEST_WORK if name == "work" else LARGEST
+        largest = LARGEST_WORK if name in ("work", "backups") else LARGEST
         if not 1 <= size <= largest:
             raise error(f"the limit `{name}` must be from 1 to {largest:,}")
     token = _in_force.set(_in_force.get() | {name: int(size) for name, size in sizes.items()})
@@ -58,7 +61,9 @@ def raise_limits(**sizes: float) -> Iterator[None]:
 def refusal(name: str, finding: str, place: Span | str | None = None) -> Refusal:
     """The error for a size past its limit. `finding` names the size: "the grid has 9 cells"."""
     hint = f"raise it with `--limit {name}=N`, or `mdpspec.raise_limits({name}=N)` in Python"
-    return Refusal(Diagnostic(f"{finding}; the limit is {limit(name):,}", place, hint))
+    refused = Refusal(Diagnostic(f"{finding}; the limit is {limit(name):,}", place, hint))
+    refused.limit = name
+    return refused
 
 
 def require_memory(size: int, finding: str, place: str, hint: str | None = None) -> None:

@@ -4,15 +4,15 @@ A choice is a state with one of its offered actions. States own runs of choices 
 runs of transitions, as in a CSR matrix. Offsets, actions and targets are 32-bit.
 """
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mdpspec.arrays import Bools, Ints, Reals
+from mdpspec.floats import UNIT
 
-# A sum of rewards that is under this share of its terms' sizes is rounding, and counts as 0.
-# Without a discount its sign would decide whether a fair bet is worth 0, -inf or an error.
-CANCELLED = 2.0**-49
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 
 class Objective(NamedTuple):
@@ -26,6 +26,22 @@ class Objective(NamedTuple):
     # `time` is a state variable. The states at the horizon are then terminal, and the final reward
     # is part of the last step's reward, so a solver need not count steps.
     clocked: bool = False
+    # What the double `discount` lacks of the discount as written, and a bound on the error in that.
+    discount_rest: float = 0.0
+    discount_error: float = 0.0
+
+    def with_discount(self, discount: "Fraction | float", error: float = 0.0) -> "Objective":
+        """A fraction keeps the digits that 1 - discount needs. A double is what it is."""
+        double = float(discount)
+        if double == 1 and discount < 1:
+            double = 1 - UNIT
+        rest = float(discount - type(discount)(double))
+        return self._replace(discount=double, discount_rest=rest, discount_error=error)
+
+    @property
+    def termination(self) -> float:
+        """1 - discount: the probability with which discounting ends the episode at each step."""
+        return (1 - self.discount) - self.discount_rest
 
     @property
     def stages(self) -> int | None:
@@ -48,6 +64,18 @@ class Objective(NamedTuple):
         return "cost" if self.minimise else "value"
 
 
+class Accuracy(NamedTuple):
+    """How far a model's numbers can be from those of its source. The solvers' bounds cover it."""
+
+    probability: float = 4 * UNIT  # The relative error of each,
+    reward: float = 4 * UNIT  # and of each expected reward.
+    misplaced: float = 0.0  # The probability, in one choice, that may belong to other targets.
+    step_error: float = 0.0  # What a step may be worth besides: the effect of tails that were cut.
+    final_error: float = 0.0  # In a final reward.
+    start: float = 0.0  # The probability that may belong to other starts.
+    denominator: float = 0.0  # Each probability is a multiple of 1 / this, unless it is 0.
+
+
 class Tables(NamedTuple):
     """A finite MDP. The target `state_count` stands for `end`: the episode is over.
 
@@ -68,8 +96,9 @@ class Tables(NamedTuple):
     start: Reals  # states
     final_reward: Reals | None  # states: paid after the last stage; 0 on terminal states
     tracked: dict[str, Reals]  # choices: the expected amount of each tracked figure
-    # choices: how far cancellation may have moved the reward, beyond its own rounding; or None.
-    reward_doubt: Reals | None = None
+    # choices: a bound on each reward's error, besides that in `accuracy`; None if all are 0.
+    reward_error: Reals | None = None
+    accuracy: Accuracy = Accuracy()
 
     @property
     def state_count(self) -> int:

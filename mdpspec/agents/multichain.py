@@ -33,7 +33,7 @@ def next_gains(solution: Solution) -> Reals:
     """For each choice, the expected optimal gain after it, as a reward."""
     model = solution.model
     gains = np.append(model.objective.sign * solution.values, 0)
-    return problem_of(model.tables, 1.0).expected(gains)
+    return problem_of(model.tables).expected(gains)
 
 
 def solve_leaving(solution: Solution, keeps_gain: Bools) -> Leaving | None:
@@ -43,7 +43,7 @@ def solve_leaving(solution: Solution, keeps_gain: Bools) -> Leaving | None:
     """
     model, tables = solution.model, solution.model.tables
     owners, count = tables.choice_states(), tables.state_count
-    label, inside = end_components(problem_of(tables, 1.0), np.ones(len(owners), np.bool_))
+    label, inside = end_components(problem_of(tables), np.ones(len(owners), np.bool_))
     exits = owners[(tables.action == solution.policy[owners]) & ~inside]
     left = np.isin(label[:count], np.intersect1d(label[exits], label[owners[inside]]))
     if not left.any():

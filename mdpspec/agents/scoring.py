@@ -153,7 +153,7 @@ def _value_of_repeating(model: Model, choice: int) -> float | None:
 def limited_return(model: Model, policy: Any, time_limit: int) -> float | None:
     """A policy's exact mean return within a time limit; None if that would be slow to find."""
     tables, weights = model.tables, plan_of(model, policy).weights(range(1))[0]
-    chain = chain_of(problem_of(tables, 1.0), weights)[0]
+    chain = chain_of(problem_of(tables), weights)[0]
     if time_limit * (len(chain.target) + STEP_OVERHEAD) > MOST_RETURN_WORK:
         return None
     owners, targets = chain.owners(), chain.target.astype(np.intp)

@@ -9,8 +9,8 @@ import numpy as np
 
 from mdpspec import progress
 from mdpspec.arrays import Bools, Ints, Reals
+from mdpspec.backend import expansion, search
 from mdpspec.backend import memory as m
-from mdpspec.backend import search
 from mdpspec.backend.code import Code
 from mdpspec.backend.exploring import Search
 from mdpspec.backend.runner import CALLS_AT_A_TIME, Runner
@@ -18,10 +18,11 @@ from mdpspec.backend.search import CHOICES, FOUND, STATE, TRANSITIONS, Found, Ou
 from mdpspec.backend.simulator import Simulator
 from mdpspec.diagnostics import error
 from mdpspec.distributions import NORMAL
+from mdpspec.floats import UNIT
 from mdpspec.ir import OVER
 from mdpspec.limits import Refusal, limit, raise_limits, require_memory
 from mdpspec.states import States, sortable
-from mdpspec.tables import Draws, Tables
+from mdpspec.tables import Accuracy, Draws, Tables
 from mdpspec.threads import cores, in_parallel
 
 # Keeping rewards apart may multiply the transitions; past this, simulation runs the step function.
@@ -35,12 +36,17 @@ class Built(NamedTuple):
     tables: Tables
     reachable: Bools  # For each state, whether a start leads to it.
     has_noise: bool  # Whether some figure is not settled by its transition.
+    code: Code
+    errors: (
+        Reals  # What the machines noted of errors and cuts: their words, up to the records' end.
+    )
+    start_errors: Reals  # The same for the starts.
 
 
 def build(searched: Search) -> Built:
     code, tracked = searched.code, searched.program.tracked
     order, found = _sort(searched)
-    out = _write(searched, found, kept=int(searched.cursor[search.REWARD_VARIES]))
+    out, errors = _write(searched, found, kept=int(searched.cursor[search.REWARD_VARIES]))
     means = out.means.reshape(1 + len(tracked), -1)
     if not (math.isfinite(means.min()) and math.isfinite(means.max())):
         raise error("the rewards of one step add up to more than a real can hold", searched.path)
@@ -59,9 +65,35 @@ def build(searched: Search) -> Built:
         start=start,
         final_reward=_final_rewards(searched.runner, states, found.ending == OVER),
         tracked=dict(zip(tracked, means[1:], strict=True)),
-        reward_doubt=out.doubt if out.doubt.any() else None,
+        reward_error=out.error if out.error.any() else None,
+        accuracy=_accuracy(searched, errors, states, found.ending == OVER),
     )
-    return Built(states, tables, order < searched.reachable, searched.has_averaged or bool(tracked))
+    has_noise, reachable = searched.has_averaged or bool(tracked), order < searched.reachable
+    return Built(states, tables, reachable, has_noise, code, errors, _start_errors(searched))
+
+
+def _accuracy(searched: Search, errors: Reals, states: States, is_over: Bools) -> Accuracy:
+    program, final_error = searched.program, 0.0
+    if program.final_error:
+        final_error = searched.runner.compute(m.FINAL_ERROR, states.keys)[0][~is_over].max(
+            initial=0
+        )
+    probability, denominator = float(errors[m.PROBABILITY_ERROR]), program.denominators[0]
+    return Accuracy(
+        probability=probability * (1 + 2.0**-20),
+        reward=float(errors[m.REWARD_ERROR]) + 2 * UNIT,
+        misplaced=float(errors[m.MISPLACED] + errors[m.UNSURE]),
+        final_error=float(final_error),
+        start=searched.start_error,
+        denominator=float(denominator * ((probability + 4 * UNIT) * denominator < 0.25)),
+    )
+
+
+def _start_errors(searched: Search) -> Reals:
+    ints, reals = searched.start_machine
+    errors = reals[: m.LABELS + m.RECORD * len(searched.code.labels)].copy()
+    errors[m.TRUNCATED] = reals[ints[m.POOL] + expansion.CUT_WEIGHT] / searched.start_kept
+    return errors
 
 
 def tabulate_draws(code: Code, tables: Tables) -> Draws | None:
@@ -73,7 +105,7 @@ def tabulate_draws(code: Code, tables: Tables) -> Draws | None:
     try:
         with raise_limits(transitions=room, outcomes=MOST_DRAWS_AT_ONCE):
             searched = Search(code, keep_figures_apart=True).run()
-            out = _write(searched, _sort(searched)[1], kept=figures)
+            out = _write(searched, _sort(searched)[1], kept=figures)[0]
     except Refusal:
         return None
     if searched.cursor[FOUND] != tables.state_count:  # A vanishing probability was lost.
@@ -113,7 +145,7 @@ def _reordered(offsets: Ints, order: Ints) -> Ints:
     return result
 
 
-def _write(searched: Search, found: Found, kept: int) -> Output:
+def _write(searched: Search, found: Found, kept: int) -> tuple[Output, Reals]:
     out, calls = _allocate(searched, kept), searched.runner.calls
     threads = min(cores(), MOST_THREADS, 1 + calls // CALLS_PER_THREAD)
     parts = threads * (1 + calls * searched.code.weight // CALLS_AT_A_TIME)
@@ -125,7 +157,10 @@ def _write(searched: Search, found: Found, kept: int) -> Output:
         progress.report("building the tables", first / parts)
         jobs = zip(runners, runs[first:], strict=False)
         in_parallel([partial(_write_run, runner, found, out, run) for runner, run in jobs])
-    return out
+    words = np.array([r.machine.reals[: m.LABELS + m.RECORD * len(r.code.labels)] for r in runners])
+    errors, upper_cuts = np.fmax.reduce(words), slice(m.LABELS + m.UPPER_CUT, None, m.RECORD)
+    errors[upper_cuts] = words[:, upper_cuts].min(axis=0)
+    return out, errors
 
 
 def _write_run(runner: Runner, found: Found, out: Output, states: range) -> None:
@@ -149,7 +184,7 @@ def _allocate(searched: Search, kept: int) -> Output:
     return Output(
         action=np.empty(choices, np.int32),
         means=np.empty(choices * figures),
-        doubt=np.zeros(choices),  # It takes no memory until it is written.
+        error=np.zeros(choices),  # It takes no memory until it is written.
         first_transition=np.zeros(choices + 1, np.int32),
         target=np.empty(transitions, np.int32),
         probability=np.empty(transitions),

@@ -9,18 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec import distributions, ir
+from mdpspec import distributions, flow, ir
 from mdpspec.arrays import Array
 from mdpspec.backend import memory
 from mdpspec.backend.emitter import MARK, view
 from mdpspec.backend.memory import Machine
-from mdpspec.backend.payments import Payments
 from mdpspec.backend.segments import OTHERWISE, Label, Parameter, Segments
 from mdpspec.limits import limit
 from mdpspec.states import Space
 
 LINES_PER_CALL = 40  # Interpreted, a call and its driver take about as long as this many lines.
-SHARED_LISTINGS, MOST_SHARED_WORDS = 4, 10**7  # They reserve that memory, but touch little of it.
+SHARED_LISTINGS, MOST_SHARED_WORDS = (
+    4,
+    15 * 10**6,
+)  # They reserve that memory, but touch little of it.
+_KEPT_ROLES = ("next", "local", "loop"), ("error",)
 
 
 class Code:
@@ -28,9 +31,11 @@ class Code:
 
     def __init__(self, program: ir.Program) -> None:
         self.program, self.space = program, Space(program.variables)
-        self._figures = ir.Var("figures", ir.REAL, "shared", 1 + len(program.tracked))
+        self._figures = ir.Var(
+            "figures", ir.REAL, "shared", memory.ERRORS + 1 + len(program.tracked)
+        )
         self._fixed = {program.action: memory.ACTION}
-        segments = Segments(program.next, self._figures, Payments(program.step))
+        segments = Segments(program.next, self._figures, _rewards_paid(program.step) > 1)
         segments.entries(self._entries())
         self.labels, self.checks = segments.labels, segments.out.checks
         self.weight = 1 + (segments.heaviest + len(self.labels) // 2) // LINES_PER_CALL
@@ -44,6 +49,7 @@ class Code:
         self.source = self._source(segments.out.things)
         self.widest_row = max(map(self._record, self.labels))
         self.drawn = np.zeros(program.drawn.length or 0)  # The values of every `param ~`.
+        self.cutoff, self.far_value = memory.LARGEST_CUTOFF, 0.0
         del self._live
 
     def address(self, var: ir.Var) -> int:
@@ -56,9 +62,14 @@ class Code:
         other.drawn = values
         return other
 
+    def with_cutoff(self, cutoff: float, far_value: float = 0.0) -> "Code":
+        other = copy.copy(self)
+        other.cutoff, other.far_value = cutoff, far_value
+        return other
+
     def machine(self, pool: int = 0) -> Machine:
         """Fresh memory, with `pool` words for `expansion` at its end."""
-        room = 2 * (limit("outcomes") + 1)
+        room = memory.ENTRY * (limit("outcomes") + 1)
         shared = self._shared[: max(1, MOST_SHARED_WORDS // room)]
         ints = np.zeros(self._size + len(shared) * room + pool, np.int64)
         machine, drawn = Machine(ints, ints.view(np.float64)), self.address(self.program.drawn)
@@ -67,10 +78,11 @@ class Code:
         for word, table in self._tables.values():
             ints[word] = table.ctypes.data
         for number, listing in enumerate(shared):
-            ints[listing + memory.PAIRS] = self._size + number * room
+            ints[listing + memory.ENTRIES] = self._size + number * room
             ints[listing + memory.FOLLOWING] = shared[(number + 1) % len(shared)]
         ints[memory.POOL], ints[memory.MOST_WORK] = len(ints) - pool, limit("operations")
         ints[memory.MOST_VALUES] = limit("outcomes")
+        machine.reals[[memory.CUTOFF, memory.FAR_VALUE]] = self.cutoff, self.far_value
         return machine
 
     def function(self, compiled: bool) -> Any:
@@ -114,6 +126,7 @@ class Code:
             program.start,
             (*((asserting,) if program.assertions else ()), ir.Assign(result, program.ending)),
             (ir.Assign(result, program.final_reward),) if program.final_reward else (),
+            (ir.Assign(result, program.final_error),) if program.final_error else (),
             *((ir.Assign(result, policy.action),) for policy in program.policies.values()),
         ]
 
@@ -133,7 +146,10 @@ class Code:
             self._store(self._size, field)
             for var in variables:
                 self.address(var)
-        self._store([self._figures.length, self.address(self._figures)], memory.FIGURES)
+        paid = self.address(self._figures) + memory.ERRORS
+        self._store([1 + len(program.tracked), paid], memory.FIGURES)
+        self._store(float(program.reward_scale), memory.REWARD_SCALE)
+        self._store(float(math.prod(program.denominators)), memory.DENOMINATOR)
         self._store(len(space.slots), memory.SLOTS)
         self._store(self._allocate(space.words), memory.KEY)
         shape = np.column_stack([space.sizes, space.word, space.stride]).ravel()
@@ -157,7 +173,7 @@ class Code:
         match thing:
             case ir.Var(length=int()):
                 return str(self.address(thing))
-            case ir.Var(role="local" | "loop") if thing not in in_memory:
+            case ir.Var(role="local" | "loop" | "error") if thing not in in_memory:
                 return f"v{number}"
             case ir.Var():
                 return f"{view(thing)}[{self.address(thing)}]"
@@ -180,16 +196,21 @@ class Code:
         """Fill in a label's record, and give the number of words that are live there."""
         draw = label.draw
         live = self._live[label.resume] - {draw.target if draw else None}
-        kept = [self._figures, *(var for var in live if var.role not in ("state", "shared"))]
-        words = [self.address(var) + at for var in kept for at in range(var.length or 1)]
-        words[self._figures.length :] = sorted(words[self._figures.length :])
-        fields = [label.kind, label.resume.number, self._store(words), len(words)]
+        groups = [self._figures], *([v for v in live if v.role in roles] for roles in _KEPT_ROLES)
+        figures, keyed, errors = (
+            sorted(self.address(var) + at for var in group for at in range(var.length or 1))
+            for group in groups
+        )
+        words = figures + keyed + errors
+        counts = len(words), len(words) - len(errors)
+        fields = [label.kind, label.resume.number, self._store(words), *counts]
         if draw:
             style = memory.BY_CUTS if draw.cuts else memory.BY_BINS if draw.bins else memory.BY_MEAN
             fields += [self.address(draw.target), style]
             self._store(int(bool(draw.prepare)), _record_of(label) + memory.USES_SCRATCH)
             self._store(self._listing(draw), _record_of(label) + memory.LISTING)
-            parameters = draw.parameters() + list(draw.cuts or draw.bins or ())
+            parameters = *draw.parameters(), *draw.errors, *(draw.cuts or draw.bins or ())
+            self._store([-math.inf, math.inf], _record_of(label) + memory.LOWER_CUT)
             self._store(
                 [self._parameter(each) for each in parameters],
                 _record_of(label) + memory.PARAMETERS,
@@ -206,7 +227,7 @@ class Code:
         is_weighted = distributions.UNIFORM < draw.law < distributions.BERNOULLI
         most = draw.arguments[0].high if is_weighted else draw.cuts[1].high if draw.cuts else 1
         own = self._allocate(memory.LISTING_SIZE)
-        self._store([own, self._allocate(2 * (int(most) + 1))], own + memory.FOLLOWING)
+        self._store([own, self._allocate(memory.ENTRY * (int(most) + 1))], own + memory.FOLLOWING)
         return own
 
     def _parameter(self, expr: ir.Expr | None) -> float:
@@ -214,6 +235,16 @@ class Code:
             is_scratch = isinstance(expr.payload, ir.Var)
             return float(self.address(expr.payload) if is_scratch else self._store(expr.payload))
         return float(expr.payload) if expr is not None and expr.is_constant else 0.0
+
+
+def _rewards_paid(block: ir.Block) -> int:
+    """On one path through the block: none, one, or more."""
+    count = 0
+    for each in block:
+        inner = max(map(_rewards_paid, flow.inner_blocks(each)), default=0)
+        count += 2 * inner if isinstance(each, ir.For | ir.While) else inner
+        count += isinstance(each, ir.Pay) and each.figure == 0
+    return count
 
 
 def _record_of(label: Label) -> int:

@@ -13,7 +13,8 @@ from mdpspec.backend import frames
 from mdpspec.backend import memory as m
 from mdpspec.backend.code import Code
 from mdpspec.backend.memory import Machine
-from mdpspec.backend.supports import TAIL, list_support, pairs_of
+from mdpspec.backend.supports import entries_of, list_support
+from mdpspec.floats import UNIT, two_sum
 from mdpspec.jit import call_step, inlined, jitable, raw
 
 # The head of the pool. The buckets of a hash table follow, then one spare row, then the rows.
@@ -23,22 +24,24 @@ WAITING, LOWEST = 5, 6  # How many labels have rows, and a label below which non
 KEYED_FROM = 7  # Rows merge if their values agree from here on: 0 keeps figures apart.
 AVERAGED = 8  # Set once rows with different figures have merged.
 WORK, MOST_VALUES = 9, 10
-LOST = 11  # The probability left in a `while` after its last round.
-SPREAD = 12  # How much the rewards of the rows that merged differed, weighed by probability.
-BUCKETS = 13
+UNFINISHED = 11  # The probability left in a `while` after its last round.
+CUT_WEIGHT, UNSURE_WEIGHT = 12, 13  # As for a listing, over the whole step.
+FAR_BELOW = 14  # An outcome this unlikely lies at the far end of a tail,
+FAR_PAYMENT = 15  # and this is what those outcomes add to the size of the expected payments.
+BUCKETS = 16
 # The fields of a row. Links are addresses, and 0 is none.
-FOLLOWING, CHAINED, BUCKET, LABEL, PROBABILITY, VALUES = range(6)
-
-NEGLIGIBLE = 1e-30  # A `while` is left once it holds no more probability than this.
+FOLLOWING, CHAINED, BUCKET, LABEL, PROBABILITY, PROBABILITY_ERROR, REWARD_ERROR, VALUES = range(8)
+FAR_POWER = 0.93  # Of the cutoff. The far end of a tail is then its last few values.
 
 
 def pooled_machine(code: Code, rows: int, most_values: int, keyed_from: int) -> Machine:
     """A machine with an empty pool of this many rows."""
-    width, capacity = VALUES + code.widest_row, 1 << rows.bit_length()
+    width, capacity = VALUES - m.ERRORS + code.widest_row, 1 << rows.bit_length()
     machine = code.machine(BUCKETS + capacity + (1 + rows) * width)
     pool, end = machine.ints[machine.ints[m.POOL] :], len(machine.ints)
     pool[[WIDTH, CAPACITY, UNUSED, END]] = width, capacity, end - rows * width, end
-    pool[[KEYED_FROM, MOST_VALUES]] = keyed_from, most_values
+    pool[[KEYED_FROM, MOST_VALUES]] = m.ERRORS + keyed_from, most_values
+    pool.view(machine.reals.dtype)[FAR_BELOW] = code.cutoff**FAR_POWER
     return machine
 
 
@@ -62,7 +65,8 @@ def expand(step: Any, ints: Any, reals: Any, entry: int) -> int:
     After a fault the pool is left in disorder.
     """
     pool = ints[m.POOL]
-    reals[pool + LOST] = reals[pool + SPREAD] = reals[m.GROSS] = 0.0
+    reals[pool + UNFINISHED] = reals[pool + FAR_PAYMENT] = 0.0
+    reals[pool + CUT_WEIGHT] = reals[pool + UNSURE_WEIGHT] = 0.0
     label, probability, row = frames.enter(step, ints, reals, entry), 1.0, 0
     if label == m.REJECTED and entry == m.STEP:
         ints[pool + WORK] -= 1
@@ -119,10 +123,11 @@ def _take_lowest(ints: Any, reals: Any) -> int:
     ints[pool + LOWEST], ints[pool + WAITING] = label, ints[pool + WAITING] - 1
     first = row = take(ints, label)
     if ints[m.LABELS + m.RECORD * label + m.KIND] == m.MERGE_IN_WHILE:
-        mass = 0.0
-        while row and mass <= NEGLIGIBLE:
+        mass, cutoff = 0.0, reals[m.CUTOFF]
+        while row and mass <= cutoff:
             mass, row = mass + reals[row + PROBABILITY], ints[row + FOLLOWING]
-        while first and mass <= NEGLIGIBLE:
+        reals[pool + CUT_WEIGHT] += mass if mass <= cutoff else 0.0
+        while first and mass <= cutoff:
             first = release(ints, first)
     return first
 
@@ -131,14 +136,14 @@ def _take_lowest(ints: Any, reals: Any) -> int:
 def _restore(ints: Any, record: int, row: int) -> None:
     live = ints[record + m.LIVE]
     for at in range(ints[record + m.LIVE_COUNT]):
-        ints[ints[live + at]] = ints[row + VALUES + at]
+        ints[ints[live + at]] = ints[row + PROBABILITY_ERROR + at]
 
 
 @inlined
 def _save(ints: Any, record: int, row: int) -> None:
     live = ints[record + m.LIVE]
     for at in range(ints[record + m.LIVE_COUNT]):
-        ints[row + VALUES + at] = ints[ints[live + at]]
+        ints[row + PROBABILITY_ERROR + at] = ints[ints[live + at]]
 
 
 @inlined
@@ -154,16 +159,25 @@ def _branch(step: Any, ints: Any, reals: Any, label: int, probability: float) ->
         return m.TOO_MANY_VALUES
     if ints[pool + WORK] < 0:
         return m.OUT_OF_WORK
-    spare, support = pool + BUCKETS + ints[pool + CAPACITY], pairs_of(ints, record)
+    spare, entry, errors = pool + BUCKETS + ints[pool + CAPACITY], 0, ints[m.PAID] - m.ERRORS
+    value, chance, error = -1.0, 1 / count, UNIT if count & (count - 1) else 0.0
+    if not is_uniform:
+        entry, listing = entries_of(ints, record), ints[record + m.LISTING]
+        reals[pool + CUT_WEIGHT] += probability * reals[listing + m.CUT_WEIGHT]
+        reals[pool + UNSURE_WEIGHT] += probability * reals[listing + m.UNSURE_WEIGHT]
     _save(ints, record, spare)
-    for index in range(count):
-        share = probability * (1 / count if is_uniform else reals[support + 2 * index + 1])
-        if share > 0:
+    for _ in range(count):
+        value += 1
+        if not is_uniform:
+            value, chance, error = reals[entry], reals[entry + 1], reals[entry + 2]
+            entry += m.ENTRY
+        if probability * chance > 0:
             _restore(ints, record, spare)
-            frames.set_drawn(
-                ints, reals, record, index if is_uniform else reals[support + 2 * index]
+            reals[errors] += error if probability == 1 else error + UNIT
+            frames.set_drawn(ints, reals, record, value)
+            status = _deposit(
+                ints, reals, call_step(step, label, ints, reals), probability * chance
             )
-            status = _deposit(ints, reals, call_step(step, label, ints, reals), share)
             if status < 0:
                 return status
     return m.MOVED
@@ -174,45 +188,57 @@ def _deposit(ints: Any, reals: Any, label: int, probability: float) -> int:
     """Let the outcome that has just reached a label wait there."""
     if label < 0 or label == m.REJECTED:
         return label
-    pool, record = ints[m.POOL], m.LABELS + m.RECORD * label
+    pool, record, paid = ints[m.POOL], m.LABELS + m.RECORD * label, ints[m.PAID]
+    if probability < reals[pool + FAR_BELOW]:
+        reals[pool + FAR_PAYMENT] += probability * abs(reals[paid]) / reals[m.REWARD_SCALE]
+    if label <= m.ENDED and reals[m.REWARD_SCALE] != 1:
+        reals[paid] /= reals[m.REWARD_SCALE]
+        reals[paid - 1] = reals[paid - 1] / reals[m.REWARD_SCALE] + UNIT * abs(reals[paid])
     if ints[record + m.KIND] == m.TOO_MANY_ROUNDS:
-        ints[m.SITE], reals[pool + LOST] = label, reals[pool + LOST] + probability
-        return m.ENDLESS if reals[pool + LOST] > TAIL else m.MOVED
-    live, count, keyed = ints[record + m.LIVE], ints[record + m.LIVE_COUNT], ints[pool + KEYED_FROM]
-    mixed = label
+        ints[m.SITE] = label
+        reals[pool + UNFINISHED] += probability
+        reals[pool + CUT_WEIGHT] += probability
+        return m.ENDLESS if reals[pool + UNFINISHED] > m.LARGEST_CUTOFF else m.MOVED
+    live, count = ints[record + m.LIVE], ints[record + m.KEYED_COUNT]
+    mixed, keyed = label, ints[pool + KEYED_FROM]
     for at in range(keyed, count):
         mixed = frames.mix(mixed, ints[ints[live + at]])
     bucket = pool + BUCKETS + (frames.spread(mixed) & (ints[pool + CAPACITY] - 1))
     row = ints[bucket]
     while row:
         at = keyed
-        while at < count and ints[row + VALUES + at] == ints[ints[live + at]]:
+        while at < count and ints[row + PROBABILITY_ERROR + at] == ints[ints[live + at]]:
             at += 1
         if at == count and ints[row + LABEL] == label:
-            _absorb(ints, reals, row, probability)
+            _absorb(ints, reals, record, row, probability)
             return m.MOVED
         row = ints[row + CHAINED]
     return _append(ints, reals, label, bucket, probability)
 
 
 @inlined
-def _absorb(ints: Any, reals: Any, row: int, probability: float) -> None:
+def _absorb(ints: Any, reals: Any, record: int, row: int, probability: float) -> None:
     """The mean moves from the likelier side by a difference, so equal figures stay as they are."""
-    is_likelier, lighter = (
-        probability > reals[row + PROBABILITY],
-        min(probability, reals[row + PROBABILITY]),
+    paid, before = ints[m.PAID], reals[row + PROBABILITY]
+    total, lost = two_sum(before, probability)
+    both = reals[row + PROBABILITY_ERROR] + reals[paid - 2] + 3 * UNIT
+    old, new = before / total, probability / total
+    reals[row + PROBABILITY] = total
+    reals[row + PROBABILITY_ERROR] = (
+        old * reals[row + PROBABILITY_ERROR] + new * reals[paid - 2] + abs(lost) / total
     )
-    reals[row + PROBABILITY] += probability
+    reals[row + REWARD_ERROR] = old * reals[row + REWARD_ERROR] + new * reals[paid - 1]
+    for at in range(ints[record + m.KEYED_COUNT], ints[record + m.LIVE_COUNT]):
+        held = row + PROBABILITY_ERROR + at
+        reals[held] = old * reals[held] + new * reals[ints[ints[record + m.LIVE] + at]]
     for figure in range(ints[m.FIGURES]):
-        difference = reals[ints[m.PAID] + figure] - reals[row + VALUES + figure]
+        difference = reals[paid + figure] - reals[row + VALUES + figure]
         if difference != 0:
-            shift = difference * (lighter / reals[row + PROBABILITY])
-            if is_likelier:
-                reals[row + VALUES + figure] = reals[ints[m.PAID] + figure] - shift
-            else:
-                reals[row + VALUES + figure] += shift
+            base = reals[paid + figure] if new > old else reals[row + VALUES + figure]
+            shift = difference * (-old if new > old else new)
+            reals[row + VALUES + figure], lost = two_sum(base, shift)
+            reals[row + REWARD_ERROR] += abs(shift) * both + abs(lost) if figure == 0 else 0.0
             ints[ints[m.POOL] + AVERAGED] = 1
-            reals[ints[m.POOL] + SPREAD] += abs(difference) * lighter if figure == 0 else 0.0
 
 
 @inlined

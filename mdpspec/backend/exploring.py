@@ -95,6 +95,8 @@ class Search:
         if not kept.any():
             raise faults.no_start(self.program)
         self.start = starts.probability[kept] / math.fsum(starts.probability[kept])
+        self.start_error = 2 * float(self.start @ starts.error[kept])
+        self.start_machine, self.start_kept = runner.machine, float(starts.probability[kept].sum())
         self._add(keys[kept])
 
     def _refuse_unset_starts(self, most: int) -> None:
@@ -137,7 +139,15 @@ class Search:
             elif status == search.PAUSED:
                 self._forecast()
                 self._take_census()
+            if runner.is_compiled or runner.calls > limit("work"):
+                self._require_little_work()
             progress.report(f"exploring: {cursor[STATE]:,} of {cursor[FOUND]:,} states so far")
+
+    def _require_little_work(self) -> None:
+        """The states that wait are taken to need a tenth of the mean so far, at the least."""
+        done, found = self.cursor[[STATE, FOUND]].tolist()
+        work = self.runner.calls + self.runner.calls * (found - done - 1) // (10 * done + 10)
+        require_within("work", work, "building the model takes at least {} operations", self.path)
 
     def _foresee(self) -> None:
         """Compile as soon as the states found, or those that there may be, make it worth while."""

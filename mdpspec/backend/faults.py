@@ -39,7 +39,8 @@ def fault(code: Code, machine: Machine, status: int, notes: Sequence[str]) -> Sp
         ]
         return SpecError(check.payload.diagnostic(shown, notes))
     problem = _driver_fault(code, machine, status)
-    return type(problem)(problem.diagnostics[0]._replace(notes=tuple(notes)))
+    problem.diagnostics = (problem.diagnostics[0]._replace(notes=tuple(notes)),)
+    return problem
 
 
 def not_offered(program: Program, state: object, action: int) -> SpecError:

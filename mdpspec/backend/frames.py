@@ -13,6 +13,7 @@ def enter(step: Any, ints: Any, reals: Any, label: int) -> int:
     state, following, paid = ints[m.STATE], ints[m.NEXT], ints[m.PAID]
     for slot in range(ints[m.SLOTS]):
         ints[following + slot] = ints[state + slot]
+    reals[paid - 2] = reals[paid - 1] = 0.0
     reals[paid] = 0.0  # Apart, since a loop would become a call of memset, and mostly this is all.
     for figure in range(1, ints[m.FIGURES]):
         reals[paid + figure] = 0.0

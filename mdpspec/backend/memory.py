@@ -19,7 +19,7 @@ NO_START, NO_ACTION, NEEDS_ROWS, OUT_OF_WORK = -7, -8, -9, -10
 FIRST_CHECK = -16  # The spec's own checks count down from here.
 
 # The labels where a driver enters. Each policy has one after these.
-STEP, START, INSPECT, FINAL, FIRST_POLICY = 3, 4, 5, 6, 7
+STEP, START, INSPECT, FINAL, FINAL_ERROR, FIRST_POLICY = range(3, 9)
 
 ACTION = 0
 PROBING = 1  # If set, STEP only tests the guard and INSPECT skips the assertions.
@@ -29,43 +29,59 @@ SLOTS = 4  # The number of slots in a state,
 STATE = 5  # and where its positions lie;
 NEXT = 6  # likewise for the next state.
 FIGURES = 7  # The number of figures, the reward and those tracked,
-PAID = 8  # and where they add up.
+PAID = 8  # and where they add up. Before them lie the relative error of the outcome's
+# probability, and the error of its reward.
+ERRORS = 2
 SHAPE = 9  # Where each slot's size, word and stride in a key lie.
 WORDS = 10
-GROSS = 11  # The largest gross among the rewards of this choice; see `payments`.
+REWARD_SCALE = 11
 MOST_VALUES = 12  # How many values of a law of counts a listing can hold.
 MOST_WORK = 13
 POOL = 14  # Where `expansion` keeps its rows.
 KEY = 15  # Room for one key.
 OLDEST = 16  # The shared listing that was filled longest ago.
-SHOWN = 17  # The values that a fault shows.
+CUTOFF = 17  # An infinite tail is cut where it weighs less.
+FAR_VALUE = 18  # If set, the weight of a count's tail goes to this value, not to the last one kept.
+DENOMINATOR = 19  # Of every expected reward; or 0.
+# The fields of `Accuracy` and the weight of cut tails: for each, the largest in any choice so far.
+PROBABILITY_ERROR, REWARD_ERROR, MISPLACED, UNSURE, TRUNCATED, FAR_SHARE, FAR_PAYMENT = range(
+    20, 27
+)
+SHOWN = 27  # The values that a fault shows.
 MOST_SHOWN = 56
 LABELS = SHOWN + MOST_SHOWN  # A record for each label follows.
 
 # The fields of a label's record.
 KIND = 0  # The number of a law, or one of the kinds below.
 RESUME = 1
-LIVE = 2  # Where the addresses of the figures and the live variables are listed,
-LIVE_COUNT = 3  # and how many there are.
-TARGET = 4
-STYLE = 5  # How the model takes a continuous law.
-PARAMETERS = 6  # Three reals for the law, and two for its style.
-FIRST_ROW = 11
-LAST_ROW = 12
-USES_SCRATCH = 13  # Set if the draw reads weights or cuts that the step works out.
-LISTING = 14  # The listing that the draw used last.
-RECORD = 15
+LIVE = 2  # Where the addresses of the errors, the figures and the live variables are listed,
+LIVE_COUNT = 3  # how many there are,
+KEYED_COUNT = 4  # and how many come before the variables that bound errors.
+TARGET = 5
+STYLE = 6  # How the model takes a continuous law.
+PARAMETERS = 7  # Three reals for the law, a bound on the error of each, and two for its style.
+PARAMETER_COUNT = 6
+FIRST_ROW = 15
+LAST_ROW = 16
+USES_SCRATCH = 17  # Set if the draw reads weights or cuts that the step works out.
+LISTING = 18  # The listing that the draw used last.
+# So far: the values nearest to the middle at which its tails were cut, and the largest listed.
+LOWER_CUT, UPPER_CUT, FARTHEST = 19, 20, 21
+RECORD = 22
 
 # The fields of a listing of a draw's values. Draws that may have many share a ring of listings,
 # and refill the one at OLDEST; any other draw has a ring of one.
 OWNER, COUNT, FOLLOWING = 0, 1, 2
-PAIRS = FOLLOWING + 1  # Where its values and probabilities lie, in pairs.
-LISTED_FOR = 4  # The three parameters.
-LISTING_SIZE = 7
+ENTRIES = FOLLOWING + 1  # Where its values lie,
+ENTRY = 3  # and the words that each takes.
+CUT_WEIGHT, UNSURE_WEIGHT = 4, 5  # Of its cut tails; of values that may or may not be possible.
+LISTED_FOR = 6  # The parameters.
+LISTING_SIZE = LISTED_FOR + PARAMETER_COUNT
 
 MERGE, MERGE_IN_WHILE, TOO_MANY_ROUNDS = -1, -2, -3
 BY_MEAN, BY_CUTS, BY_BINS = 0, 1, 2
 MOST_ROUNDS = 10_000
+LARGEST_CUTOFF = 1e-15  # Simulation cuts tails here, and a `while` may leave no more unfinished.
 
 
 class Machine(NamedTuple):

@@ -36,6 +36,7 @@ class Rows(NamedTuple):
     probability: Reals
     figures: Reals  # rows x figures
     positions: Ints  # rows x slots
+    error: Reals  # Relative, of each probability.
 
 
 class Runner:
@@ -109,7 +110,8 @@ class Runner:
         first = expansion.VALUES + 1 + len(self.code.program.tracked)
         reals = words.view(np.float64)
         positions = words[:, first : first + len(self.code.space.slots)]
-        return Rows(reals[:, expansion.PROBABILITY], reals[:, expansion.VALUES : first], positions)
+        figures, error = reals[:, expansion.VALUES : first], reals[:, expansion.PROBABILITY_ERROR]
+        return Rows(reals[:, expansion.PROBABILITY], figures, positions, error)
 
     def compute(self, label: int, keys: Ints) -> tuple[Reals, Bools]:
         """The result from a label in each state, and where it failed."""

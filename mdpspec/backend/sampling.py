@@ -13,7 +13,7 @@ from mdpspec.backend import memory as m
 from mdpspec.backend.memory import ENDED as ENDED
 from mdpspec.backend.memory import MOVED as MOVED
 from mdpspec.backend.memory import Machine
-from mdpspec.backend.supports import TAIL, list_support, pairs_of
+from mdpspec.backend.supports import entries_of, list_support
 from mdpspec.ir import OVER
 from mdpspec.jit import call_step, inlined, jitable, raw
 
@@ -130,6 +130,8 @@ def _run(step: Any, ints: Any, reals: Any, entry: int, rng: "np.random.Generator
             ints[m.SITE] = label
             return status
         label = call_step(step, ints[record + m.RESUME], ints, reals)
+    if reals[m.REWARD_SCALE] != 1:
+        reals[ints[m.PAID]] /= reals[m.REWARD_SCALE]
     if label == MOVED:
         for slot in range(ints[m.SLOTS]):
             ints[ints[m.STATE] + slot] = ints[ints[m.NEXT] + slot]
@@ -150,15 +152,15 @@ def _draw(ints: Any, reals: Any, record: int, rng: "np.random.Generator") -> int
             count = list_support(ints, reals, record)
             if count < 0:
                 return count
-            pairs = pairs_of(ints, record)
-            value = min(max(value, reals[pairs]), reals[pairs + 2 * count - 2])
+            entries = entries_of(ints, record)
+            value = min(max(value, reals[entries]), reals[entries + m.ENTRY * (count - 1)])
         if not abs(value) <= laws.LARGEST_DRAW:
             return m.HUGE_DRAW
     else:
         count = list_support(ints, reals, record)
         if count < 0:
             return count
-        value = _pick(reals, pairs_of(ints, record), count, rng.random())
+        value = _pick(reals, entries_of(ints, record), count, rng.random())
     frames.set_drawn(ints, reals, record, value)
     return MOVED
 
@@ -166,9 +168,9 @@ def _draw(ints: Any, reals: Any, record: int, rng: "np.random.Generator") -> int
 @inlined
 def _pick(reals: Any, support: int, count: int, chance: float) -> float:
     value = 0.0
-    for index in range(count):
-        if reals[support + 2 * index + 1] > 0:
-            value, chance = reals[support + 2 * index], chance - reals[support + 2 * index + 1]
+    for entry in range(support, support + m.ENTRY * count, m.ENTRY):
+        if reals[entry + 1] > 0:
+            value, chance = reals[entry], chance - reals[entry + 1]
             if chance < 0:
                 break
     return value
@@ -179,4 +181,7 @@ def _is_far_out(law: int, a: float, b: float, value: float) -> bool:
     """Whether the value may lie beyond the bins that the model holds."""
     if laws.is_certain(law, a, b):
         return False
-    return min(laws.tail(law, a, b, value, False), laws.tail(law, a, b, value, True)) < TAIL
+    return (
+        min(laws.tail(law, a, b, value, False), laws.tail(law, a, b, value, True))
+        < m.LARGEST_CUTOFF
+    )

@@ -11,10 +11,9 @@ from mdpspec.backend import expansion, frames
 from mdpspec.backend import memory as m
 from mdpspec.backend.expansion import FOLLOWING, PROBABILITY, VALUES
 from mdpspec.backend.memory import Machine
-from mdpspec.backend.supports import ONE_ROUNDING
+from mdpspec.floats import SHIFT, UNIT, two_sum
 from mdpspec.ir import OVER
 from mdpspec.jit import call_step, inlined, raw
-from mdpspec.tables import CANCELLED
 
 # Where a pass stands. It goes on until STATE meets FOUND, which grows in the first pass.
 FOUND, STATE, ACTION, CHOICES, TRANSITIONS = range(5)
@@ -22,6 +21,11 @@ NEEDED = 5  # The outcomes of the choice that found no room for its states.
 REWARD_VARIES = 6  # Set once the outcomes of some choice differ in reward.
 CURSOR_SIZE = 7
 DONE, PAUSED, NEEDS_ROOM = 0, 1, 2
+
+# A model has one bound on the relative errors of its rewards, and one for its probabilities. So
+# that a few poor numbers do not spoil these, larger errors count as absolute ones; as do those
+# of probabilities too small to matter.
+SMALL_ERROR, LARGE_ERROR, NEGLIGIBLE = 64 * UNIT, 2.0**-36, 1e-22
 
 
 class Found(NamedTuple):
@@ -41,7 +45,7 @@ class Output(NamedTuple):
 
     action: Ints
     means: Reals  # figures x choices, flat
-    doubt: Reals  # choices; written only where a reward has lost digits
+    error: Reals  # choices; written only where a reward has lost digits
     first_transition: Ints
     target: Ints
     probability: Reals
@@ -86,14 +90,17 @@ def visit(
 def _take_choice(ints: Any, reals: Any, found: Found, out: Output, at: Any, counting: bool) -> bool:
     """Empty the pool of a choice's outcomes. False if there may be no room for their states."""
     row = _finished(ints)
-    count, total, varies = _survey(ints, reals, row)
+    count, varies = _count(ints, reals, row)
     if counting and at[FOUND] + count > len(found.ending):
         at[NEEDED] = count
         while row:
             row = expansion.release(ints, row)
         return False
-    place, scale = at[TRANSITIONS], total if count == 1 or abs(total - 1) > ONE_ROUNDING else 1.0
+    place = at[TRANSITIONS]
     if not counting:
+        if count == 1:
+            reals[row + PROBABILITY], reals[row + expansion.PROBABILITY_ERROR] = 1.0, 0.0
+        _note_errors(ints, reals, row)
         _write_choice(ints, reals, out, row, at[CHOICES], place + count)
     while row:
         target = len(found.ending)
@@ -102,7 +109,7 @@ def _take_choice(ints: Any, reals: Any, found: Found, out: Output, at: Any, coun
             target = intern(found, at, ints, ints[m.KEY], ints[m.WORDS])
         if not counting:
             raw(out.target)[place] = target
-            raw(out.probability)[place] = reals[row + PROBABILITY] / scale
+            raw(out.probability)[place] = reals[row + PROBABILITY]
             for figure in range(out.kept):
                 raw(out.figures)[place * out.kept + figure] = reals[row + VALUES + figure]
         row, place = expansion.release(ints, row), place + 1
@@ -115,22 +122,61 @@ def _take_choice(ints: Any, reals: Any, found: Found, out: Output, at: Any, coun
 def _write_choice(ints: Any, reals: Any, out: Output, first: int, choice: int, end: int) -> None:
     """Means are offsets from the likeliest outcome, so equal figures stay as they are."""
     raw(out.action)[choice], raw(out.first_transition)[choice + 1] = ints[m.ACTION], end
-    likeliest, size, row = first, reals[ints[m.POOL] + expansion.SPREAD], first
+    likeliest, size, row = first, 0.0, first
     while row:
         likeliest = row if reals[row + PROBABILITY] > reals[likeliest + PROBABILITY] else likeliest
         size += abs(reals[row + VALUES]) * reals[row + PROBABILITY]
         row = ints[row + FOLLOWING]
     for figure in range(ints[m.FIGURES]):
         mean = base = reals[likeliest + VALUES + figure]
-        row = first
+        rest, error, row = 0.0, 0.0, first
         while row:
-            mean += (reals[row + VALUES + figure] - base) * reals[row + PROBABILITY]
-            row = ints[row + FOLLOWING]
-        raw(out.means)[figure * len(out.action) + choice] = mean
-    if abs(raw(out.means)[choice]) <= CANCELLED * size:
-        raw(out.means)[choice] = 0.0
-    elif 4 * abs(raw(out.means)[choice]) < max(size, reals[m.GROSS]):
-        raw(out.doubt)[choice] = max(size, reals[m.GROSS]) * (CANCELLED / 4)
+            term = (reals[row + VALUES + figure] - base) * reals[row + PROBABILITY]
+            mean, lost = two_sum(mean, term)
+            error += abs(term) * (reals[row + expansion.PROBABILITY_ERROR] + 2 * UNIT)
+            error += reals[row + expansion.REWARD_ERROR] * reals[row + PROBABILITY]
+            rest, row = rest + lost, ints[row + FOLLOWING]
+        raw(out.means)[figure * len(out.action) + choice] = mean + rest
+        if figure == 0 and error > 0:
+            _write_error(reals, out, choice, error * (1 + 2.0**-20))
+    far = reals[ints[m.POOL] + expansion.FAR_PAYMENT]
+    if far > 0 and reals[ints[m.POOL] + expansion.CUT_WEIGHT] > 0:
+        reals[m.FAR_PAYMENT] = max(reals[m.FAR_PAYMENT], far)
+        reals[m.FAR_SHARE] = max(reals[m.FAR_SHARE], far / max(size, far))
+
+
+@inlined
+def _write_error(reals: Any, out: Output, choice: int, error: float) -> None:
+    """A reward that must be a fraction, and lies nearer to one than to any other, is that one.
+
+    So a fair bet is exactly 0: without a discount, its sign decides whether there is a total.
+    """
+    mean, denominator = raw(out.means)[choice], reals[m.DENOMINATOR]
+    if error > 2 * UNIT * abs(mean) and 0 < (error + 4 * UNIT * abs(mean)) * denominator < 0.25:
+        mean, error = (mean * denominator + SHIFT - SHIFT) / denominator, 0.0
+    elif abs(mean) <= error:
+        mean, error = 0.0, error + abs(mean)
+    raw(out.means)[choice] = mean
+    if error > SMALL_ERROR * abs(mean):
+        raw(out.error)[choice] = error
+    elif error > reals[m.REWARD_ERROR] * abs(mean):
+        reals[m.REWARD_ERROR] = error / abs(mean)
+
+
+@inlined
+def _note_errors(ints: Any, reals: Any, row: int) -> None:
+    misplaced, pool = 0.0, ints[m.POOL]
+    while row:
+        relative = reals[row + expansion.PROBABILITY_ERROR]
+        error = relative * reals[row + PROBABILITY]
+        if relative > LARGE_ERROR or (relative > SMALL_ERROR and error < NEGLIGIBLE):
+            misplaced += error
+        else:
+            reals[m.PROBABILITY_ERROR] = max(reals[m.PROBABILITY_ERROR], relative)
+        row = ints[row + FOLLOWING]
+    reals[m.MISPLACED] = max(reals[m.MISPLACED], misplaced)
+    reals[m.UNSURE] = max(reals[m.UNSURE], reals[pool + expansion.UNSURE_WEIGHT])
+    reals[m.TRUNCATED] = max(reals[m.TRUNCATED], reals[pool + expansion.CUT_WEIGHT])
 
 
 @inlined
@@ -144,14 +190,13 @@ def _finished(ints: Any) -> int:
 
 
 @inlined
-def _survey(ints: Any, reals: Any, row: int) -> tuple[int, float, bool]:
-    """How many rows there are, their total probability, and whether their rewards differ."""
-    count, total, varies, reward = 0, 0.0, False, reals[row + VALUES]
+def _count(ints: Any, reals: Any, row: int) -> tuple[int, bool]:
+    """How many rows there are, and whether their rewards differ."""
+    count, varies, reward = 0, False, reals[row + VALUES]
     while row:
-        count, total = count + 1, total + reals[row + PROBABILITY]
-        varies |= reals[row + VALUES] != reward
+        count, varies = count + 1, varies | (reals[row + VALUES] != reward)
         row = ints[row + FOLLOWING]
-    return count, total, varies
+    return count, varies
 
 
 @inlined

@@ -11,14 +11,11 @@ from typing import NamedTuple
 from mdpspec import flow, ir
 from mdpspec.backend import memory
 from mdpspec.backend.emitter import Emitter
-from mdpspec.backend.payments import Payments, rounded
 from mdpspec.diagnostics import Span
 from mdpspec.limits import require_within
-from mdpspec.tables import CANCELLED
 
 DEEPEST_LOOP = 10  # Python allows 20 loops inside each other, and reductions need some.
 LONGEST_CHAIN = 4
-GROSS = f"reals[{memory.GROSS}]"
 OTHERWISE = ir.Expr("constant", ir.BOOL, (), 1)
 
 
@@ -44,8 +41,9 @@ class Parameter(NamedTuple):
 
 
 class Segments:
-    def __init__(self, results: Iterable[ir.Var], figures: ir.Var, payments: Payments) -> None:
-        self.out, self.figures, self.payments = Emitter(), figures, payments
+    def __init__(self, results: Iterable[ir.Var], figures: ir.Var, adds_up: bool) -> None:
+        """`adds_up` tells whether a step can pay more than one reward."""
+        self.out, self.figures, self.adds_up = Emitter(), figures, adds_up
         self.moved, self.ended = Label(), Label()
         self.moved.reads = set(results)
         self.labels = [self.moved, self.ended, Label()]
@@ -118,8 +116,8 @@ class Segments:
                 text, *index = self._values(value, *([position] if position else []))
                 out.line(f"{out.place(target, *index)} = {text}")
                 self.assigned |= {target} if position is None else set()
-            case ir.Pay(figure, amount):
-                self._pay(figure, amount)
+            case ir.Pay():
+                self._pay(statement)
             case ir.Verify(checked):
                 self._values(checked)
             case ir.Stop(reason):
@@ -135,30 +133,20 @@ class Segments:
             case ir.For() | ir.While():
                 self._driven_loop(statement)
 
-    def _pay(self, figure: int, amount: ir.Expr) -> None:
-        out, payments = self.out, self.payments
-        total, restored = out.place(self.figures, str(figure)), payments.restored(amount)
-        if not figure and (gross := payments.gross(amount)):
-            term, size = self._values(restored, gross)
-            out.line(f"{GROSS} = max({GROSS}, {size})")
-        else:
-            term = self._values(restored)[0]
-        if figure or not payments.go_both_ways:
+    def _pay(self, pay: ir.Pay) -> None:
+        out = self.out
+        total, errors = (out.place(self.figures, str(at)) for at in (memory.ERRORS + pay.figure, 1))
+        term, *error = self._values(pay.amount, *([pay.error] if pay.error else []))
+        if error:
+            out.line(f"{errors} += {error[0]}")
+        if pay.figure or not self.adds_up:
             out.line(f"{total} += {term}")
-        else:
-            self._net(total, out.named(term))
-
-    def _net(self, total: str, term: str) -> None:
-        """0.3 less 0.1 less 0.2 is 0. A total that is the mean of several may be no decimal."""
-        out, places = self.out, self.payments.places
-        out.line(f"{total} += {term}")
-        paid = ir.Expr("read", ir.REAL, (_integer(0),), self.figures)
-        near = "0.0" if places is None else out.named(self._values(rounded(paid, places))[0])
-        size = out.named(f"abs({term}) + abs({total})")
-        with out.indented(f"if abs({total} - {near}) <= {CANCELLED!r} * {size}:"):
-            out.line(f"{total} = {near}")
-        with out.indented("else:"):
-            out.line(f"{GROSS} = max({GROSS}, {size})")
+            return
+        term = out.named(term)  # Knuth's two-sum gives what the addition rounds off.
+        rounded = out.named(f"{total} + {term}")
+        added = out.named(f"{rounded} - {total}")
+        out.line(f"{errors} += abs(({total} - ({rounded} - {added})) + ({term} - {added}))")
+        out.line(f"{total} = {rounded}")
 
     def _suspends(self, statement: ir.Statement, loops: int = 0) -> bool:
         """Whether control leaves the segment somewhere in the statement."""
@@ -178,10 +166,12 @@ class Segments:
         self._merge()
         self._block(draw.prepare)
         label = Label(draw.law, draw)
-        for position, argument in enumerate(draw.parameters()):
-            if argument and argument.op not in ("constant", "address"):
-                place = self.out.mark(Parameter(label, position))
-                self.out.line(f"reals[{place}] = {self._values(argument)[0]}")
+        given = enumerate((*draw.parameters(), *draw.errors))
+        varying = {
+            at: each for at, each in given if each and each.op not in ("constant", "address")
+        }
+        for position, text in zip(varying, self._values(*varying.values()), strict=True):
+            self.out.line(f"reals[{self.out.mark(Parameter(label, position))}] = {text}")
         label.may_repeat = True
         self._leave(label)
         self._place(label)

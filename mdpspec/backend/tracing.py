@@ -21,7 +21,7 @@ class Tracer:
         step = self._counting(self.program.step)
         tracked = (*self.program.tracked, *map(str, self.lines))
         traced = Code(self.program._replace(step=step, tracked=tracked))
-        self.runner = Runner(traced.with_drawn(code.drawn))
+        self.runner = Runner(traced.with_drawn(code.drawn).with_cutoff(code.cutoff, code.far_value))
 
     def lines_behind(
         self, positions: list[int], action: int

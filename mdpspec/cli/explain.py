@@ -62,7 +62,7 @@ def _solution(model: Model) -> Solution | None:
 
 
 def _report(model: Model, state: int, solution: Solution | None) -> dict[str, Any]:
-    tracer = Tracer(model.code) if isinstance(model, SpecModel) else None
+    tracer = model.tracer() if isinstance(model, SpecModel) else None
     best = solution.tied(state) if solution else []
     return {
         "state": str(model.states[state]),

@@ -6,21 +6,16 @@ from typing import Any
 import click
 
 from mdpspec import api
-from mdpspec.cli.options import Output, model_options, open_model
+from mdpspec.cli.options import Command, model_options, open_model, output_option
 from mdpspec.cli.printing import relayed_warnings, say, warn
 from mdpspec.diagnostics import listing, printable
 from mdpspec.render import GRAPH_ENDINGS
 from mdpspec.render.subgraph import MOST_EDGES, View
 
 
-@click.command()
+@click.command(cls=Command)
 @model_options
-@click.option(
-    "-o",
-    "--output",
-    type=Output(*GRAPH_ENDINGS),
-    help=f"Write {listing(GRAPH_ENDINGS, 'or')}; without it, DOT is printed.",
-)
+@output_option(*GRAPH_ENDINGS, help=f"Write {listing(GRAPH_ENDINGS, 'or')}; by default, print DOT.")
 @click.option("--policy", metavar="NAME|FILE.csv", help="Keep only its edges; `optimal` is a name.")
 @click.option("--action", "actions", multiple=True, metavar="NAME", help="Keep only its edges.")
 @click.option("--around", metavar="STATE", help="Draw near a state: 'stock=3', or its number.")
@@ -31,7 +26,7 @@ def command(
     spec: str,
     settings: dict[str, Any],
     seed: int | None,
-    output: str | None,
+    outputs: tuple[str, ...],
     around: str | None,
     **choices: Any,
 ) -> None:
@@ -43,13 +38,15 @@ def command(
     click.get_current_context().with_resource(relayed_warnings())
     centre = None if around is None else api.read_state(model, around, "--around")
     view = View(around=centre, **choices)
-    if output and Path(output).suffix.lower() == ".graphml":
+    pictures = [each for each in outputs if Path(each).suffix.lower() != ".graphml"]
+    for output in set(outputs) - set(pictures):
         save_graphml(model, view, output)
+    if outputs and not pictures:
         return
     drawing = Drawing(model, view)
-    if output:
+    for output in pictures:
         drawing.save(output)
-    else:
+    if not outputs:
         say(drawing.dot.rstrip())
     if drawing.note:
         say(printable(drawing.note), to_errors=True)

@@ -15,6 +15,7 @@ import numpy as np
 from mdpspec.arrays import Ints
 from mdpspec.diagnostics import Diagnostic, error
 from mdpspec.domains import FIRST_SYMBOL, Domain, Variable
+from mdpspec.floats import UNIT
 from mdpspec.formats.carried_spec import CarryingModel, read_recipe, recipe_entry
 from mdpspec.formats.losses import MEAN_REWARDS, ONE_DRAW, adds_to, kept_draws
 from mdpspec.formats.members import Members, as_member, require, texts, write_members
@@ -24,9 +25,9 @@ from mdpspec.limits import require_within
 from mdpspec.model import Model
 from mdpspec.states import Space, States, sortable
 from mdpspec.storage import replacing
-from mdpspec.tables import Draws, Objective, Tables
+from mdpspec.tables import Accuracy, Draws, Objective, Tables
 
-FORMAT, VERSION = "mdpspec model", 2
+FORMAT, VERSION = "mdpspec model", 3
 _GRID_ARRAYS = {"mark": "i4", "start": "?", "terminal": "?", "reward": "f8"}
 _GRID_ARRAYS |= {"wall_right": "?", "wall_below": "?"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError)
@@ -37,6 +38,8 @@ def write(model: Model, path: str) -> list[str]:
     tables, draws = model.tables, kept_draws(model)
     parts = tables._asdict().items()
     arrays: dict[str, Any] = {name: part for name, part in parts if isinstance(part, np.ndarray)}
+    if tables.reward_error is not None:
+        arrays["reward_doubt"] = arrays.pop("reward_error")
     arrays["keys"] = model.states.keys
     arrays |= {f"tracked_{n}": amounts for n, amounts in enumerate(tables.tracked.values())}
     arrays |= {f"policy_{n}": model.policy_actions(p) for n, p in enumerate(model.policy_names)}
@@ -48,6 +51,7 @@ def write(model: Model, path: str) -> list[str]:
         "format": FORMAT,
         "version": VERSION,
         "objective": model.objective._asdict(),
+        "accuracy": tables.accuracy._asdict(),
         "actions": model.actions,
         "variables": [_variable_entry(variable, arrays) for variable in model.space.variables],
         "grid": model.grid and _grid_entry(model.grid, arrays),
@@ -57,6 +61,7 @@ def write(model: Model, path: str) -> list[str]:
         "mean_rewards_only": only_means,
         "spec": recipe and recipe_entry(recipe, arrays),
         "fixed_discount": model.has_fixed_discount,
+        "fixed_horizon": isinstance(model, StoredModel) and model.has_fixed_horizon,
     }
     about["members"] = list(arrays)  # A zip file has no checksum over its list of members.
     arrays["about"] = as_member(json.dumps(about).encode())
@@ -119,6 +124,7 @@ def _model(archive: _Archive) -> StoredModel:
     kind = CarryingModel if about.get("spec") else StoredModel
     model = kind(archive.path, _objective(archive), actions, states, tables, grid)
     model.has_fixed_discount = bool(about.get("fixed_discount"))
+    model.has_fixed_horizon = bool(about.get("fixed_horizon"))
     model.is_bandit, model.policy_names = bool(about["bandit"]), texts(about["policies"])
     model.policies = {
         name: _policy(archive, number, tables, len(actions))
@@ -139,7 +145,20 @@ def _objective(archive: _Archive) -> Objective:
     entry = archive.about["objective"]
     given = {name: entry[name] for name in ("discount", "horizon", "average", "time_limit")}
     objective = settled(Objective(minimise=bool(entry["minimise"])), given, archive.path)
-    return objective._replace(clocked=bool(entry["clocked"]))
+    objective = objective._replace(clocked=bool(entry["clocked"]))
+    if archive.about["version"] < 3:  # They kept only a double, up to two roundings off.
+        return objective._replace(discount_error=2 * UNIT * (0 < objective.discount < 1))
+    rest, error = float(entry["discount_rest"]), float(entry["discount_error"])
+    objective = objective._replace(discount_rest=rest, discount_error=error)
+    require(abs(rest) <= UNIT and error >= 0 <= objective.termination, "the discount is no number")
+    return objective
+
+
+def _accuracy(archive: _Archive) -> Accuracy:
+    given = archive.about.get("accuracy", {})
+    accuracy = Accuracy(**{name: float(size) for name, size in given.items()})
+    require(all(size >= 0 for size in accuracy), "an error bound is not a size")
+    return accuracy
 
 
 def _tables(archive: _Archive, action_count: int) -> Tables:
@@ -169,7 +188,8 @@ def _tables(archive: _Archive, action_count: int) -> Tables:
         terminal=terminal,
         final_reward=archive.optional("final_reward", states),
         tracked={name: archive.array(f"tracked_{n}", "f8", choices) for n, name in tracked},
-        reward_doubt=doubt,
+        reward_error=doubt,
+        accuracy=_accuracy(archive),
         **large,
     )
 

@@ -8,10 +8,11 @@ from scipy.sparse import csr_array, vstack
 
 from mdpspec.arrays import Bools, Ints, Reals
 from mdpspec.diagnostics import error, listing, suggestion
+from mdpspec.floats import UNIT
 from mdpspec.formats import outside
 from mdpspec.formats.rows import means, offsets
 from mdpspec.model import Model
-from mdpspec.tables import Tables
+from mdpspec.tables import Accuracy, Tables
 
 NAME = "arrays"
 # For each layout, what `P` holds.
@@ -105,12 +106,12 @@ def _tables(
 
     paid = rewards[rows].data if _is_sparse(rewards) else None
     outside.check_chances(matrix.data, entry_fault)
-    probability = _normalised(matrix.data, first, fault, tolerance)
+    (probability, rounding), errors = _normalised(matrix.data, first, fault, tolerance), None
     if paid is None:
         outside.check_rewards(reward := rewards[rows], fault)
     else:
         outside.check_rewards(paid, entry_fault)
-        reward = means(paid, probability, first[:-1])
+        reward, errors = means(paid, probability, first[:-1])
     varies = paid is not None and (paid != np.repeat(reward, np.diff(first))).any()
     return Tables(
         first_choice=offsets(widths := offered.sum(axis=0)),
@@ -124,6 +125,8 @@ def _tables(
         start=np.zeros(0),
         final_reward=None,
         tracked={},
+        reward_error=errors if errors is not None and errors.any() else None,
+        accuracy=Accuracy(probability=rounding, reward=2 * UNIT),
     )
 
 
@@ -151,13 +154,16 @@ def _stacked(arrays: Any, name: str, layout: str) -> tuple[Any, float]:
     return stack, outside.SINGLE_SUM_TOLERANCE if is_single else SUM_TOLERANCE
 
 
-def _normalised(chances: Reals, first: Ints, fault: outside.Fault, tolerance: float) -> Reals:
+def _normalised(
+    chances: Reals, first: Ints, fault: outside.Fault, tolerance: float
+) -> tuple[Reals, float]:
+    """Also gives the relative error that rescaling made."""
     sums = np.add.reduceat(chances, first[:-1])
     for choice in np.flatnonzero(np.abs(sums - 1) > tolerance)[:1]:
         raise fault(choice, outside.wrong_sum(sums[choice]))
     if np.abs(sums - 1).max(initial=0) > ROUNDING:
-        chances /= np.repeat(sums, np.diff(first))
-    return chances
+        return chances / np.repeat(sums, np.diff(first)), (int(np.diff(first).max()) + 1) * UNIT
+    return chances, 0.0
 
 
 def _rewards(given: Any, stack: Any, layout: str) -> Any:

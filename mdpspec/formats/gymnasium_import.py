@@ -52,7 +52,7 @@ def from_gymnasium(
     rows = rows._replace(target=np.where(is_end, count, rows.target))
     names = outside.action_names(None, int(rows.action.max()) + 1)
     rows = _checked(name, rows.where(~ends[rows.state]), ends)
-    tables, draws = assemble(rows, outside.start_of(start, ends))
+    tables, draws = assemble(rows, outside.start_of(start, ends), typed=False)
     model = outside.model_of(name, objective, names, tables)
     model.draws = draws
     return model

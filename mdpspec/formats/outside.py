@@ -19,9 +19,8 @@ Fault = Callable[[int, str], Exception]  # For the number of an entry, and what 
 
 
 def objective_of(discount: float, horizon: int | None, average: bool, name: str) -> Objective:
-    return settled(
-        Objective(), {"discount": discount, "horizon": horizon, "average": average}, name
-    )
+    given = {"discount": discount, "horizon": horizon, "average": average}
+    return settled(Objective(), given, name).with_discount(float(discount))
 
 
 def action_names(names: Sequence[str] | None, count: int) -> list[str]:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Bools, Ints, Reals
-from mdpspec.tables import CANCELLED, Draws, Tables
+from mdpspec.floats import UNIT
+from mdpspec.frontend.precise import denominator_of_data
+from mdpspec.tables import Accuracy, Draws, Tables
 
 # Files hold rounded numbers. This is the slack that Cassandra's own reader gives a sum.
 SUM_TOLERANCE = 1e-5
@@ -56,7 +58,7 @@ def normalised(
     if len(wrong):
         first_rows = np.minimum.reduceat(order, begins)[wrong]
         raise fault(int(first_rows.min()), float(sums[wrong[first_rows.argmin()]]))
-    rows.probability[:] /= np.repeat(sums, lengths)
+    rows.probability[:] /= np.repeat(np.where(np.abs(sums - 1) > lengths * UNIT, sums, 1), lengths)
     return rows.where(rows.probability > 0)
 
 
@@ -67,16 +69,21 @@ def idle_states(rows: Rows, count: int) -> Bools:
     return idle
 
 
-def assemble(rows: Rows, start: Reals) -> tuple[Tables, Draws]:
-    """Tables from normalised rows. A state without rows is terminal."""
+def assemble(rows: Rows, start: Reals, typed: bool = True) -> tuple[Tables, Draws]:
+    """Tables from normalised rows, of doubles or of typed decimals. A state without is terminal."""
     choices = _begins(rows.state, rows.action)
     transitions = _begins(rows.state, rows.action, rows.target)
     first_outcome = np.append(choices, len(rows.state)).astype(np.int32)
-    reward = means(rows.reward, rows.probability, choices)
+    reward, error = means(rows.reward, rows.probability, choices)
+    denominator = denominator_of_data(rows.probability) if typed else 0
+    if error.any() and (unit := denominator * denominator_of_data(rows.reward)):
+        is_sure = (error > 0) & (error * unit < 0.25)  # As in a spec, a fair bet is exactly 0.
+        reward, error = np.where(is_sure, np.rint(reward * unit) / unit, reward), error * ~is_sure
+    longest = int(np.diff(first_outcome).max())
     probability, transition_reward, first_transition = rows.probability, rows.reward, first_outcome
     if len(transitions) < len(rows.state):
         probability = np.add.reduceat(rows.probability, transitions)
-        transition_reward = means(rows.reward, rows.probability, transitions, probability)
+        transition_reward = means(rows.reward, rows.probability, transitions, probability)[0]
         first_transition = np.searchsorted(transitions, first_outcome).astype(np.int32)
     varies = (transition_reward != np.repeat(reward, np.diff(first_transition))).any()
     offered = np.bincount(rows.state[choices], minlength=len(start))
@@ -93,20 +100,26 @@ def assemble(rows: Rows, start: Reals) -> tuple[Tables, Draws]:
         start=start,
         final_reward=None,
         tracked={},
+        reward_error=error if error.any() else None,
+        accuracy=Accuracy((longest + 3) * UNIT, denominator=denominator * (longest < 100)),
     )
     return tables, Draws(first_outcome, target, rows.probability, rows.reward[:, None])
 
 
-def means(rewards: Reals, chances: Reals, begins: Ints, weights: Reals | float = 1.0) -> Reals:
-    """The mean reward of each run; exactly its reward where that does not vary."""
+def means(
+    rewards: Reals, chances: Reals, begins: Ints, weights: Reals | float = 1.0
+) -> tuple[Reals, Reals]:
+    """The mean reward of each run, exactly its reward where that does not vary; and its error."""
     changes = np.append(False, rewards[1:] != rewards[:-1])
     changes[begins] = False
     if not changes.any():
-        return rewards[begins]
-    paid = chances * rewards
-    total = np.add.reduceat(paid, begins)
-    total[np.abs(total) <= CANCELLED * np.add.reduceat(np.abs(paid), begins)] = 0
-    return np.where(np.logical_or.reduceat(changes, begins), total / weights, rewards[begins])
+        return rewards[begins], np.zeros(len(begins))
+    varies, paid = np.logical_or.reduceat(changes, begins), chances * rewards
+    total, roundings = np.add.reduceat(paid, begins), 2 * np.diff(begins, append=len(paid)) + 3
+    error = roundings * UNIT * np.add.reduceat(np.abs(paid), begins) * varies
+    is_noise = np.abs(total) <= error  # Its sign means nothing.
+    mean = np.where(varies, np.where(is_noise, 0, total / weights), rewards[begins])
+    return mean, error * (1 + is_noise)
 
 
 def _begins(*columns: Ints) -> Ints:

@@ -8,6 +8,7 @@ from typing import Any
 
 from mdpspec.arrays import Ints
 from mdpspec.diagnostics import Diagnostic, error, listing, suggestion
+from mdpspec.frontend import precise
 from mdpspec.limits import LARGEST
 from mdpspec.model import Model
 from mdpspec.tables import Objective, Tables
@@ -20,6 +21,7 @@ class StoredModel(Model):
 
     policies: Mapping[str, Ints] = {}
     remarks: Sequence[Diagnostic] = ()
+    has_fixed_horizon = False  # It counts `time` in states that are only names.
     has_only_means = False  # Of rewards that were random in the spec.
 
     def __init__(self, path: str, *parts: Any) -> None:
@@ -31,6 +33,9 @@ class StoredModel(Model):
         return self.policies[name] if name in self.policies else super().policy_actions(name)
 
     def with_params(self, /, **params: Any) -> Model:
+        if self.has_fixed_horizon and params.get("horizon") is not None:
+            message = "this model counts `time` in its states, so its horizon is fixed"
+            raise error(message, self.path, "change it in the spec")
         changed = copy.copy(self)
         changed.objective = settled(self.objective, params, self.path)
         if self.has_fixed_discount and changed.objective.discount != self.objective.discount:
@@ -50,10 +55,14 @@ def settled(objective: Objective, settings: Mapping[str, object], place: str) ->
         if name not in SETTINGS:
             hint = suggestion(name, SETTINGS) or f"it takes {listing(SETTINGS)}"
             raise error(f"a model from a file has no parameter `{name}`", place, hint)
-        objective = objective._replace(**{name: _checked(name, value, place)})  # type: ignore[arg-type]
+        checked = _checked(name, value, place)
+        if name == "discount":
+            objective = objective.with_discount(*precise.of_discount(checked))
+        else:
+            objective = objective._replace(**{name: checked})
     # A new kind of objective replaces the old one; asking for two at once is a fault.
     if settings.get("average") and "discount" not in settings:
-        objective = objective._replace(discount=1.0)
+        objective = objective.with_discount(1.0)
     if "average" not in settings and (settings.get("horizon") or "discount" in settings):
         objective = objective._replace(average=False)
     if settings.get("horizon") and "time_limit" not in settings:
@@ -75,7 +84,7 @@ def check_fit(objective: Objective, tables: Tables, place: str) -> None:
         raise error("this model has a final reward, so it needs a horizon", place)
 
 
-def _checked(name: str, value: object, place: str) -> object:
+def _checked(name: str, value: object, place: str) -> Any:
     if name == "average":
         if not isinstance(value, bool):
             raise error("`average` must be true or false", place)
@@ -83,7 +92,7 @@ def _checked(name: str, value: object, place: str) -> object:
     if name == "discount":
         if isinstance(value, bool) or not isinstance(value, Real) or value < 0 or not value <= 1:
             raise error("`discount` must be a number from 0 to 1", place)
-        return float(value)
+        return value if isinstance(value, float) else float(value)
     if value is None:
         return None
     if isinstance(value, bool) or not isinstance(value, Integral) or not 0 < int(value) <= LARGEST:

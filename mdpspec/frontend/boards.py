@@ -23,6 +23,7 @@ NO_DIAGONALS = "a framed grid has no diagonal moves"
 class Attribute(NamedTuple):
     values: Array  # rows x columns
     type: Type
+    balls: Array | None = None
 
 
 class Reward(NamedTuple):
@@ -42,7 +43,9 @@ class Board:
         own: dict[str, Attribute],
         rewards: list[Reward],
         jumps: list[tuple[Bools, Bools]],
+        reward_balls: Array | None,
     ) -> None:
+        self._reward_balls = reward_balls
         self.grid, self.rewards, self.jumps = grid, rewards, jumps
         self.rows, self.columns = grid.number.shape
         self.cells = Constants(range(len(grid.places)), CELL, is_set=True)
@@ -59,6 +62,9 @@ class Board:
     def per_cell(self, values: Array) -> Array:
         return values.ravel()[self.grid.places]
 
+    def _per_open(self, balls: Array | None) -> Array | None:
+        return None if balls is None else balls[self.grid.number >= 0]
+
     def field(self, cell: Expr, name: syntax.Name) -> Expr:
         if name.text not in (known := ("row", "col", *self._own)):
             hint = suggestion(name.text, known) or f"it has {listing(f'`{n}`' for n in known)}"
@@ -70,7 +76,9 @@ class Board:
     def reward(self, cell: Expr) -> Expr | None:
         if not self.rewards:
             return None
-        paid = sc.lookup(self.per_cell(self.grid.reward), cell, REAL)
+        paid = sc.lookup(
+            self.per_cell(self.grid.reward), cell, REAL, balls=self._per_open(self._reward_balls)
+        )
         for mask, _, drawn in self.rewards:
             if drawn:
                 amount = drawn(self._field("row").at(cell), self._field("col").at(cell))
@@ -131,7 +139,8 @@ class Board:
                 values, type = self.per_cell(self._own[name].values), self._own[name].type
             else:
                 values, type = np.divmod(self.grid.places, self.columns)[name == "col"], INTEGER
-            self._fields[name] = Constants(values, type)
+            balls = self._per_open(self._own[name].balls) if name in self._own else None
+            self._fields[name] = Constants(values, type, balls=balls)
         return self._fields[name]
 
     def _table(self, column: Callable[[Heading], Ints], headings: Sequence[Heading]) -> Ints:

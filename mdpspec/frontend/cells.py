@@ -7,8 +7,8 @@ import numpy as np
 
 from mdpspec.arrays import Array, Bools
 from mdpspec.diagnostics import Span, SpecError, error, suggestion
+from mdpspec.frontend import evaluation, expressions, marks, precise, syntax
 from mdpspec.frontend import expecting as expect
-from mdpspec.frontend import expressions, marks, syntax
 from mdpspec.frontend import scalars as sc
 from mdpspec.frontend.boards import Attribute, Board, Reward
 from mdpspec.frontend.context import Context, Scope, not_constant
@@ -53,7 +53,13 @@ def build_board(context: Context, grid: syntax.Command, cells: Sequence[syntax.C
         layout.wall_below,
         layout.framed,
     )
-    return Board(context.grid, painter.own, painter.rewards, painter.jumps(context.grid))
+    return Board(
+        context.grid,
+        painter.own,
+        painter.rewards,
+        painter.jumps(context.grid),
+        painter.reward_balls,
+    )
 
 
 def _require_no_start_picked(cells: Sequence[syntax.Cell]) -> None:
@@ -75,6 +81,7 @@ class _Painter:
         self.kinds: list[Kind] = []
         self.flags = {flag: np.zeros(shape, bool) for flag in FLAGS}
         self.reward = np.zeros(shape)
+        self.reward_balls: Array | None = None
         self.rewards: list[Reward] = []
         self.own: dict[str, Attribute] = {}
         self.jumping: list[tuple[Bools, syntax.Name]] = []
@@ -133,6 +140,8 @@ class _Painter:
         self.rewards = [each._replace(mask=each.mask & ~mask) for each in self.rewards]
         self.rewards.append(Reward(mask, node.span, amount if is_drawn else None))
         known = self._evaluate(sc.ZERO if is_drawn else value, node.span, mask)
+        paid = sc.ZERO if is_drawn else value
+        self.reward_balls = self._balls(paid, mask, self.reward, self.reward_balls)
         np.copyto(self.reward, known, where=mask)
 
     def _paint_own(self, name: syntax.Name, node: syntax.Expression, mask: Bools) -> None:
@@ -144,7 +153,22 @@ class _Painter:
             value = expect.number(value, node.span)
         earlier = self.own.get(name.text, Attribute(np.zeros(self.shape, np.int64), value.type))
         painted = np.where(mask, self._evaluate(value, node.span, mask), earlier.values)
-        self.own[name.text] = Attribute(painted, sc.joined([earlier.type, value.type]) or REAL)
+        self.own[name.text] = Attribute(
+            painted,
+            sc.joined([earlier.type, value.type]) or REAL,
+            self._balls(value, mask, earlier.values, earlier.balls),
+        )
+
+    def _balls(self, value: Expr, mask: Bools, before: Array, balls: Array | None) -> Array | None:
+        """An attribute's balls once the value is painted over it, if its doubles say too little."""
+        new = self.context.balls(value, self.loops, self.shape)
+        if new is None and balls is None:
+            return None
+        if new is None:
+            new = precise.table_of_data(evaluation.evaluate(value, self.loops, mask))
+        return np.where(
+            mask[..., None], new, precise.table_of_data(before) if balls is None else balls
+        )
 
     def _at(self, row: Expr, col: Expr) -> Scope:
         """`row` and `col` give way to the spec's own constants of those names."""

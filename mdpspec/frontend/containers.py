@@ -51,10 +51,12 @@ class Series:
 
 
 class Constants(Series):
-    """Scalars of one type, all known."""
+    """Scalars of one type, all known. Reals that were worked out have a table of `balls`."""
 
-    def __init__(self, data: range | Array, type: Type, is_set: bool = False) -> None:
-        self.data, self.type, self.is_set = data, type, is_set
+    def __init__(
+        self, data: range | Array, type: Type, is_set: bool = False, balls: Array | None = None
+    ) -> None:
+        self.data, self.type, self.is_set, self.balls = data, type, is_set, balls
         self.length = sc.constant(len(data))
 
     @cached_property
@@ -74,7 +76,7 @@ class Constants(Series):
         if not len(data):
             return sc.constant(0, self.type)
         if not isinstance(data, range):
-            return sc.lookup(data, index, self.type, self.bounds)
+            return sc.lookup(data, index, self.type, self.bounds, self.balls)
         value = sc.add(sc.multiply(index, sc.constant(data.step)), sc.constant(data.start))
         return sc.retyped(value, self.type, self.bounds if self.type.symbols else None)
 
@@ -94,27 +96,30 @@ class Derived(Constants):
     """Reals that were worked out one by one, and keep their precise values."""
 
     def __init__(self, items: Sequence[Expr]) -> None:
-        super().__init__(np.array([item.payload for item in items], np.float64), REAL)
-        self._precise = [precise.value_or_double(item) for item in items]
+        self._precise = list(map(precise.of, items))
+        data = np.array([item.payload for item in items], np.float64)
+        super().__init__(data, REAL, balls=precise.table_of(self._precise))
 
     def at(self, index: Expr) -> Expr:
         found = super().at(index)
-        found.precise = self._precise[index.payload] if index.is_constant else self._precise
+        found.precise = self._precise[index.payload] if index.is_constant else self.balls
         return found
 
 
 class Matrix(Series):
     """Numbers in two or more dimensions."""
 
-    def __init__(self, data: Array, type: Type) -> None:
-        self.data, self.type, self.length = data, type, sc.constant(len(data))
-        self._flat = Constants(data.ravel(), type)
+    def __init__(self, data: Array, type: Type, balls: Array | None = None) -> None:
+        self.data, self.type, self.length, self.balls = data, type, sc.constant(len(data)), balls
+        flat = None if balls is None else balls.reshape(data.size, -1)
+        self._flat = Constants(data.ravel(), type, balls=flat)
 
     def at(self, index: Expr) -> "Value":
         if not index.is_constant:
             return shaped(self.data.shape[1:], self._flat.at, index)
         row = self.data[index.payload]
-        return (Matrix if row.ndim > 1 else Constants)(row, self.type)
+        balls = None if self.balls is None else self.balls[index.payload]
+        return (Matrix if row.ndim > 1 else Constants)(row, self.type, balls=balls)
 
 
 class Items(Series):
@@ -181,14 +186,14 @@ def packed(items: Sequence[Value]) -> Constants | None:
     return Constants(np.array([item.payload for item in scalars], number), type)
 
 
-def as_set(data: Array, type: Type) -> Constants:
+def as_set(data: Array, type: Type, balls: Array | None = None) -> Constants:
     """A set of these distinct values; evenly spaced ones need no table."""
     steps = np.diff(data)
     if type.kind != "real" and len(data) and (steps == steps[:1]).all():
         step = int(steps[0]) if len(steps) else 1
         if type.kind == "symbol" or not type.symbols:
             return Constants(range(data[0], data[-1] + step, step), type, is_set=True)
-    return Constants(data, type, is_set=True)
+    return Constants(data, type, is_set=True, balls=balls)
 
 
 def select(items: Sequence[Value], index: Expr) -> Value:
@@ -251,7 +256,7 @@ def _is_same(one: Series, other: Series) -> bool:
         return one is other
     if isinstance(one.data, range) and isinstance(other.data, range):
         return one.data == other.data
-    return one.most == other.most and np.array_equal(one.array, other.array)
+    return np.array_equal(one.array, other.array) and np.array_equal(one.balls, other.balls)  # type: ignore[arg-type]
 
 
 def _counts_from_0(indices: Series) -> bool:
@@ -270,8 +275,16 @@ def _select_element(rows: Sequence[Series], index: Expr, column: Expr, is_even: 
         type = sc.joined([row.type for row in arrays]) if arrays else INTEGER
         if type is None:
             raise MixedItems
-        return Constants(np.concatenate([row.array for row in arrays or [EMPTY]]), type).at(place)
+        return _concatenated(arrays or [EMPTY], type).at(place)
     return select([element for row in rows for element in row.elements()], place)
+
+
+def _concatenated(rows: Sequence[Constants], type: Type) -> Constants:
+    data = np.concatenate([row.array for row in rows])
+    if all(row.balls is None for row in rows):
+        return Constants(data, type)
+    tables = [precise.table_of_data(row.array) if row.balls is None else row.balls for row in rows]
+    return Constants(data, type, balls=np.concatenate(tables))
 
 
 EMPTY = Constants(range(0), INTEGER)

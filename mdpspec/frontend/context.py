@@ -9,9 +9,10 @@ import numpy as np
 from mdpspec.arrays import Array
 from mdpspec.diagnostics import Diagnostic, Span, SpecError, error, listing
 from mdpspec.domains import FIRST_SYMBOL
-from mdpspec.frontend import evaluation, syntax
+from mdpspec.frontend import evaluation, precise, syntax
 from mdpspec.frontend import scalars as sc
 from mdpspec.frontend.containers import Value
+from mdpspec.frontend.error_bounds import Analysis
 from mdpspec.frontend.files import SpecFile
 from mdpspec.grid import DIRECTIONS, Grid
 from mdpspec.ir import Expr, Type, Var, Vocabulary
@@ -175,7 +176,23 @@ class Context:
             raise not_constant(expr.reads, span, what)
         if expr.is_constant:
             return expr
-        return sc.constant(self.evaluate(expr, {}, span).item(), expr.type)
+        found = sc.constant(self.evaluate(expr, {}, span).item(), expr.type)
+        if (ball := self.balls(expr, {}, ())) is not None:
+            found.precise = precise.entry(ball)
+        return found
+
+    def balls(self, expr: Expr, loops: dict[Var, Array], shape: Sequence[int]) -> Array | None:
+        """What `evaluate` rounds, as a table of balls; None if the doubles say as much."""
+        if expr.type.kind != "real" or (expr.is_constant and precise.is_plain(expr)):
+            return None
+        if expr.is_constant:
+            return np.broadcast_to(precise.table_of([precise.of(expr)])[0], (*shape, 4))
+        found = Analysis({}).improved(expr)
+        value, error = (
+            evaluation.evaluate(e, loops, np.False_) for e in (found.value, found.error())
+        )
+        table = precise.table_of_doubles(value, error, found.denominator)
+        return np.broadcast_to(np.nan_to_num(table), (*shape, 4))
 
 
 def require_no_cycle(name: syntax.Name, entered: Sequence[syntax.Name]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from mdpspec.arrays import Array
 from mdpspec.diagnostics import Span, error
 from mdpspec.domains import LARGEST_INTEGER
-from mdpspec.frontend import displays
+from mdpspec.frontend import displays, precise
 from mdpspec.frontend import scalars as sc
 from mdpspec.frontend.containers import Constants, Matrix, Numbers, Series, Table, Value, series_of
 from mdpspec.frontend.context import Context
@@ -58,7 +58,9 @@ def from_python(context: Context, data: Any, span: Span) -> Value:
             LARGEST_INTEGER if isinstance(data, int) else math.nextafter(math.inf, 0)
         ):
             raise error("this holds a number that is not finite, or an integer beyond 2^53", span)
-        return sc.constant(data)
+        number = sc.constant(data)
+        number.precise = data.ball if isinstance(data, precise.Written) else None
+        return number
     if isinstance(data, Cell):
         return context.require_board(span).at(sc.constant(data.row), sc.constant(data.col), span)
     if isinstance(data, Mapping):

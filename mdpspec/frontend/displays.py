@@ -84,7 +84,8 @@ def constants(context: Context, series: Series, span: Span, what: str) -> Consta
 def distinct(members: Constants) -> Constants:
     """The set of the members, each where it first appears."""
     _, first = np.unique(members.array, return_index=True)
-    return as_set(members.array[np.sort(first)], members.type)
+    first, balls = np.sort(first), members.balls
+    return as_set(members.array[first], members.type, None if balls is None else balls[first])
 
 
 def _unrepeated(context: Context, members: Constants, span: Span) -> Constants:
@@ -92,7 +93,7 @@ def _unrepeated(context: Context, members: Constants, span: Span) -> Constants:
     for code in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
         value = show(context.vocabulary.value(members.type, code))
         raise DataError(Diagnostic(f"{value} appears twice here", span))
-    return as_set(members.array, members.type)
+    return as_set(members.array, members.type, members.balls)
 
 
 def settle(context: Context, value: Value, span: Span) -> Value:
@@ -127,7 +128,8 @@ def _settle_lazy(context: Context, series: Series, span: Span) -> Series:
     loops = dict(zip(counters, np.indices(lengths, sparse=True), strict=True))
     data = context.evaluate(sample, loops, span, np.bool_(all(lengths)))
     data = np.ascontiguousarray(np.broadcast_to(data, lengths))
-    return (Matrix if data.ndim > 1 else Constants)(data, sample.type)
+    balls = context.balls(sample, loops, lengths)
+    return (Matrix if data.ndim > 1 else Constants)(data, sample.type, balls=balls)
 
 
 class _Comprehension:

@@ -1,6 +1,8 @@
 """The right side of `~`: lowers a distribution to a draw, and an expression for what was drawn."""
 
 import math
+from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -12,7 +14,6 @@ from mdpspec.frontend import expecting as expect
 from mdpspec.frontend import scalars as sc
 from mdpspec.frontend.containers import Constants, Items, MixedItems, Series, Table, Value
 from mdpspec.frontend.context import Context, DataError, Scope
-from mdpspec.frontend.remainders import meant, remainder
 from mdpspec.ir import BOOL, INTEGER, REAL, Assign, Block, Draw, Expr, For, If, Var
 
 Drawn = tuple[Block, Expr]
@@ -65,11 +66,15 @@ def weighted(
 ) -> Drawn:
     """A position in the weights; with a remainder, also the one past the last."""
     target, index = _position(weights.most + (law == laws.WITH_REMAINDER))
-    numbers = Series(weights.length, lambda at: meant(expect.of_type(weights.at(at), REAL, span)))
+    numbers = Series(weights.length, lambda at: expect.of_type(weights.at(at), REAL, span))
     prepare, address = stored(
         context, Items(numbers.elements()) if isinstance(weights, Items) else numbers, span
     )
     return (Draw(target, law, (weights.length, address), span, prepare, rest=rest),), index
+
+
+def remainder(chances: Sequence[Expr]) -> Expr:
+    return sc.subtract(sc.constant(1.0), reduce(sc.add, chances, sc.ZERO))
 
 
 def stored(context: Context, numbers: Series, span: Span) -> Drawn:
@@ -79,7 +84,9 @@ def stored(context: Context, numbers: Series, span: Span) -> Drawn:
     except DataError:  # Kept for the run, which may never get here.
         known = numbers
     if isinstance(known, Constants):
-        return (), Expr("address", INTEGER, (), known.array.astype(np.float64))
+        address = Expr("address", INTEGER, (), known.array.astype(np.float64))
+        address.precise = known.balls
+        return (), address
     scratch = Var("weights", REAL, "shared", numbers.most)
     address = Expr("address", INTEGER, (), scratch)
 
@@ -121,8 +128,8 @@ def _with_parameters(law: laws.Law, node: syntax.Call, scope: Scope) -> Drawn:
     elif law.is_continuous:
         type, bounds = REAL, (-laws.LARGEST_DRAW, laws.LARGEST_DRAW)
     target = Var(node.function.text, type, "local")
-    rest = remainder(arguments[-1:]) if law.number in (laws.BERNOULLI, laws.BINOMIAL) else None
-    statement = Draw(target, law.number, tuple(map(meant, arguments)), node.span, rest=rest)
+    rest = remainder(arguments[-1:]) if law.parameters[-1] == "p" else None
+    statement = Draw(target, law.number, arguments, node.span, rest=rest)
     return (statement,), sc.read(target, None, bounds)
 
 

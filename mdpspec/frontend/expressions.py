@@ -7,7 +7,7 @@ import numpy as np
 
 from mdpspec.diagnostics import counted, error, suggestion
 from mdpspec.distributions import LAWS
-from mdpspec.frontend import arithmetic, comparisons, displays, names, syntax
+from mdpspec.frontend import arithmetic, comparisons, displays, names, precise, syntax
 from mdpspec.frontend import expecting as expect
 from mdpspec.frontend import scalars as sc
 from mdpspec.frontend.containers import Constants, MixedItems, Series, Value, select
@@ -66,6 +66,10 @@ def _value(node: syntax.Expression, scope: Scope) -> Value:
         case syntax.Literal(str() as text):
             scope.context.texts[text] = node.span
             return scope.context.symbol(text)
+        case syntax.Literal(float() as literal):
+            found = sc.constant(literal)
+            found.precise = precise.of_literal(node.span.text, literal)
+            return found
         case syntax.Literal(literal):
             return sc.constant(literal)  # type: ignore[arg-type]
         case syntax.Name():

@@ -17,6 +17,7 @@ from mdpspec.frontend.lints import lint
 from mdpspec.frontend.names import NeedsClock
 from mdpspec.frontend.outline import Outline
 from mdpspec.frontend.parser import MOST_FAULTS
+from mdpspec.frontend.rounding import bound_errors
 from mdpspec.frontend.starts import start_block
 from mdpspec.frontend.statements import Body, assertion
 from mdpspec.frontend.variables import StateVariable
@@ -141,7 +142,7 @@ class _Lowering:
             final_reward=None if self.clocked else final_reward,
             policies=policies,
         )
-        return program, self._param_values()
+        return bound_errors(program), self._param_values()
 
     def _offered_and_terminal(self, actions: Actions) -> tuple[ir.Expr, ir.Expr]:
         offered, terminal = actions.offered(), self._terminal("state")

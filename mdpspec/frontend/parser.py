@@ -93,8 +93,7 @@ def _expected(accepted: list[Token], start: str) -> set[str]:
 
 @cache
 def _lark() -> lark.Lark:
-    is_shipped = (grammar.FOLDER / grammar.TABLES).exists()
-    folder = grammar.FOLDER if is_shipped else cache_folder()
+    folder = cache_folder()
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
     return grammar.make_parser(folder, SyntaxBuilder())

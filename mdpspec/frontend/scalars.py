@@ -47,7 +47,7 @@ def apply(op: str, type: Type, *operands: Expr, bounds: Bounds | None = None) ->
         with np.errstate(all="ignore"):
             folded = constant(OPERATORS[op].compute(*(x.payload for x in operands)).item(), type)
         if type == REAL:
-            folded.precise = precise.result(op, operands)
+            folded.precise = precise.result(op, operands, folded.payload)
         return folded
     return Expr(op, type, operands, None, bounds)
 
@@ -200,10 +200,16 @@ def _alike(options: Sequence[Expr]) -> tuple[Type, list[Expr], Bounds]:
     return type, [retyped(option, type) for option in options], bounds
 
 
-def lookup(array: Array, index: Expr, type: Type, bounds: Bounds | None = None) -> Expr:
+def lookup(
+    array: Array, index: Expr, type: Type, bounds: Bounds | None = None, balls: Array | None = None
+) -> Expr:
     if index.is_constant:
-        return constant(array[index.payload].item(), type)
-    return Expr("lookup", type, (index,), array, bounds or array_bounds(array))
+        found = constant(array[index.payload].item(), type)
+        found.precise = None if balls is None else precise.entry(balls[index.payload])
+    else:
+        found = Expr("lookup", type, (index,), array, bounds or array_bounds(array))
+        found.precise = balls
+    return found
 
 
 def array_bounds(array: Array) -> Bounds:

@@ -6,12 +6,11 @@ from functools import partial
 from mdpspec import distributions as laws
 from mdpspec import flow, ir
 from mdpspec.diagnostics import Span, error
-from mdpspec.frontend import assignments, continuous, draws, expressions, names, syntax
+from mdpspec.frontend import assignments, continuous, draws, expressions, names, precise, syntax
 from mdpspec.frontend import expecting as expect
 from mdpspec.frontend import scalars as sc
 from mdpspec.frontend.containers import Items, MixedItems, Series, reads
 from mdpspec.frontend.context import Context, NeedsUnrolling, Scope
-from mdpspec.frontend.remainders import meant, remainder
 from mdpspec.limits import limit, refusal
 
 
@@ -122,7 +121,7 @@ class Body:
             self.tracked.append(node.figure.text)
         figure = 1 + self.tracked.index(node.figure.text) if node.figure else 0
         amount = sc.negate(amount) if node.keyword == "cost" else amount
-        return *before, ir.Pay(figure, meant(sc.retyped(amount, ir.REAL)), node.span)
+        return *before, ir.Pay(figure, sc.retyped(amount, ir.REAL), node.span)
 
     def _command(self, node: syntax.Command, scope: Scope) -> ir.Block:
         if node.keyword == "end":
@@ -169,9 +168,9 @@ class Body:
     def _chance(self, node: syntax.Choice, scope: Scope) -> ir.Block:
         weights = [expressions.typed(test, scope, ir.REAL) for test, _ in node.branches if test]
         law = laws.CATEGORICAL if len(weights) == len(node.branches) else laws.WITH_REMAINDER
-        rest = remainder(weights) if law == laws.WITH_REMAINDER else None
+        rest = draws.remainder(weights) if law == laws.WITH_REMAINDER else None
         drawing, index = draws.weighted(self.context, Items(weights), law, node.span, rest)
-        never = [each.is_constant and each.payload == 0 for each in map(meant, weights)] + [False]
+        never = [each.is_constant and not precise.of(each).middle for each in weights] + [False]
         bodies = [self._branch(b.body, scope, never[at]) for at, b in enumerate(node.branches)]
         tests = [sc.compare("==", index, sc.constant(at)) for at in range(len(bodies) - 1)]
         return *drawing, ir.If(tuple(zip([*tests, sc.TRUE], bodies, strict=True)))

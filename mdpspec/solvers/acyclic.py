@@ -11,9 +11,9 @@ import math
 import numpy as np
 
 from mdpspec.arrays import Array, Ints, Reals
+from mdpspec.floats import UNIT, two_sum
 from mdpspec.solvers import digraphs, graphs
-from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem
-from mdpspec.solvers.ratios import UNIT, total
+from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem, largest
 from mdpspec.solvers.running import run
 
 
@@ -24,16 +24,27 @@ def solve_acyclic(problem: Problem) -> Answer | None:
         return None
     values, rests, errors = (np.zeros(problem.states + 1) for _ in range(3))
     policy = np.full(problem.states, -1, np.int32)
+    most = largest(problem.reward) * problem.states  # Unless a state is stayed in for long.
     arguments = problem, np.ascontiguousarray(order), values, rests, errors, policy
-    bound = run(_induct, 3 * problem.size, *arguments)
+    bound = run(_induct, 3 * problem.size, *arguments, problem.errors.absolute(most))
+    if problem.errors.misplaced and (largest(values) > most or bound > 1e-12 * largest(values)):
+        bound = run(
+            _induct, 3 * problem.size, *arguments, problem.errors.absolute(2 * largest(values))
+        )
     return Answer(values, policy, bound + UNDERFLOW) if bound < math.inf else None
 
 
 def _induct(
-    problem: Problem, order: Array, values: Reals, rests: Reals, errors: Reals, policy: Ints
+    problem: Problem,
+    order: Array,
+    values: Reals,
+    rests: Reals,
+    errors: Reals,
+    policy: Ints,
+    absolute: float,
 ) -> float:
     """A state's truth is within its error of value + rest. Gives the largest without the rest."""
-    first_choice, reward, first_transition, target, probability, leak, given, leak_doubt = problem
+    first_choice, reward, first_transition, target, probability, leak, given, stated = problem
     worst = own = 0.0
     for state in order:
         chosen, best, error, high = -1, 0.0, 0.0, 0.0
@@ -57,8 +68,11 @@ def _induct(
                 stay = 1 / moving
                 gain = (reward[choice] + (1 - leak) * drift - leak * own) * stay
                 size = abs(reward[choice]) + spread + abs(leak * own) + carried
-                doubt = (2 * (end - begin) + 36) * UNIT * size + (1 - leak) * carried
-                doubt += 4 * leak_doubt * leak * (abs(own) + spread + carried + abs(gain))
+                doubt = ((2 * (end - begin) + 20) * UNIT + 2 * stated.probability) * size + (
+                    1 - leak
+                ) * carried
+                doubt += stated.reward * abs(reward[choice]) + absolute
+                doubt += 4 * stated.leak * leak * (abs(own) + spread + carried + abs(gain))
                 doubt = (doubt + given[choice] if len(given) else doubt) * stay
                 high = max(high, gain + doubt)
                 if gain > to_beat:
@@ -67,7 +81,7 @@ def _induct(
             if chosen < 0 or not abs(best) + error < 1e290:
                 return np.inf
         if chosen >= 0:
-            values[state], rests[state] = total(own, best)
+            values[state], rests[state] = two_sum(own, best)
             errors[state] = max(error, high - best) + 4 * UNIT * abs(rests[state])
             policy[state], worst = chosen, max(worst, errors[state] + 2 * UNIT * abs(values[state]))
     return worst

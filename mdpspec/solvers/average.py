@@ -16,13 +16,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Array, Ints, Reals
+from mdpspec.floats import UNIT
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import WIDER, Search
 from mdpspec.solvers.merging import merge_sets, unmerged
 from mdpspec.solvers.problem import NO_DOUBT, Answer, Problem, largest, restricted
-from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.residuals import Details, finely_shaped, shaped, survey
 from mdpspec.solvers.total import Method, solve_losing
+from mdpspec.solvers.transient import in_earnest
 
 LEAKS = (1e-8, 1e-12)
 
@@ -60,7 +61,9 @@ def solve_average(problem: Problem, tolerance: float, method: Method) -> tuple[A
     if not whole:
         loss = np.zeros(len(inside))
         loss[origin] = lost
-        unpaid = problem._replace(reward=np.zeros(len(inside)), doubt=NO_DOUBT)
+        unpaid = problem._replace(
+            reward=np.zeros(len(inside)), doubt=NO_DOUBT, errors=problem.errors._replace(step=0.0)
+        )
         merger = merge_sets(unpaid, label, inside, gain)
         route = solve_losing(merger.problem, tolerance / 2, method)
         bound, cut_short = (route.bound + answer.bound) * WIDER, route.cut_short or answer.cut_short
@@ -80,9 +83,10 @@ def gains_of(problem: Problem, label: Ints, tolerance: float, method: Method) ->
     if gains.width > 2 * tolerance and len(gains.residual.doubt):
         gains = min(gains, _weighed(gains.residual, label, tolerance, search), key=_width)
     # A long-run share is a ratio of sums of products of fewer than n chances (the Markov chain tree
-    # theorem). So 8 roundings in each chance move no gain by more than this.
-    sway = 18 * problem.states * UNIT * largest(problem.reward)
-    if gains.width > 2 * tolerance and (gains.width > 4 * sway or not _finished(gains, tolerance)):
+    # theorem). So the errors of the chances move no gain by more than this.
+    sway = 2.25 * problem.states * problem.errors.probability * largest(problem.reward)
+    may_help = gains.width > 4 * sway or not _finished(gains, tolerance)
+    if gains.width > 2 * tolerance and may_help and in_earnest.get():
         doubt = np.full(len(problem.reward), sway) + (problem.doubt if len(problem.doubt) else 0)
         gains = _in_decimals(problem._replace(doubt=doubt), label, tolerance, gains)
     return gains

@@ -25,8 +25,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Array, Ints, Reals
+from mdpspec.floats import UNIT
 from mdpspec.solvers.problem import NO_DOUBT, UNDERFLOW, Answer, Problem, largest
-from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.residuals import Survey, shaped, survey, unit_of
 
 # A goal tells a search what residual is small enough, given its values so far.
@@ -87,7 +87,7 @@ def prove_directly(problem: Problem, found: Survey, ending: float) -> Answer:
     Only the bounds on the advantages must be those of the very values that `found` rounds.
     """
     low, high, leak = found.low, found.high, ending
-    sway = 2 * problem.leak_doubt if problem.leak_doubt < 0.5 else math.inf
+    sway = 2 * problem.errors.leak if problem.errors.leak < 0.5 else math.inf
     if problem.leak and problem.endless():
         return _between(found, low / leak, high / leak, None, sway)
     low, high = min(low, 0), max(high, 0)
@@ -160,7 +160,7 @@ def uncentred(problem: Problem, found: Survey) -> Array:
 
 def _least_cost(problem: Problem) -> float:
     highest = problem.reward + problem.doubt if len(problem.doubt) else problem.reward
-    return -float(highest.max()) / WIDER
+    return -float(highest.max()) / (WIDER + problem.errors.reward) - problem.errors.step
 
 
 def _between(found: Survey, down: float, up: float, scale: Array | None, sway: float) -> Answer:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from mdpspec.arrays import Array, Bools, Ints, Reals
+from mdpspec.floats import UNIT, two_sum
 from mdpspec.solvers import graphs
 from mdpspec.solvers.horizon import Weights
 from mdpspec.solvers.linear import visits_of
 from mdpspec.solvers.problem import NO_DOUBT, Problem, offsets, selection
-from mdpspec.solvers.ratios import UNIT, total
 from mdpspec.solvers.running import run
 from mdpspec.solvers.sweeping import rows_of
 
@@ -42,12 +42,15 @@ def _mixed(problem: Problem, weights: Reals, first_choice: Array) -> Problem:
     run(_mix, problem.size, problem, weights, chain, *slots)
     used = chain.first_transition[-1]
     moves = {"target": chain.target[:used], "probability": chain.probability[:used]}
-    return chain._replace(leak_doubt=problem.leak_doubt, **moves)  # type: ignore[arg-type]
+    errors = problem.errors._replace(
+        probability=problem.errors.probability + 4 * UNIT, denominator=0.0
+    )
+    return chain._replace(errors=errors, **moves)  # type: ignore[arg-type]
 
 
 def _mix(problem: Problem, weights: Reals, chain: Problem, slot: Array, rest: Reals) -> None:
     """Chances of the same target are added up with their rests, at the cost of one rounding."""
-    first_choice, reward, first_transition, target, probability, _, given, _ = problem
+    first_choice, reward, first_transition, target, probability, _, given, errors = problem
     row = to = 0
     for state in range(len(first_choice) - 1):
         begin, paid, size, doubt = to, 0.0, 0.0, 0.0
@@ -64,14 +67,15 @@ def _mix(problem: Problem, weights: Reals, chain: Problem, slot: Array, rest: Re
                     slot[there], to = to + 1, to + 1
                 else:
                     earlier = slot[there] - 1
-                    chain.probability[earlier], lost = total(chain.probability[earlier], chance)
+                    chain.probability[earlier], lost = two_sum(chain.probability[earlier], chance)
                     rest[there] += lost
         for at in range(begin, to):
             chain.probability[at] += rest[chain.target[at]]
         if to > begin:
             rounding = (2 * (first_choice[state + 1] - first_choice[state]) + 4) * UNIT * size
-            counts = abs(paid) > rounding  # Rewards that cancel do so exactly.
-            chain.reward[row], chain.doubt[row] = (paid, rounding + doubt) if counts else (0.0, 0.0)
+            doubt += rounding + errors.reward * size
+            counts = abs(paid) > rounding  # Else the sign means nothing.
+            chain.reward[row], chain.doubt[row] = (paid, doubt) if counts else (0.0, 2 * doubt)
             chain.first_transition[row + 1], row = to, row + 1
 
 

@@ -14,10 +14,10 @@ from decimal import Decimal
 import numpy as np
 
 from mdpspec.arrays import Array, Ints
+from mdpspec.floats import UNIT
 from mdpspec.solvers.bounds import Goal, uncentred
 from mdpspec.solvers.improving import improve
-from mdpspec.solvers.problem import UNDERFLOW, Problem
-from mdpspec.solvers.ratios import UNIT, denominator
+from mdpspec.solvers.problem import UNDERFLOW, Errors, Problem
 from mdpspec.solvers.residuals import Survey
 
 LENGTHS = (60, 180, 540, 1620, 4860)
@@ -46,26 +46,21 @@ def unit() -> Decimal:
     return Decimal(10) ** (1 - decimal.getcontext().prec)
 
 
-def least_doubt(problem: Problem, exact_chances: bool) -> Decimal:
-    """For `residuals`: decimals leave only the doubt in the stored numbers."""
-    exact = exact_chances or all(map(denominator, np.unique(problem.probability).tolist()))
-    return 14 * unit() + (0 if exact else Decimal(9 * UNIT))
-
-
-def widened(problem: Problem) -> Problem:
-    """In decimals. Rewards that were doubles get the doubt of their rounding, as does the leak."""
-    reward, doubt = numbers(problem.reward), numbers(problem.doubt)
-    if problem.reward.dtype != object:
-        doubt = np.abs(reward) * np.array(Decimal(5 * UNIT)) + (doubt if len(doubt) else 0)
-    chances, codes = np.unique(problem.probability, return_inverse=True)
-    read = _ratio if all(map(denominator, chances.tolist())) else Decimal
-    leak_doubt = problem.leak_doubt + 5 * UNIT * isinstance(problem.leak, float)
+def widened(problem: Problem, exact_chances: bool = True) -> Problem:
+    """In decimals. Probabilities with a known denominator become exact."""
+    errors, (chances, codes) = problem.errors, np.unique(problem.probability, return_inverse=True)
+    parts = int(errors.denominator)
+    exact = [Decimal(round(p * parts)) / parts if parts else Decimal(p) for p in chances.tolist()]
+    errors = errors._replace(
+        leak=errors.leak + 2 * UNIT * isinstance(problem.leak, float),
+        probability=0.0 if parts or exact_chances else errors.probability,
+    )
     return problem._replace(
-        reward=reward,
-        probability=np.array(list(map(read, chances.tolist())), object)[codes],
+        reward=numbers(problem.reward),
+        probability=np.array(exact, object)[codes],
         leak=Decimal(problem.leak),  # type: ignore[arg-type]
-        doubt=doubt,
-        leak_doubt=Decimal(leak_doubt),  # type: ignore[arg-type]
+        doubt=numbers(problem.doubt),
+        errors=Errors(*map(Decimal, errors)),  # type: ignore[arg-type]
     )
 
 
@@ -75,11 +70,6 @@ def rounded(problem: Problem) -> Problem:
     reward = np.where(hopeless, -1e200, problem.reward).astype(np.float64)
     doubt = np.where(hopeless, 0, problem.doubt).astype(np.float64)
     return problem._replace(reward=reward, doubt=doubt * (1 + 4 * UNIT) + UNDERFLOW)
-
-
-def _ratio(stored: float) -> Decimal:
-    parts = int(denominator(stored))
-    return Decimal(round(stored * parts)) / parts
 
 
 class PreciseSearch:

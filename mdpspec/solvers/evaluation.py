@@ -3,7 +3,7 @@
 import math
 import os
 import pickle
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,13 @@ from mdpspec.model import Model
 from mdpspec.render import is_picture
 from mdpspec.solvers import chains, graphs
 from mdpspec.solvers.horizon import Stages
-from mdpspec.solvers.objectives import TOLERANCE, Solved, check_input, solve_unstaged, warn_if_wide
+from mdpspec.solvers.objectives import Solved, check_input, solve_unstaged
 from mdpspec.solvers.policies import Plan, plan_of
 from mdpspec.solvers.problem import NO_DOUBT, Problem, problem_of
 from mdpspec.solvers.searching import default_search
 from mdpspec.solvers.solution import Solution, solve
 from mdpspec.solvers.total import solve_total
-from mdpspec.solvers.valuation import Valuation, start_mean
+from mdpspec.solvers.valuation import Valuation, start_mean, to_tolerance
 
 
 class Evaluation(Valuation):
@@ -29,9 +29,11 @@ class Evaluation(Valuation):
     All but `value`, `values` and `error_bound` is computed on first use.
     """
 
+    _asked: float | None = None  # The tolerance as the caller gave it.
+
     def __init__(self, model: Model, plan: Plan, tolerance: float) -> None:
         self.model, self._plan, self._tolerance = model, plan, tolerance
-        self._problem = problem_of(model.tables, model.objective.discount)
+        self._problem = problem_of(model.tables, model.objective)
         super().__init__(model, self._worth(self._problem, model.tables.final_reward))
 
     def __getstate__(self) -> bytes:
@@ -45,7 +47,7 @@ class Evaluation(Valuation):
 
     @cached_property
     def optimum(self) -> Solution:
-        return solve(self.model, tolerance=self._tolerance)
+        return solve(self.model, tolerance=self._asked)
 
     @property
     def gap(self) -> float:
@@ -64,7 +66,7 @@ class Evaluation(Valuation):
         """The expected number of steps, without discount; inf if the episode may never end."""
         if self.model.objective.average:
             return math.inf
-        return self._total(self._problem._replace(leak=0.0), np.ones(len(self._problem.reward)))
+        return self._total(problem_of(self.model.tables), np.ones(len(self._problem.reward)))
 
     @cached_property
     def occupancy(self) -> Reals:
@@ -148,7 +150,7 @@ class Evaluation(Valuation):
         return 0.0 - start_mean(self.model, answer.values)[0]
 
 
-def evaluate(model: Model, policy: Any, *, tolerance: float = TOLERANCE) -> Evaluation:
+def evaluate(model: Model, policy: Any, *, tolerance: float | None = None) -> Evaluation:
     """Find every state's value under a policy, to within `tolerance`. The policy is one of these:
 
     - the name of a `policy` in the spec, "random", the path of a CSV file, or a `Solution`;
@@ -160,6 +162,6 @@ def evaluate(model: Model, policy: Any, *, tolerance: float = TOLERANCE) -> Eval
     It must pick offered actions in every state that it reaches.
     """
     check_input(model, tolerance)
-    evaluation = Evaluation(model, plan_of(model, policy), tolerance)
-    warn_if_wide(evaluation._solved.answer, evaluation.error_bound, tolerance)
+    evaluation = to_tolerance(partial(Evaluation, model, plan_of(model, policy)), tolerance)
+    evaluation._asked = tolerance
     return evaluation

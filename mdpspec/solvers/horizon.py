@@ -21,13 +21,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Ints, Reals
+from mdpspec.floats import UNIT, two_sum
+from mdpspec.limits import require_within
 from mdpspec.progress import report
 from mdpspec.solvers.backups import back_up
 from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem, largest
-from mdpspec.solvers.ratios import UNIT, total
 from mdpspec.solvers.running import batches, run_steps
 
 BLOCK_ENTRIES = 2_000_000
+LEAST_WORK = 10_000  # That a step counts for, which keeps the horizon itself within bounds.
 VALUE, REST, ERROR = range(3)
 
 # The chance of each choice at each of some steps; a single row stands for them all.
@@ -52,11 +54,14 @@ class Stages:
         tolerance: float,
         weights: Weights | None = None,
     ) -> None:
+        finding = "backward induction over this horizon takes {} operations"
+        require_within("backups", horizon * max(problem.size, LEAST_WORK), finding)
         self.problem, self.horizon, self.weights = problem, horizon, weights
         self.final = np.zeros(problem.states + 1) if final is None else np.append(final, 0)
         self.stride = max(math.isqrt(horizon), BLOCK_ENTRIES // problem.states, 1)
         self._kept: tuple[int, Block] | None = None
-        self._grain = (int(np.diff(problem.first_transition).max(initial=0)) + 10) * UNIT
+        self._grain = (int(np.diff(problem.first_transition).max(initial=0)) + 4) * UNIT
+        self._absolute = problem.errors.absolute(self._largest_value())
         plain_bound = math.inf if weights else self._plain_bound()
         self._is_plain = plain_bound <= tolerance / 10
         self._bound = plain_bound if self._is_plain else 4 * UNIT * largest(self.final)
@@ -92,14 +97,21 @@ class Stages:
                 carried = self._induct(first, carried, self._block(0))
         return ends
 
+    def _steps(self) -> float:
+        """Their number, as the discount counts them."""
+        leak = self.problem.leak * max(1 - self.problem.errors.leak, 0)
+        return min(self.horizon, 1 / leak) if leak else self.horizon
+
+    def _largest_value(self) -> float:
+        reward = largest(self.problem.reward) + largest(self.problem.doubt)
+        return float(largest(self.final) + reward * (self._steps() + 1))
+
     def _plain_bound(self) -> float:
         """One grain is for the rounding of a step, and one for a choice that is passed over."""
-        problem, reward = self.problem, largest(self.problem.reward) + largest(self.problem.doubt)
-        leak, final = problem.leak * max(1 - problem.leak_doubt, 0), largest(self.final)
-        steps = min(self.horizon, 1 / leak) if leak else self.horizon
-        size = final + reward * (steps + 1)
-        share = 2 * self._grain + problem.leak * problem.leak_doubt
-        error = steps * (share * size + largest(problem.doubt)) + 4 * UNIT * final
+        problem, steps, errors = self.problem, self._steps(), self.problem.errors
+        share = 2 * self._grain + errors.probability + errors.reward + problem.leak * errors.leak
+        each = share * self._largest_value() + largest(problem.doubt) + self._absolute
+        error = steps * each + 4 * UNIT * largest(self.final)
         return float(1.01 * error) if steps * share < 1e-3 else math.inf
 
     def _block(self, steps: int) -> Block:
@@ -123,7 +135,10 @@ class Stages:
         for steps in batches(range(first, last), problem.size):
             report("backward induction", 1 - steps.stop / self.horizon)
             weights = self.weights(steps) if self.weights else np.zeros((0, 0))
-            work, arguments = problem.size * len(steps), (problem, weights, both, block, first)
+            work, arguments = (
+                problem.size * len(steps),
+                (problem, weights, both, block, first, self._absolute),
+            )
             errors = run_steps(_step_back, work, problem.states, steps, *arguments)
             self._bound = max(self._bound, *errors)
         carried = both[first % 2]
@@ -151,9 +166,10 @@ def _step_back(
     both: Reals,
     block: Block,
     block_begins: int,
+    absolute: float,
 ) -> float:
     """Gives the largest error of a value without its rest."""
-    first_choice, reward, first_transition, target, probability, leak, given, leak_doubt = problem
+    first_choice, reward, first_transition, target, probability, leak, given, errors = problem
     worst = 0.0
     for step in range(last_step - 1, first_step - 1, -1):
         now, later, row = step & 1, 1 - (step & 1), min(step - first_step, len(weights) - 1)
@@ -174,8 +190,11 @@ def _step_back(
                     carried += probability[at] * both[later, to, ERROR]
                 advantage = reward[choice] + (1 - leak) * drift - leak * own
                 size = abs(reward[choice]) + spread + abs(leak * own) + carried
-                doubt = (end - begin + 14) * UNIT * size + (1 - leak) * carried
-                doubt += leak_doubt * leak * (abs(own) + spread + carried)
+                doubt = (end - begin + 10) * UNIT * size + (1 - leak) * carried + absolute
+                doubt += errors.probability * (spread + carried) + errors.reward * abs(
+                    reward[choice]
+                )
+                doubt += errors.leak * leak * (abs(own) + spread + carried)
                 doubt += given[choice] if len(given) else 0.0
                 if row >= 0:
                     chosen, best = choice, best + weights[row, choice] * advantage
@@ -187,7 +206,7 @@ def _step_back(
                     to_beat = advantage + 4 * UNIT * size  # Noise must not break ties.
             if chosen < 0:
                 own = np.nan if count else 0.0
-            value, rest = total(own, best)
+            value, rest = two_sum(own, best)
             both[now, state, VALUE], both[now, state, ERROR] = value, max(error, high - best)
             both[now, state, REST] = rest
             if value == value:

@@ -15,7 +15,7 @@ from mdpspec.solvers.banded import Band, band_of, solve_banded
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.running import run
 from mdpspec.solvers.sweeping import Rows, rows_of, stay_for, sweep_once
-from mdpspec.threads import interruptibly
+from mdpspec.threads import Held
 
 DENSE_STATES = 1000
 WHOLE_STATES = 160  # Up to here, finding the core takes longer than solving for all.
@@ -162,8 +162,8 @@ def factorised(rows: Rows, transposed: bool = False) -> Callable[[Reals], Reals]
 
     matrix = ((1 + TRACE) * eye_array(count) - sparse_matrix(rows)).tocsc()
     # The matrix is diagonally dominant, so it needs no pivoting.
-    factors: Any = interruptibly(lambda: splu(matrix, diag_pivot_thresh=0, relax=1, panel_size=2))
-    return lambda right: np.asarray(factors.solve(right, "T" if transposed else "N"))
+    factors: Any = Held(lambda: splu(matrix, diag_pivot_thresh=0, relax=1, panel_size=2))
+    return lambda right: np.asarray(factors.value.solve(right, "T" if transposed else "N"))
 
 
 def sparse_matrix(rows: Rows) -> Any:

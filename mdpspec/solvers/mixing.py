@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Array, Ints, Reals
+from mdpspec.floats import UNIT
 from mdpspec.progress import report
 from mdpspec.solvers.bounds import Goal
 from mdpspec.solvers.problem import Problem, largest, offsets
-from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.running import run_shared
 
 ROUNDS_TO_HALVE = 5

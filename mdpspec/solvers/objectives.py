@@ -59,10 +59,12 @@ def solve_unstaged(
         raise _unbounded(model, found.loop._replace(choices=choices)) from None
 
 
-def check_input(model: Model, tolerance: float) -> None:
+def check_input(model: Model, tolerance: float | None) -> None:
     if not isinstance(model, Model):
         raise TypeError(f"expected a model, as from mdpspec.load, not {type(model).__name__}")
-    if not (isinstance(tolerance, numbers.Real) and 0 < tolerance < math.inf):
+    if not (
+        tolerance is None or (isinstance(tolerance, numbers.Real) and 0 < tolerance < math.inf)
+    ):
         raise error(f"the tolerance must be a positive number, not {tolerance!r}")
     if not (reward := largest(model.tables.reward)) <= LARGEST_REWARD:
         message = f"a reward of size {reward:g} is too large to add up"
@@ -74,14 +76,16 @@ def warn_if_wide(answer: Answer, bound: float, tolerance: float) -> None:
     if bound <= tolerance:
         return
     size = largest(answer.values[np.isfinite(answer.values)])
-    if bound <= 2 * FINEST * size:
+    if answer.unsure_loop:
+        cause = "a loop's rewards cancel as far as doubles can tell, and were taken to be 0"
+    elif bound <= 2 * FINEST * size:
         cause = f"doubles hold too few digits for values as large as {size:.2g}"
     elif answer.cut_short:
         cause = "episodes are too long to prove more in a reasonable time"
     else:
         cause = "the rounding of the model's probabilities, rewards and discount adds up to more"
     message = f"the tolerance {tolerance:g} is out of reach: {cause}; "
-    warnings.warn(f"{message}the bound reached is {bound:.2g}", PrecisionWarning, stacklevel=3)
+    warnings.warn(f"{message}the bound reached is {bound:.2g}", PrecisionWarning, stacklevel=4)
 
 
 def _unbounded(model: Model, loop: Loop) -> SpecError:

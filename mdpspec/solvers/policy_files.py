@@ -187,7 +187,7 @@ def _evaluation_rows(evaluation: Valuation, weights: Weights, occupancy: Reals) 
 def _visits_by_step(model: Model, weights: Weights) -> Iterator[Reals]:
     """The discounted chance of acting in each state, at each step."""
     objective = model.objective
-    problem = problem_of(model.tables, objective.discount)
+    problem = problem_of(model.tables, objective)
     for step, chances in enumerate(
         distributions(problem, weights, model.start, objective.stages or 0)
     ):

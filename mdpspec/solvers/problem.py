@@ -10,13 +10,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Array, Bools, Ints, Reals
-from mdpspec.solvers.ratios import leak_of
 from mdpspec.solvers.running import run_shared
-from mdpspec.tables import Tables
+from mdpspec.tables import Objective, Tables
 
 UNDERFLOW = 1e-280  # Far more than is ever lost in numbers too small for a double.
 NO_DOUBT, NO_LABELS = np.zeros(0), np.zeros(0, np.uint32)
 BLOCK = 250_000  # Transitions that NumPy takes at once, so that its temporaries stay small.
+
+
+class Errors(NamedTuple):
+    """Bounds on the errors of a problem's numbers; see `Accuracy`."""
+
+    leak: float = 0.0  # Relative, beyond its own rounding.
+    probability: float = 0.0
+    reward: float = 0.0
+    misplaced: float = 0.0
+    step: float = 0.0
+    denominator: float = 0.0
+
+    def absolute(self, largest_value: float) -> float:
+        """What each step may add to the error, whatever its choice."""
+        return self.step + 2 * self.misplaced * largest_value if self.misplaced else self.step
 
 
 class Problem(NamedTuple):
@@ -34,7 +48,7 @@ class Problem(NamedTuple):
     probability: Reals
     leak: float = 0.0  # 1 - discount
     doubt: Reals = NO_DOUBT  # How far each reward may be from the true one; empty for not at all.
-    leak_doubt: float = 0.0  # The same for the leak, as a share of it.
+    errors: Errors = Errors()
 
     @property
     def states(self) -> int:
@@ -110,10 +124,19 @@ class Answer(NamedTuple):
     policy: Ints
     bound: float
     cut_short: bool = False  # The proof ran out of digits or of time, not of accurate tables.
+    unsure_loop: bool = False  # A loop was taken to pay nothing, which is not proven.
 
 
-def problem_of(tables: Tables, discount: float) -> Problem:
-    leak, leak_doubt = leak_of(float(discount))
+def problem_of(tables: Tables, objective: Objective = Objective()) -> Problem:  # noqa: B008
+    leak, accuracy = max(objective.termination, 0.0), tables.accuracy
+    errors = Errors(
+        objective.discount_error / max(leak, 1e-300),
+        accuracy.probability,
+        accuracy.reward,
+        accuracy.misplaced,
+        accuracy.step_error,
+        accuracy.denominator,
+    )
     return Problem(
         unsigned(tables.first_choice),
         np.ascontiguousarray(tables.reward, np.float64),
@@ -121,8 +144,8 @@ def problem_of(tables: Tables, discount: float) -> Problem:
         unsigned(tables.target),
         np.ascontiguousarray(tables.probability, np.float64),
         leak,
-        NO_DOUBT if tables.reward_doubt is None else tables.reward_doubt,
-        leak_doubt,
+        NO_DOUBT if tables.reward_error is None else tables.reward_error,
+        Errors(*map(float, errors)),
     )
 
 
@@ -146,7 +169,7 @@ def selection(
     doubt = problem.doubt[choices] if len(problem.doubt) else NO_DOUBT
     rows = first, np.empty(first[-1], np.uint32), np.empty(first[-1])
     reward = problem.reward[choices]
-    selected = Problem(first_choice, reward, *rows, problem.leak, doubt, problem.leak_doubt)
+    selected = Problem(first_choice, reward, *rows, problem.leak, doubt, problem.errors)
     arguments = problem, unsigned(choices), unsigned(label), selected
     run_shared(_copy_rows, selected.size, len(choices), *arguments)
     return selected

@@ -6,19 +6,18 @@ The advantage of a choice in state s is computed from differences:
 
 The chance of staying in s drops out, so it does not matter that stored probabilities sum to 1 only
 up to rounding, and an exit of 1e-12 keeps all its digits. Let the size of a choice be the same sum
-with every term positive. A term passes through at most n + 6 roundings, where n counts the targets,
-and each stored number may stand for one that is 4 roundings away; a chance 8, since a mixed
-policy adds its own. So the true advantage is within
+with every term positive. A term passes through at most n + 6 roundings, where n counts the targets.
+So the advantage of the stored numbers is within
 
-    doubt = (n + 16) * 2^-53 * size
+    doubt = (n + 10) * 2^-53 * size
 
-of A; the 2 to spare cover terms of second order and the rounding of the doubt itself. The doubts
-that the problem states, of its rewards and of its leak, are added.
+of A; the rest covers the rounding of the leak and of the doubt itself, and second order. The errors
+that the problem states, of its probabilities, its rewards and its leak, are added.
 
 The advantages of v, taken as rewards, make a problem whose values are the old ones less v, for
 every policy that ends. `shaped` builds it; solving it recovers the digits that v could not hold.
-`finely_shaped` keeps what each operation rounds off. That leaves the 4 roundings of r and of the
-leak, and those of the chances unless all in a row are simple ratios (see `ratios`).
+`finely_shaped` keeps what each operation rounds off. That leaves the errors of r and of the leak,
+and those of the probabilities unless their common denominator is known.
 """
 
 from typing import Any, NamedTuple
@@ -26,8 +25,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.solvers.problem import NO_DOUBT, Problem
-from mdpspec.solvers.ratios import UNIT, denominator, product, shortfall, total
+from mdpspec.floats import UNIT, two_product, two_sum
+from mdpspec.solvers.problem import NO_DOUBT, Problem, largest
 from mdpspec.solvers.running import run_shared
 
 
@@ -71,15 +70,17 @@ def survey(
     values[:-1][~problem.acting()] = values[-1] = 0  # Whatever a search has left there.
     policy = np.full(count, -1, np.int32) if held is None else held.copy()
     found = values, policy, np.empty(count, values.dtype)
+    absolute = _absolute(problem, values)
     if values.dtype == object:
         from mdpspec.solvers import digits
 
-        least_doubt = digits.least_doubt(problem, exact_chances)
-        constants = digits.unit(), least_doubt, digits.number("inf")
-        ranges = _survey(0, count, digits.widened(problem), *constants, *found, details)
+        constants = digits.unit(), digits.number(absolute), digits.number("inf")
+        ranges = _survey(
+            0, count, digits.widened(problem, exact_chances), *constants, *found, details
+        )
         return Survey(*found, *ranges)
     parts = run_shared(
-        _survey, problem.size, count, problem, UNIT, 16 * UNIT, np.inf, *found, details
+        _survey, problem.size, count, problem, UNIT, absolute, np.inf, *found, details
     )
     if len(parts) == 1:
         return Survey(*found, *parts[0])
@@ -91,14 +92,24 @@ def shaped(problem: Problem, values: Array, exact_chances: bool = False) -> Prob
     """Its rewards are in the arithmetic of the values."""
     advantage, doubt = (np.empty(len(problem.reward), values.dtype) for _ in range(2))
     survey(problem, values, None, Details(advantage, doubt), exact_chances)
-    return problem._replace(reward=advantage, doubt=doubt)
+    return _with_rewards(problem, advantage, doubt)
 
 
 def finely_shaped(problem: Problem, values: Reals) -> Problem:
     """The values must be 0 where there is no choice."""
     advantage, doubt = np.empty(len(problem.reward)), np.empty(len(problem.reward))
     run_shared(_shape, 10 * problem.size, problem.states, problem, values, advantage, doubt)
-    return problem._replace(reward=advantage, doubt=doubt)
+    doubt += _absolute(problem, values)
+    return _with_rewards(problem, advantage, doubt)
+
+
+def _with_rewards(problem: Problem, reward: Array, doubt: Array) -> Problem:
+    errors = problem.errors._replace(reward=0.0, step=0.0)
+    return problem._replace(reward=reward, doubt=doubt, errors=errors)
+
+
+def _absolute(problem: Problem, values: Array) -> float:
+    return problem.errors.absolute(float(largest(values)) if problem.errors.misplaced else 0.0)
 
 
 def unit_of(values: Array) -> Any:
@@ -115,7 +126,7 @@ def _survey(
     last: int,
     problem: Problem,
     unit: Any,
-    least_doubt: Any,
+    absolute: Any,
     infinity: Any,
     values: Array,
     policy: Ints,
@@ -123,7 +134,7 @@ def _survey(
     details: Details,
 ) -> tuple[Any, Any, Any, Any]:
     """Written without real literals, so that it also runs on decimals."""
-    first_choice, rewards, first_transition, target, probability, leak, given, leak_doubt = problem
+    first_choice, rewards, first_transition, target, probability, leak, given, errors = problem
     least = lowest = infinity
     most = highest = -infinity
     spoilt = zero = unit - unit
@@ -140,9 +151,9 @@ def _survey(
                 spread += abs(term)
             advantage = rewards[choice] + (1 - leak) * drift - leaked
             size = abs(rewards[choice]) + spread + abs(leaked)
-            doubt = ((end - begin) * unit + least_doubt) * size
-            if leak_doubt:
-                doubt += leak_doubt * (abs(leaked) + leak * spread)
+            doubt = (end - begin + 10) * unit * size + errors.probability * spread + absolute
+            doubt += errors.reward * abs(rewards[choice])
+            doubt += errors.leak * (abs(leaked) + leak * spread)
             if len(given):
                 doubt += given[choice]
             if len(details.advantage):
@@ -166,27 +177,28 @@ def _shape(
     first: int, last: int, problem: Problem, values: Reals, advantages: Reals, doubts: Reals
 ) -> None:
     """Each rest is a rounding's worth of the size, and there are under 6 (n + 2) of them."""
-    first_choice, rewards, first_transition, target, probability, leak, given, leak_doubt = problem
+    first_choice, rewards, first_transition, target, probability, leak, given, errors = problem
+    parts = errors.denominator
     for state in range(first, last):
         own = values[state]
         for choice in range(first_choice[state], first_choice[state + 1]):
             begin, end = first_transition[choice], first_transition[choice + 1]
-            drift = rest = spread = lacking = 0.0
-            parts = 1.0
+            drift = rest = spread = 0.0
             for at in range(begin, end):
-                rise, lost = total(values[target[at]], -own)
-                term, dropped = product(probability[at], rise)
-                drift, spilt = total(drift, term)
+                rise, lost = two_sum(values[target[at]], -own)
+                term, dropped = two_product(probability[at], rise)
+                drift, spilt = two_sum(drift, term)
                 rest, spread = rest + (probability[at] * lost + dropped + spilt), spread + abs(term)
-                parts = denominator(probability[at]) if parts else 0.0
-                lacking += shortfall(probability[at], parts) * rise if parts else 0.0
-            rest += lacking if parts else 0.0
+                if parts:  # What the probability lacks of its fraction.
+                    scaled, lost = two_product(probability[at], parts)
+                    rest += (int(scaled + 0.5) - scaled - lost) / parts * rise
             leaked = leak * (own + drift + rest)
-            advantage, spilt = total(rewards[choice], drift)
+            advantage, spilt = two_sum(rewards[choice], drift)
             advantages[choice] = advantage = (advantage - leaked) + (rest + spilt)
-            stored = abs(rewards[choice]) + (0.0 if parts else 2 * spread)
             size = abs(rewards[choice]) + spread + abs(leaked)
-            doubt = 5 * UNIT * (stored + abs(advantage))
-            doubt += (9 * UNIT + leak_doubt) * (abs(leaked) + leak * spread)
-            doubt += (8 * (end - begin + 3) * UNIT) ** 2 * size
+            doubt = errors.reward * abs(rewards[choice]) + 5 * UNIT * abs(advantage)
+            if not parts:  # The second term is for probabilities that sum to 1 only nearly.
+                doubt += errors.probability * spread + (end - begin - 1) * UNIT * abs(drift)
+            doubt += (9 * UNIT + errors.leak) * (abs(leaked) + leak * spread)
+            doubt += (8 * (end - begin + 3) * UNIT + errors.probability) ** 2 * size
             doubts[choice] = doubt + given[choice] if len(given) else doubt

@@ -1,18 +1,19 @@
 """`solve`, and what it returns."""
 
 import os
+from functools import partial
 
 import numpy as np
 
 from mdpspec.arrays import Bools, Ints
+from mdpspec.floats import UNIT
 from mdpspec.model import Model, StateLike
 from mdpspec.render import is_picture
-from mdpspec.solvers.objectives import TOLERANCE, Solved, check_input, solve_unstaged, warn_if_wide
+from mdpspec.solvers.objectives import Solved, check_input, solve_unstaged
 from mdpspec.solvers.problem import picked, problem_of
-from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.searching import default_search
 from mdpspec.solvers.total import Method
-from mdpspec.solvers.valuation import Valuation
+from mdpspec.solvers.valuation import Valuation, to_tolerance
 
 METHODS = ("value-iteration", "policy-iteration", "modified-policy-iteration", "linear-program")
 
@@ -68,14 +69,19 @@ class Solution(Valuation):
         write_solution(path, self)
 
 
-def solve(model: Model, *, method: str | None = None, tolerance: float = TOLERANCE) -> Solution:
+def solve(model: Model, *, method: str | None = None, tolerance: float | None = None) -> Solution:
     """Find every state's optimal value to within `tolerance`, and a policy that attains it.
 
+    By default that is 1e-6, or less if the start's value needs it for six significant digits.
     Where doubles cannot reach the tolerance, this warns, and `error_bound` is what was reached.
     `method` names a textbook method from `METHODS`; under a horizon each is backward induction.
     """
     check_input(model, tolerance)
-    search, problem = _method(method), problem_of(model.tables, model.objective.discount)
+    return to_tolerance(partial(_solve, model, method), tolerance)
+
+
+def _solve(model: Model, method: str | None, tolerance: float) -> Solution:
+    search, problem = _method(method), problem_of(model.tables, model.objective)
     if (horizon := model.objective.stages) is None:
         solved = solve_unstaged(model, problem, tolerance, search)
         if method and solved.answer.bound > tolerance:
@@ -85,9 +91,7 @@ def solve(model: Model, *, method: str | None = None, tolerance: float = TOLERAN
 
         stages = Stages(problem, horizon, model.tables.final_reward, tolerance)
         solved = Solved(stages.answer, stages)
-    solution = Solution(model, solved)
-    warn_if_wide(solved.answer, solution.error_bound, tolerance)
-    return solution
+    return Solution(model, solved)
 
 
 def _method(name: str | None) -> Method:

@@ -13,6 +13,7 @@ import numpy as np
 
 from mdpspec.arrays import Ints, Reals
 from mdpspec.diagnostics import error, listing, suggestion
+from mdpspec.floats import UNIT
 from mdpspec.model import Model
 from mdpspec.progress import report
 from mdpspec.solvers import graphs, mixing
@@ -25,7 +26,6 @@ from mdpspec.solvers.improving import improve
 from mdpspec.solvers.linear import evaluator_for, factorised
 from mdpspec.solvers.objectives import TOLERANCE, check_input
 from mdpspec.solvers.problem import Problem, largest, picked, problem_of
-from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.residuals import Survey
 from mdpspec.solvers.searching import first_values
 from mdpspec.solvers.solution import METHODS
@@ -59,7 +59,7 @@ def iterates(
     method_named(method)
     if method == "linear-program":
         raise error("a linear program has no iterates", hint=f"try {listing(METHODS[:3], 'or')}")
-    problem, objective = problem_of(model.tables, model.objective.discount), model.objective
+    problem, objective = problem_of(model.tables, model.objective), model.objective
     if objective.stages is not None:
         final = model.tables.final_reward
         values = np.zeros(problem.states + 1) if final is None else np.append(final, 0)

@@ -16,11 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpspec.arrays import Bools, Ints, Reals
+from mdpspec.floats import UNIT
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import Search
 from mdpspec.solvers.digraphs import Reach
 from mdpspec.solvers.problem import Answer, Problem, largest, merged, picked, restricted
-from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.transient import solve_transient
 
 # Makes the search for a problem; it may be given the backward search from the problem's endings.
@@ -59,6 +59,7 @@ def solve_total(
     except UnboundedError as found:
         choices = merger.origin[found.loop.choices]
         raise UnboundedError(found.loop._replace(choices=choices)) from None
+    answer = answer._replace(unsure_loop=bool(len(problem.doubt) and problem.doubt[inside].any()))
     return unmerged(problem, inside, merger, answer, problem.first_best(inside * 1.0))
 
 
@@ -141,7 +142,7 @@ def _sure_prize(problem: Problem, tolerance: float) -> Answer | None:
 
     A total is then a mean of the prizes for ending, however long the wait for one may be.
     """
-    if problem.reward.max(initial=0) <= 0 or problem.reward.all():
+    if problem.reward.max(initial=0) <= 0 or problem.reward.all() or problem.errors.absolute(1):
         return None
     ending = problem.expected(np.append(~problem.acting(), True).astype(np.float64))
     doubt = problem.doubt if len(problem.doubt) else np.zeros(len(ending))
@@ -150,7 +151,8 @@ def _sure_prize(problem: Problem, tolerance: float) -> Answer | None:
     with np.errstate(all="ignore"):
         least, most = ((problem.reward + side * doubt) / ending for side in (-1, 1))
     prize = float(most[ending > 0].max())
-    rounding = (int(np.diff(problem.first_transition).max()) + 12) * UNIT * prize
+    rounding = (int(np.diff(problem.first_transition).max()) + 4) * UNIT * prize
+    rounding += (problem.errors.probability + problem.errors.reward) * prize
     allowed = np.where(ending > 0, least >= prize - rounding, (problem.reward == 0) & (doubt == 0))
     if not 0 < 2 * rounding <= tolerance:
         return None

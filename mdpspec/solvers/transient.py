@@ -7,12 +7,14 @@ margin adds up over the steps of an episode; at last with more digits.
 
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mdpspec.arrays import Array, Reals
+from mdpspec.floats import UNIT
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import (
     Bracket,
@@ -26,11 +28,12 @@ from mdpspec.solvers.bounds import (
     uncentred,
 )
 from mdpspec.solvers.problem import NO_DOUBT, UNDERFLOW, Answer, Problem, largest
-from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.residuals import finely_shaped, shaped, survey
 
 MARGIN_SHARES = (1, 1e-4, 1e-8)
 FINEST = 24 * UNIT  # Of the largest value: the roundings of the rewards, the leak and the answer.
+# Whether the tolerance was asked for, and so is worth the time that decimals take.
+in_earnest = ContextVar("in_earnest", default=True)
 
 
 def solve_transient(
@@ -44,7 +47,7 @@ def solve_transient(
 
     `ending` is a chance of ending that every choice has.
     """
-    if not problem.reward.any() and not problem.doubt.any():
+    if not (problem.reward.any() or problem.doubt.any() or problem.errors.step):
         return Answer(np.zeros(problem.states + 1), problem.first_best(problem.reward), 0.0)
     ending = ending or problem.leak
     goal = goal_for(problem, tolerance, ending)
@@ -63,7 +66,7 @@ def solve_transient(
         margin = min(margin, goal(direct.values) / 4)
     narrowing = _Narrowing(problem, tolerance, direct)
     narrowing.in_doubles(search, margin, relax)
-    if not finished(narrowing.best, tolerance):
+    if not finished(narrowing.best, tolerance) and in_earnest.get():
         narrowing.in_decimals()
     return narrowing.best._replace(cut_short=not narrowing.stuck)
 

@@ -2,20 +2,22 @@
 
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mdpspec.arrays import Reals
 from mdpspec.diagnostics import error
+from mdpspec.floats import UNIT
 from mdpspec.model import Model
-from mdpspec.solvers.objectives import Solved
-from mdpspec.solvers.problem import problem_of
-from mdpspec.solvers.ratios import UNIT
+from mdpspec.solvers.objectives import TOLERANCE, Solved, warn_if_wide
+from mdpspec.solvers.problem import largest, problem_of
+from mdpspec.solvers.transient import FINEST, in_earnest
 
 NEGLIGIBLE = 1e-9  # A larger rounding in the mean over the starts calls for an exact sum.
+Found = TypeVar("Found", bound="Valuation")
 
 
 class Valuation:
@@ -28,7 +30,9 @@ class Valuation:
         self.model, self._solved = model, solved
         self.values: Reals = self.values_at(0)
         self.value, rounding = start_mean(model, self.values)
-        self.error_bound: float = solved.answer.bound + rounding
+        self.error_bound: float = solved.answer.bound + rounding + model.tables.accuracy.final_error
+        if solved.answer.unsure_loop:
+            self.error_bound = math.inf
 
     def __repr__(self) -> str:
         kind, name = type(self).__name__, self.model.name
@@ -60,7 +64,7 @@ class Valuation:
         return self._signed(self.model.by_action(self._choice_values(step), -np.inf))
 
     def _choice_values(self, step: int) -> Reals:
-        problem = problem_of(self.model.tables, self.model.objective.discount)
+        problem = problem_of(self.model.tables, self.model.objective)
         later = self._rewards_to_come(self._checked(step, acting=True) + 1)
         if not self.model.objective.average:
             return problem.q_values(later)
@@ -82,6 +86,28 @@ class Valuation:
         return 0.0 - rewards if self.model.objective.minimise else rewards + 0.0
 
 
+def to_tolerance(find: Callable[[float], Found], tolerance: float | None) -> Found:
+    """Without a tolerance: to 1e-6, and to six significant digits of a small start value."""
+    found = find(tolerance or TOLERANCE)
+    warn_if_wide(found._solved.answer, found.error_bound, tolerance or TOLERANCE)
+    for _ in range(2 if tolerance is None and found.error_bound <= TOLERANCE else 0):
+        if not abs(found.value) < 0.1:
+            break
+        least = max(abs(found.value) - found.error_bound, 1e-300)
+        finest = 2 * FINEST * largest(found.values[np.isfinite(found.values)])
+        wanted = max(0.4 * 10.0 ** (math.floor(math.log10(least)) - 5), finest, 1e-270)
+        if found.error_bound <= wanted:
+            break
+        asked = in_earnest.set(False)
+        try:
+            before, found = found, min(found, find(wanted), key=lambda each: each.error_bound)
+        finally:
+            in_earnest.reset(asked)
+        if found.error_bound > before.error_bound / 10:
+            break
+    return found
+
+
 def start_mean(model: Model, values: Reals) -> tuple[float, float]:
     """The mean over the starts, and a bound on its rounding."""
     starts = np.flatnonzero(model.start > 0)
@@ -96,4 +122,5 @@ def start_mean(model: Model, values: Reals) -> tuple[float, float]:
     if roundings * UNIT * float(np.abs(terms).sum()) > NEGLIGIBLE:
         terms, roundings = model.start[starts] * (at_starts - mean), 8
         mean += math.fsum(terms.data)
-    return mean, UNIT * (abs(mean) + roundings * float(np.abs(terms).sum()))
+    moved = model.tables.accuracy.start * float(np.ptp(at_starts))
+    return mean, UNIT * (abs(mean) + roundings * float(np.abs(terms).sum())) + moved

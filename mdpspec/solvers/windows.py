@@ -13,11 +13,11 @@ import numpy as np
 
 from mdpspec import jit
 from mdpspec.arrays import Array, Reals
+from mdpspec.floats import UNIT
 from mdpspec.progress import report
 from mdpspec.solvers import graphs
 from mdpspec.solvers.digraphs import Reach
 from mdpspec.solvers.problem import UNDERFLOW, Problem, unsigned
-from mdpspec.solvers.ratios import UNIT
 from mdpspec.solvers.running import LONG_WORK, run
 from mdpspec.solvers.sweeping import Layout, Rows, sweep
 

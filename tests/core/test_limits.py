@@ -12,5 +12,5 @@ def test_only_the_limit_on_work_goes_past_32_bits():
 
 
 def test_an_unknown_limit_is_answered_with_all_the_known_ones():
-    with pytest.raises(SpecError, match=r"source.*transitions or work"), raise_limits(x=1):
+    with pytest.raises(SpecError, match=r"source.*work or backups"), raise_limits(x=1):
         pass

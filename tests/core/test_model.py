@@ -128,7 +128,7 @@ def test_a_threshold_may_be_undefined_where_it_is_not_reached(threshold, at_two)
 def test_a_raised_limit_on_outcomes_is_reserved_only_once():
     code = mdpspec.loads("action go:\n    k ~ poisson(2)\n    reward k").code
     with mdpspec.raise_limits(outcomes=10**7):
-        assert code.machine().ints.size < 2.1 * 10**7
+        assert code.machine().ints.size < 3.1 * 10**7
 
 
 def test_a_long_double_is_taken_as_a_real():

@@ -65,7 +65,7 @@ def test_every_output_is_written(arguments, names, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == names
 
 
-@pytest.mark.parametrize("name", sorted(set(COMMANDS) - {"graph"}))
+@pytest.mark.parametrize("name", sorted(set(COMMANDS)))
 def test_no_option_drops_a_value(name):
     for option in cli.get_command(None, name).params:
         if isinstance(option, click.Option) and not (option.multiple or option.is_flag):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import pickle
 import shutil
 from pathlib import Path
@@ -110,6 +111,13 @@ def test_version_2_opens_whole():
     assert rewards.std(axis=0) == pytest.approx([2, 2, 0.5], rel=0.1)
     spec = mdpspec.load(SAVED / "stalls.mdp", **STALLS)
     assert mdpspec.diff(model, spec.with_draw(7)).same
+
+
+def test_version_3_opens_whole():
+    """Never write this file again: it stands for the ones that users have."""
+    solution = mdpspec.solve(mdpspec.load(SAVED / "interest_version_3.npz"))
+    truth = -1.1 / math.expm1(-math.log(1.02) / 8760)
+    assert abs(solution.value - truth) <= solution.error_bound < 1e-8
 
 
 @pytest.mark.parametrize(

@@ -89,9 +89,9 @@ def test_a_large_archive_is_checked_as_a_small_one_is(tmp_path):
 
 def test_the_margin_of_the_rewards_is_kept(tmp_path):
     plain = mdpspec.from_arrays([[[1]]], [1], discount=0.5)
-    tables = plain.tables._replace(reward_doubt=np.array([1e-9]))
+    tables = plain.tables._replace(reward_error=np.array([1e-9]))
     mdpspec.Model("a", plain.objective, ["go"], plain.states, tables).save(tmp_path / "a.npz")
-    assert mdpspec.load(tmp_path / "a.npz").tables.reward_doubt.tolist() == [1e-9]
+    assert mdpspec.load(tmp_path / "a.npz").tables.reward_error.tolist() == [1e-9]
 
 
 def test_numpy_reads_what_is_saved(tmp_path):
@@ -184,7 +184,7 @@ def test_a_wrong_description_of_the_spec_gives_an_error_or_a_usable_model(data, 
 def test_other_archives_and_later_versions_are_named():
     with pytest.raises(mdpspec.SpecError, match="not saved by mdpspec"):
         reopened({"P": np.eye(2)})
-    about = members()["about"].tobytes().replace(b'"version": 1', b'"version": 3')
+    about = members()["about"].tobytes().replace(b'"version": 1', b'"version": 4')
     with pytest.raises(mdpspec.SpecError, match="upgrade"):
         reopened(members() | {"about": np.frombuffer(about, np.uint8)})
 

@@ -54,7 +54,7 @@ def assert_steps_agree(spec, model):
                 rows = [
                     (p, *figures)
                     for each in (moved, ended)
-                    for p, figures, _ in zip(*each, strict=True)
+                    for p, figures, *_ in zip(*each, strict=True)
                 ]
                 assert_same(dict(zip(targets, rows, strict=True)), paths)
             runner.renew()

@@ -75,9 +75,10 @@ def test_discrete(text):
     assert_follows(drawn_into_x(text), DISCRETE[text].pmf, DISCRETE[text].cdf)
 
 
-def test_an_infinite_support_is_cut_where_the_rest_weighs_under_1e_15():
-    _, last = max(following(drawn_into_x("poisson(3)"), "go"))
-    assert stats.poisson.sf(last, 3) < 1e-15 <= stats.poisson.sf(last - 1, 3)
+def test_an_infinite_support_is_cut_where_the_rest_is_negligible():
+    model = load("state x: 0..99 = 0\naction go: x' ~ poisson(3)\ndiscount 0.9")
+    last = len(model.states) - 1
+    assert stats.poisson.sf(last, 3) < 1e-24 <= stats.poisson.sf(last - 1, 3)
 
 
 @pytest.mark.parametrize("text", CONTINUOUS)

@@ -194,7 +194,7 @@ def test_probabilities_that_are_nearly_right_are_rescaled():
     assert mean_reward("reward ~ categorical([0.5, 0.5 + 9e-10])") == approx(
         0.5 + 4.5e-10, abs=1e-15
     )
-    assert mean_reward("chance:\n    1 - 1e-13: reward 1\n    else: reward 1 / 0") == 1
+    assert mean_reward("chance:\n    1 + 1e-13: reward 1\n    else: reward 1 / 0") == 1
     assert mean_reward("reward ~ categorical([1 - 0.9 - 0.1, 1])") == 1
     with pytest.raises(mdpspec.SpecError, match="sum to"):
         mean_reward("reward ~ categorical([0.5, 0.5 + 2e-9])")

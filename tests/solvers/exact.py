@@ -34,7 +34,13 @@ def model_of(mdp, start=None, tracked=None, final=None, **objective):
     )
     states = States(Space([Variable("s", Domain(range(len(mdp))))]), np.arange(len(mdp))[:, None])
     actions = [f"a{number}" for number in range(max(map(len, mdp)))]
-    return Model("test", Objective(**objective), actions, states, tables)
+    return Model(
+        "test",
+        Objective(**objective).with_discount(objective.get("discount", 1)),
+        actions,
+        states,
+        tables,
+    )
 
 
 def random_mdp(random, ends=True, rare=False):

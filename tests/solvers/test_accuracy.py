@@ -5,12 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from solvers import exact, shapes
 
 import mdpspec
-from mdpspec.solvers import ratios
 from mdpspec.solvers.solution import METHODS
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -26,7 +23,7 @@ def walk(n, chance, reward=-1.0):
 @pytest.mark.parametrize(("n", "chance"), [(2000, "1/3"), (40_000, "1/2"), (9000, "1/10")])
 def test_the_duration_of_a_long_fair_walk(n, chance):
     solution = mdpspec.solve(walk(n, float(Fraction(chance))))
-    truth = [-s * (n - s) / (2 * Fraction(chance)) for s in range(n + 1)]
+    truth = [-s * (n - s) / (2 * Fraction(float(Fraction(chance)))) for s in range(n + 1)]
     assert exact.within(solution.values, truth, solution.error_bound)
     assert solution.error_bound <= 1e-6
 
@@ -48,10 +45,26 @@ def test_a_huge_value_is_proven_to_its_last_digits():
     )
 
 
-def test_chances_that_are_no_simple_ratios_are_named_as_the_limit():
+def walk_in_a_spec(n, chance):
+    return mdpspec.loads(
+        f"state s: 0..{n} = {n // 2}\nterminal when s == 0 or s == {n}\naction go:\n    cost 1\n"
+        f"    chance:\n        {chance}: s' = s + 1\n        {chance}: s' = s - 1\n"
+        "        else: pass"
+    )
+
+
+@pytest.mark.parametrize("chance", ["1/3", "1/10"])
+def test_a_specs_fractions_stay_exact_over_a_long_walk(chance):
+    solution = mdpspec.solve(walk_in_a_spec(9000, chance))
+    truth = [s * (9000 - s) / (2 * Fraction(chance)) for s in range(9001)]
+    assert exact.within(solution.values, truth, solution.error_bound)
+    assert solution.error_bound <= 1e-6
+
+
+def test_other_chances_are_named_as_the_limit():
     with pytest.warns(mdpspec.PrecisionWarning, match="rounding of the model's probabilities"):
-        solution = mdpspec.solve(walk(4000, math.pi / 10))
-    assert abs(solution.values[2000] + 2e7 / math.pi) <= solution.error_bound < 1e-4
+        solution = mdpspec.solve(walk_in_a_spec(16_000, "exp(-1)"))
+    assert abs(solution.value - 32e6 * math.e) <= solution.error_bound < 1e-3
 
 
 def test_a_proof_that_is_given_up_says_so(monkeypatch):
@@ -83,19 +96,14 @@ def test_a_long_chain_without_loops():
     assert np.abs(solution.values + 10 * (n - s)).max() <= solution.error_bound <= 1e-6
 
 
-def test_a_discount_from_a_rate_means_that_rate():
-    solution = mdpspec.solve(exact.model_of([[(1, {0: 1})]], discount=math.exp(-1e-6)))
-    assert abs(solution.value + 1 / math.expm1(-1e-6)) <= solution.error_bound <= 1e-6
-
-
-@pytest.mark.filterwarnings("ignore::mdpspec.PrecisionWarning")
 @pytest.mark.parametrize("mdp", [[[(1, {0: 1})]], [[(1, {1: 1})], [(1, {0: 1})]]])
 @pytest.mark.parametrize("horizon", [None, 10**5])
-def test_the_bound_covers_the_rounding_of_any_other_discount(mdp, horizon):
-    rate = math.pi * 1e-6
-    solution = mdpspec.solve(exact.model_of(mdp, discount=math.exp(-rate), horizon=horizon))
+@pytest.mark.parametrize("discount", [math.exp(-1e-6), 0.999999, 1 / 1.000003])
+def test_an_imported_discount_is_the_double_that_it_is(mdp, horizon, discount):
+    rate = -math.log1p(discount - 1)
+    solution = mdpspec.solve(exact.model_of(mdp, discount=discount, horizon=horizon))
     truth = math.expm1(-rate * (horizon or math.inf)) / math.expm1(-rate)
-    assert abs(solution.value - truth) <= solution.error_bound < 1e-3
+    assert abs(solution.value - truth) <= solution.error_bound <= 1e-6
 
 
 @pytest.mark.filterwarnings("ignore::mdpspec.PrecisionWarning")
@@ -113,7 +121,7 @@ def test_the_bound_covers_the_rounding_of_any_other_discount(mdp, horizon):
 def test_the_bound_covers_the_stated_doubt_in_rewards(method, objective, ending, steps, doubt):
     rows = [{t: p for t, p in ((1 - s, 1 - ending), (2, ending)) if p} for s in (0, 1)]
     model = exact.model_of([[(2, row), (2, row)] for row in rows], **objective)
-    tables = model.tables._replace(reward_doubt=np.full(4, doubt))
+    tables = model.tables._replace(reward_error=np.full(4, doubt))
     model = mdpspec.Model("test", model.objective, model.actions, model.states, tables)
     if method == "evaluate":
         found = mdpspec.evaluate(model, "random")
@@ -121,16 +129,3 @@ def test_the_bound_covers_the_stated_doubt_in_rewards(method, objective, ending,
         found = mdpspec.solve(model, method=method)
     farthest = abs(found.value - 2 * steps) + steps * doubt
     assert farthest <= found.error_bound <= max(1e-6, 4 * steps * doubt)
-
-
-@given(st.integers(1, 10**6), st.integers(0, 10**6))
-def test_a_simple_ratio_is_read_back(part, rest):
-    truth = Fraction(part, min(part + rest, 10**6))
-    chance = float(truth)
-    read = Fraction(chance) + Fraction(ratios.shortfall(chance, ratios.denominator(chance)))
-    assert abs(read - truth) < 1e-30
-
-
-@pytest.mark.parametrize("chance", [math.pi / 10, math.exp(-1), 1e-17, 1 - 1e-13])
-def test_other_chances_are_not_taken_for_ratios(chance):
-    assert ratios.denominator(chance) == 0

@@ -25,7 +25,7 @@ def check(seed, objective, rare, method=None):
     mdp = exact.random_mdp(chance, not average, bool(rare))
     mdp = exact.lingering_mdp(chance, not average) if rare == "lingering" else mdp
     discount = chance.choice(OBJECTIVES[objective][:3] if method else OBJECTIVES[objective])
-    model = exact.model_of(mdp, discount=float(discount), average=average)
+    model = exact.model_of(mdp, discount=discount, average=average)
     truth = exact.optimum(mdp, discount, average)
     try:
         solution = mdpspec.solve(model, method=method)
@@ -92,7 +92,7 @@ def test_horizons(block_entries, tolerance, monkeypatch):
         mdp, horizon = exact.random_mdp(chance, rare=seed % 2), chance.randint(1, 10)
         discount = chance.choice([1, Fraction(9, 10)])
         final = [chance.randint(-3, 3) if state else 0 for state in mdp]
-        model = exact.model_of(mdp, final=final, discount=float(discount), horizon=horizon)
+        model = exact.model_of(mdp, final=final, discount=discount, horizon=horizon)
         solution = mdpspec.solve(model, tolerance=tolerance)
         evaluation = mdpspec.evaluate(model, solution)
         truth = exact.staged(mdp, horizon, discount, final)
@@ -112,7 +112,7 @@ def test_random_policy(objective):
         mdp, discount = exact.random_mdp(chance, not average), chance.choice(OBJECTIVES[objective])
         chain = [mixed(state, len(mdp)) for state in mdp]
         truth = exact.chain_values(chain, discount, average)
-        model = exact.model_of(mdp, discount=float(discount), average=average)
+        model = exact.model_of(mdp, discount=discount, average=average)
         if truth is None:
             with pytest.raises(mdpspec.SpecError, match="a loop"):
                 mdpspec.evaluate(model, "random")

@@ -11,6 +11,7 @@ import mdpspec
 from mdpspec.solvers import banded, digraphs, graphs, linear
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.sweeping import rows_of
+from mdpspec.tables import Objective
 
 
 @given(st.integers(2, 60), st.integers(0, 8), st.integers(0, 4), st.integers(0, 10**6))
@@ -22,7 +23,7 @@ def test_a_band_with_hubs(count, width, hubs, seed):
         *zip(generator.dirichlet(np.ones(len(targets)), count).T, targets, strict=True)
     )
     R = generator.normal(size=count)
-    problem = problem_of(mdpspec.from_arrays([P], R[:, None]).tables, 0.99)
+    problem = problem_of(mdpspec.from_arrays([P], R[:, None]).tables, Objective(0.99))
     rows = rows_of(problem, s, s)
     solved = banded.solve_banded(rows, banded.band_of(rows), problem.leak, 0.0)
     assert solved == pytest.approx(np.linalg.solve(np.eye(count) - 0.99 * P.toarray(), R))
@@ -36,7 +37,7 @@ def test_components_and_distances(count, successors, downhill, seed):
     )
     names = generator.permutation(count)
     P = shapes.moves(*((1 / successors, each) for each in targets)).tocsr()[names][:, names]
-    problem = problem_of(mdpspec.from_arrays([P], np.zeros((count, 1))).tables, 1.0)
+    problem = problem_of(mdpspec.from_arrays([P], np.zeros((count, 1))).tables)
     label, (sources, ends) = graphs.components(problem)[:-1], P.nonzero()
     found, truth = csgraph.connected_components(P, connection="strong")
     assert ((label[:, None] == label) == (truth[:, None] == truth)).all()
@@ -55,7 +56,7 @@ def test_components_and_distances(count, successors, downhill, seed):
 def test_a_grid_whole_and_in_blocks(n, transposed):
     model = shapes.lake(n, 0.2, None, "costs", discount=0.99)
     s, right = np.arange(n * n), np.random.default_rng(0).normal(size=n * n)
-    rows = rows_of(problem_of(model.tables, 0.99), s, 4 * s + s % 4)
+    rows = rows_of(problem_of(model.tables, Objective(0.99)), s, 4 * s + s % 4)
     matrix = np.eye(n * n) - linear.sparse_matrix(rows).toarray()
     solved = linear.factorised(rows, transposed)(right)
     assert (matrix.T if transposed else matrix) @ solved == pytest.approx(right, abs=1e-9)

@@ -42,11 +42,6 @@ def test_an_exit_of_one_in_a_trillion_keeps_its_digits():
     assert abs(solution.value - 0.5) <= solution.error_bound <= 1e-6
 
 
-def test_a_discount_means_its_decimal():
-    solution = mdpspec.solve(exact.model_of([[(1000, {0: 1})]], discount=0.9999))
-    assert abs(solution.value - 10**7) <= solution.error_bound <= 1e-6
-
-
 @pytest.mark.parametrize(("back", "words"), [(-1, "gains on average"), (-2, "average 0")])
 def test_an_unbounded_loop_is_shown(back, words):
     mdp = [[(0, {3: 1}), (0, {1: 1})], [(2, {2: 1})], [(0, {3: 1}), (back, {1: 1})]]
