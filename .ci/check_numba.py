@@ -1,4 +1,4 @@
-"""Run the tests of compiled code with each Numba that `mdpspec.native.TESTED` lists.
+"""Run the tests of compiled code with each Numba that `mdpspec.support.native.TESTED` lists.
 
 python .ci/check_numba.py            all of them; it takes minutes, so `.ci/run` does not
 python .ci/check_numba.py 0.61 0.68  only these
@@ -12,11 +12,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from mdpspec.native import TESTED
+from mdpspec.support.native import TESTED
 
 ROOT = Path(__file__).resolve().parent.parent
 TESTS = ["native", "machine_code", "kernel_cache", "fallback"]
-IS_USED = "from mdpspec import native; assert native.is_usable()"
+IS_USED = "from mdpspec.support import native; assert native.is_usable()"
 
 
 def check(series: str, folder: str) -> None:

@@ -7,15 +7,13 @@ if TYPE_CHECKING:
     from mdpspec.agents.episodes import play as play
     from mdpspec.agents.experiments import compare as compare
     from mdpspec.agents.experiments import run as run
-    from mdpspec.api import load as load
-    from mdpspec.api import loads as loads
-    from mdpspec.diagnostics import SpecError as SpecError
+    from mdpspec.api.loading import load as load
+    from mdpspec.api.loading import loads as loads
+    from mdpspec.core.grid import Cell as Cell
+    from mdpspec.core.model import Model as Model
     from mdpspec.formats.array_import import from_arrays as from_arrays
     from mdpspec.formats.comparison import diff as diff
     from mdpspec.formats.gymnasium_import import from_gymnasium as from_gymnasium
-    from mdpspec.grid import Cell as Cell
-    from mdpspec.limits import raise_limits as raise_limits
-    from mdpspec.model import Model as Model
     from mdpspec.render.playback import save_gif as save_gif
     from mdpspec.render.report import save_report as save_report
     from mdpspec.solvers.evaluation import Evaluation as Evaluation
@@ -23,22 +21,24 @@ if TYPE_CHECKING:
     from mdpspec.solvers.objectives import PrecisionWarning as PrecisionWarning
     from mdpspec.solvers.solution import Solution as Solution
     from mdpspec.solvers.solution import solve as solve
-    from mdpspec.solvers.teaching import iterates as iterates
+    from mdpspec.solvers.textbook import iterates as iterates
+    from mdpspec.support.diagnostics import SpecError as SpecError
+    from mdpspec.support.limits import raise_limits as raise_limits
 
 # Each name is imported on first use, so that a command pays only for what it needs.
 _HOMES = {
-    "load": "api",
-    "loads": "api",
-    "SpecError": "diagnostics",
-    "Cell": "grid",
-    "raise_limits": "limits",
-    "Model": "model",
+    "load": "api.loading",
+    "loads": "api.loading",
+    "SpecError": "support.diagnostics",
+    "Cell": "core.grid",
+    "raise_limits": "support.limits",
+    "Model": "core.model",
     "run": "agents.experiments",
     "compare": "agents.experiments",
     "play": "agents.episodes",
     "save_report": "render.report",
     "save_gif": "render.playback",
-    "load_ipython_extension": "notebook",
+    "load_ipython_extension": "api.notebook",
     "diff": "formats.comparison",
     "from_arrays": "formats.array_import",
     "from_gymnasium": "formats.gymnasium_import",
@@ -47,7 +47,7 @@ _HOMES = {
     "PrecisionWarning": "solvers.objectives",
     "solve": "solvers.solution",
     "Solution": "solvers.solution",
-    "iterates": "solvers.teaching",
+    "iterates": "solvers.textbook",
 }
 __all__ = list(_HOMES)
 

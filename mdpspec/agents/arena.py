@@ -8,12 +8,12 @@ from mdpspec.agents import scoring
 from mdpspec.agents.layout import Layout
 from mdpspec.agents.lineup import Entrant
 from mdpspec.agents.scoring import Truth
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.diagnostics import SpecError, error
-from mdpspec.limits import require_within
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.solvers.evaluation import evaluate
 from mdpspec.solvers.policies import plan_of
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.diagnostics import SpecError, error
+from mdpspec.support.limits import require_within
 
 REMEMBERED_POLICIES, REMEMBERED_SIZE = 1000, 10_000
 

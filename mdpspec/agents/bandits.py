@@ -25,10 +25,10 @@ from mdpspec.agents.minds import (
     visit,
 )
 from mdpspec.agents.options import Option, rate
-from mdpspec.arrays import Ints, Reals
-from mdpspec.jit import inlined, jitable
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.simulation.traits import is_bandit, reward_levels
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.jit import inlined, jitable
 
 MEAN = ALPHA._replace(default="1/n")
 RANGE = {"low": Option(None), "high": Option(None)}

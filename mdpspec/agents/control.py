@@ -26,11 +26,11 @@ from mdpspec.agents.minds import (
     nudge,
 )
 from mdpspec.agents.options import NOW, Option, rate, schedule
-from mdpspec.arrays import Ints, Reals
-from mdpspec.jit import inlined
-from mdpspec.limits import require_within
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.simulation.traits import can_end
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.jit import inlined
+from mdpspec.support.limits import require_within
 
 FAINTEST_TRACE = 1e-6
 UNDISCOUNTED = {"alpha": ALPHA, "epsilon": EPSILON, "initial": INITIAL, "ties": TIES}

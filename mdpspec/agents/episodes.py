@@ -13,9 +13,9 @@ from mdpspec.agents.minds import Mind, Spot, Step
 from mdpspec.agents.results import Result
 from mdpspec.agents.runner import Runner
 from mdpspec.agents.streams import Stream
-from mdpspec.diagnostics import error
-from mdpspec.model import Model
-from mdpspec.states import State
+from mdpspec.core.model import Model
+from mdpspec.core.states import State
+from mdpspec.support.diagnostics import error
 
 STEPS = 1000
 

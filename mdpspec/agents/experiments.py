@@ -11,7 +11,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from mdpspec import threads
 from mdpspec.agents import lineup
 from mdpspec.agents import workers as pools
 from mdpspec.agents.arena import Arena
@@ -23,11 +22,12 @@ from mdpspec.agents.runner import Run, Runner
 from mdpspec.agents.streams import Stream
 from mdpspec.agents.summaries import qualified, summarise
 from mdpspec.agents.tallies import First, Tally
-from mdpspec.diagnostics import SpecError, counted, error
-from mdpspec.limits import Refusal
-from mdpspec.model import Model
-from mdpspec.progress import report
+from mdpspec.core.model import Model
 from mdpspec.simulation.worlds import is_quicker_stepped
+from mdpspec.support import threads
+from mdpspec.support.diagnostics import SpecError, counted, error
+from mdpspec.support.limits import Refusal
+from mdpspec.support.progress import report
 
 STEPS_PER_BATCH, POINTS_PER_BATCH, FEWEST_BATCHES = 1_000_000, 64_000, 16
 # What repays starting processes: steps of an agent in Python, and models to draw and solve.

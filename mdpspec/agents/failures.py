@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from mdpspec.diagnostics import Diagnostic, SpecError, listing
-from mdpspec.domains import show
+from mdpspec.core.domains import show
+from mdpspec.support.diagnostics import Diagnostic, SpecError, listing
 
 
 class Failure(NamedTuple):

@@ -3,7 +3,7 @@
 from numpy.random import Generator
 
 from mdpspec.agents.minds import Agent, Mind, Spot, Step, agent, any_entry, by_chance
-from mdpspec.jit import inlined
+from mdpspec.support.jit import inlined
 
 
 @inlined

@@ -11,11 +11,11 @@ from numpy.random import Generator
 
 from mdpspec.agents.minds import Agent, Mind, Spot, Step
 from mdpspec.agents.own import name_of, their_fault
-from mdpspec.arrays import Ints, Reals
-from mdpspec.diagnostics import error
-from mdpspec.jit import call_step, inlined, raw
-from mdpspec.model import Model
-from mdpspec.states import States
+from mdpspec.core.model import Model
+from mdpspec.core.states import States
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.diagnostics import error
+from mdpspec.support.jit import call_step, inlined, raw
 
 TIME, ENDING = range(2)
 GOING_ON, TERMINATED, TRUNCATED = range(3)

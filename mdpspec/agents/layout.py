@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Ints
-from mdpspec.diagnostics import error
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.simulation.traits import can_end, is_bandit
+from mdpspec.support.arrays import Ints
+from mdpspec.support.diagnostics import error
 
 EPISODES = 10
 ENDLESS_LIMIT = 1000  # The length of an episode that nothing would end.

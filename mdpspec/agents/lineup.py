@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 
 from mdpspec.agents import bandits, control, fixed, own  # noqa: F401  (they fill AGENTS)
 from mdpspec.agents.minds import AGENTS
-from mdpspec.diagnostics import error, listing, suggestion
-from mdpspec.model import Model
+from mdpspec.core.model import Model
+from mdpspec.support.diagnostics import error, listing, suggestion
 
 Sweep = dict[str, list[Any]]
 

@@ -11,10 +11,10 @@ from numpy.random import Generator
 from mdpspec.agents import bandits, control, fixed, guests, unbuilt  # noqa: F401
 from mdpspec.agents.minds import Mind, Spot, Step
 from mdpspec.agents.options import turn
-from mdpspec.arrays import Ints, Reals
-from mdpspec.jit import inlined
 from mdpspec.simulation.lottery import INDEX
 from mdpspec.simulation.worlds import Dynamics, World, specialised
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.jit import inlined
 
 # The columns of a tally. Tracked figures follow the reward.
 STEPS, EPISODES, CUT, OPTIMAL, REGRET, REWARD = range(6)

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.random import Generator
 
 from mdpspec.agents.options import Option, counted_rate, rate
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.jit import inlined
-from mdpspec.model import Model
+from mdpspec.core.model import Model
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.jit import inlined
 
 Learn = TypeVar("Learn", bound=Callable[..., None])
 

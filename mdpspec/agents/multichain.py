@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Ints, Reals
+from mdpspec.core.model import Model
+from mdpspec.core.tables import Objective
 from mdpspec.formats.rows import assemble, table_rows
-from mdpspec.model import Model
 from mdpspec.solvers.graphs import end_components
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.solution import Solution, solve
-from mdpspec.tables import Objective
+from mdpspec.support.arrays import Bools, Ints, Reals
 
 
 class Leaving(NamedTuple):

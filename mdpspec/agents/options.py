@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Ints, Reals
-from mdpspec.diagnostics import error, listing
-from mdpspec.jit import inlined
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.diagnostics import error, listing
+from mdpspec.support.jit import inlined
 
 # A dial is a schedule as kernels hold it: an array with these entries.
 NOW, POWER, FIRST, LAST, LENGTH, GEOMETRIC = range(6)

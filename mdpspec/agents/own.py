@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from mdpspec.diagnostics import SpecError, error, listing, suggestion
+from mdpspec.support.diagnostics import SpecError, error, listing, suggestion
 
 OUR_FILES = __file__, str(Path(__file__).with_name("guests.py"))
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.agents.failures import Failure, label_of
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.diagnostics import error
-from mdpspec.domains import show
-from mdpspec.model import Model
+from mdpspec.core.domains import show
+from mdpspec.core.model import Model
 from mdpspec.render import PICTURE_ENDINGS, is_picture
-from mdpspec.storage import ending_of, replacing
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.diagnostics import error
+from mdpspec.support.storage import ending_of, replacing
 
 CURVE_ENDINGS = (".csv", ".npz", *PICTURE_ENDINGS)
 OutputPath = str | os.PathLike[str]
@@ -153,7 +153,7 @@ class Experiment(list[Result]):
 
             save_results(self, path)
         elif ending_of(path, CURVE_ENDINGS) == ".csv":
-            from mdpspec.reading.spreadsheet import write_csv
+            from mdpspec.data.spreadsheet import write_csv
 
             columns = self.columns()
             write_csv(path, list(columns), list(columns.values()))

@@ -19,13 +19,13 @@ from mdpspec.agents.minds import AGENTS, Agent, Mind, Setup
 from mdpspec.agents.options import FIRST, LAST, Schedule, schedule
 from mdpspec.agents.scoring import greedy_policy, tabulated
 from mdpspec.agents.unbuilt import WANDERER, Unbuilt
-from mdpspec.arrays import Reals
-from mdpspec.diagnostics import error
-from mdpspec.jit import interpreted, is_compiled, sized
-from mdpspec.limits import require_within
 from mdpspec.simulation.lottery import INDEX
 from mdpspec.simulation.traits import context_entries
 from mdpspec.simulation.worlds import Simulation, is_quicker_stepped
+from mdpspec.support.arrays import Reals
+from mdpspec.support.diagnostics import error
+from mdpspec.support.jit import interpreted, is_compiled, sized
+from mdpspec.support.limits import require_within
 
 MOST_Q_VALUES = 20_000_000
 WORK_PER_STEP, WORK_PER_SECOND = 10, 4_000_000

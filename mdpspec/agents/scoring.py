@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.diagnostics import SpecError
-from mdpspec.jit import sized
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.simulation.traits import can_end, is_bandit
 from mdpspec.solvers.chains import chain_of
 from mdpspec.solvers.evaluation import evaluate
@@ -21,6 +18,9 @@ from mdpspec.solvers.policies import plan_of
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.solution import Solution, solve
 from mdpspec.solvers.valuation import Valuation
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.diagnostics import SpecError
+from mdpspec.support.jit import sized
 
 ROUNDING = 1e-12  # Of rewards and values, relative.
 MOST_GAPS, MOST_STAGES = 100_000_000, 200_000

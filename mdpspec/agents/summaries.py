@@ -10,9 +10,9 @@ from mdpspec.agents.lineup import Entrant, is_fixed
 from mdpspec.agents.loop import CUT, EPISODES, OPTIMAL, REGRET, REWARD, STEPS
 from mdpspec.agents.results import Curve, Result
 from mdpspec.agents.tallies import Moments, Tally, Totals
-from mdpspec.arrays import Reals
-from mdpspec.diagnostics import counted
-from mdpspec.model import Model
+from mdpspec.core.model import Model
+from mdpspec.support.arrays import Reals
+from mdpspec.support.diagnostics import counted
 
 
 def summarise(

@@ -7,8 +7,8 @@ import numpy as np
 from mdpspec.agents.arena import Arena
 from mdpspec.agents.loop import EPISODES, OPTIMAL, REGRET, REWARD, STEPS
 from mdpspec.agents.runner import Run
-from mdpspec.arrays import Reals
-from mdpspec.diagnostics import SpecError
+from mdpspec.support.arrays import Reals
+from mdpspec.support.diagnostics import SpecError
 
 
 class Moments(NamedTuple):

@@ -11,15 +11,15 @@ from numpy.random import Generator
 
 from mdpspec.agents.fixed import learn_nothing
 from mdpspec.agents.minds import Agent, Mind, Spot
-from mdpspec.arrays import Ints
-from mdpspec.backend import faults, sampling
-from mdpspec.backend.memory import FINAL, NO_ACTION
-from mdpspec.backend.simulator import policy_label
-from mdpspec.diagnostics import SpecError
-from mdpspec.jit import inlined
-from mdpspec.model import Model
+from mdpspec.build import faults, sampling
+from mdpspec.build.simulator import policy_label
+from mdpspec.codegen.memory import FINAL, NO_ACTION
+from mdpspec.core.model import Model
+from mdpspec.core.states import State
 from mdpspec.simulation.worlds import FAULTED, Dynamics
-from mdpspec.states import State
+from mdpspec.support.arrays import Ints
+from mdpspec.support.diagnostics import SpecError
+from mdpspec.support.jit import inlined
 
 RUNNING, OVER = 0, 1
 AT_RANDOM = -1

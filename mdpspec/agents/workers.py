@@ -17,10 +17,10 @@ from itertools import islice
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
-from mdpspec.diagnostics import error
-from mdpspec.limits import limits_in_force, raise_limits
-from mdpspec.progress import reporting_to
-from mdpspec.threads import start
+from mdpspec.support.diagnostics import error
+from mdpspec.support.limits import limits_in_force, raise_limits
+from mdpspec.support.progress import reporting_to
+from mdpspec.support.threads import start
 
 JOBS_IN_FLIGHT = 512  # Bounds the memory of results that wait for an earlier one.
 POLL_SECONDS, GRACE_SECONDS, CONNECT_SECONDS = 0.1, 0.5, 10

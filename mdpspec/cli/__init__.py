@@ -11,8 +11,8 @@ from importlib import import_module
 
 import click
 
-from mdpspec import resources
-from mdpspec.diagnostics import Diagnostic, SpecError
+from mdpspec.support import resources
+from mdpspec.support.diagnostics import Diagnostic, SpecError
 
 # Each is a module of this package that defines `command`.
 COMMANDS = (

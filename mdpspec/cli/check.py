@@ -6,7 +6,7 @@ import click
 
 from mdpspec.cli import FAULT, options
 from mdpspec.cli.printing import say, say_json
-from mdpspec.diagnostics import Diagnostic, Span, SpecError, counted
+from mdpspec.support.diagnostics import Diagnostic, Span, SpecError, counted
 
 
 @click.command("check", cls=options.Command)

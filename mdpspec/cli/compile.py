@@ -6,11 +6,11 @@ import click
 import numpy as np
 
 from mdpspec import formats
+from mdpspec.api.compiler import SpecModel
 from mdpspec.cli import options
 from mdpspec.cli.printing import say, say_json, say_table, warn
-from mdpspec.compiler import SpecModel
-from mdpspec.diagnostics import error, listing
-from mdpspec.model import Model
+from mdpspec.core.model import Model
+from mdpspec.support.diagnostics import error, listing
 
 
 @click.command("compile", cls=options.Command)
@@ -63,7 +63,7 @@ def _size(model: Model) -> dict[str, int]:
 
 
 def _stage(model: Model, stage: str, path: str) -> str:
-    from mdpspec.ir_text import program_text
+    from mdpspec.ir.printer import program_text
 
     if not isinstance(model, SpecModel):
         raise error("only a spec has stages to print; this file holds tables", path)

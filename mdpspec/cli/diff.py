@@ -15,9 +15,9 @@ from mdpspec.cli.options import (
     set_option,
 )
 from mdpspec.cli.printing import say, say_json, warn
-from mdpspec.diagnostics import counted, error, printable
+from mdpspec.core.model import Model
 from mdpspec.formats.comparison import Comparison, diff
-from mdpspec.model import Model
+from mdpspec.support.diagnostics import counted, error, printable
 
 DIFFERENT = 1
 SHOWN_OUTCOMES = 8

@@ -7,8 +7,8 @@ import click
 
 from mdpspec.cli.options import Command
 from mdpspec.cli.printing import say, say_table
-from mdpspec.diagnostics import error, suggestion
-from mdpspec.storage import replacing
+from mdpspec.support.diagnostics import error, suggestion
+from mdpspec.support.storage import replacing
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel holds the specs inside the package; a checkout has them beside it.

@@ -6,15 +6,15 @@ from typing import Any
 import click
 import numpy as np
 
-from mdpspec import api
-from mdpspec.backend.tracing import Tracer
+from mdpspec.api import loading
+from mdpspec.api.compiler import SpecModel
+from mdpspec.build.tracing import Tracer
 from mdpspec.cli import options
 from mdpspec.cli.printing import say, say_json, say_table, warn
 from mdpspec.cli.rounding import rounding_for
-from mdpspec.compiler import SpecModel
-from mdpspec.diagnostics import SpecError, printable
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.solvers.solution import Solution, solve
+from mdpspec.support.diagnostics import SpecError, printable
 
 
 @click.command("explain", cls=options.Command)
@@ -43,7 +43,7 @@ def command(
 ) -> None:
     """Show a state's actions: their outcomes, Q-values and source lines."""
     model = options.open_model(spec, settings, seed)
-    state = int(np.argmax(model.start)) if place is None else api.read_state(model, place)
+    state = int(np.argmax(model.start)) if place is None else loading.read_state(model, place)
     warn(model.warnings())
     report = _report(model, state, _solution(model))
     if as_json:

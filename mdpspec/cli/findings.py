@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mdpspec.cli.printing import relayed_warnings, warn
 from mdpspec.cli.rounding import Rounding, rounding_for
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.solvers.objectives import PrecisionWarning
 from mdpspec.solvers.solution import Solution, solve
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from mdpspec import api
+from mdpspec.api import loading
 from mdpspec.cli.options import Command, model_options, open_model, output_option
 from mdpspec.cli.printing import relayed_warnings, say, warn
-from mdpspec.diagnostics import listing, printable
 from mdpspec.render import GRAPH_ENDINGS
 from mdpspec.render.subgraph import MOST_EDGES, View
+from mdpspec.support.diagnostics import listing, printable
 
 
 @click.command(cls=Command)
@@ -36,7 +36,7 @@ def command(
     model = open_model(spec, settings, seed)
     warn(model.warnings())
     click.get_current_context().with_resource(relayed_warnings())
-    centre = None if around is None else api.read_state(model, around, "--around")
+    centre = None if around is None else loading.read_state(model, around, "--around")
     view = View(around=centre, **choices)
     pictures = [each for each in outputs if Path(each).suffix.lower() != ".graphml"]
     for output in set(outputs) - set(pictures):

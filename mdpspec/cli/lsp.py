@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 import click
 
-from mdpspec.diagnostics import error
+from mdpspec.support.diagnostics import error
 
 
 @click.command("lsp")

@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import click
 
-from mdpspec import api
+from mdpspec.api import loading
 from mdpspec.cli.printing import ProgressLine
-from mdpspec.diagnostics import listing
-from mdpspec.limits import DEFAULTS, raise_limits
-from mdpspec.model import Model
-from mdpspec.progress import reporting_to
-from mdpspec.storage import planning_output
+from mdpspec.core.model import Model
+from mdpspec.support.diagnostics import listing
+from mdpspec.support.limits import DEFAULTS, raise_limits
+from mdpspec.support.progress import reporting_to
+from mdpspec.support.storage import planning_output
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -69,11 +69,11 @@ def check_set_or_swept(settings: Iterable[str], swept: Iterable[str]) -> None:
 
 
 def _constants(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str, Any]:
-    return {name: api.Constant(text) for name, text in split_assignments(texts).items()}
+    return {name: loading.Constant(text) for name, text in split_assignments(texts).items()}
 
 
 def _sweeps(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str, list[Any]]:
-    return {name: api.read_list(name, text) for name, text in split_assignments(texts).items()}
+    return {name: loading.read_list(name, text) for name, text in split_assignments(texts).items()}
 
 
 def _enter_limits(context: click.Context, _option: object, texts: tuple[str, ...]) -> None:
@@ -132,7 +132,7 @@ def open_model(spec: str, settings: dict[str, Any], seed: int | None) -> Model:
     """Load a model and show progress from here on. Its tables are built on first use."""
     line = click.get_current_context().with_resource(ProgressLine())
     click.get_current_context().with_resource(reporting_to(line.show))
-    model = api.load(spec, **settings)
+    model = loading.load(spec, **settings)
     return model.with_draw(chosen_seed(seed)) if model.has_drawn_params else model
 
 

@@ -4,13 +4,13 @@ import itertools
 
 import numpy as np
 
-from mdpspec.arrays import Bools
 from mdpspec.cli.printing import say, say_table
 from mdpspec.cli.rounding import Rounding
-from mdpspec.diagnostics import counted, printable
-from mdpspec.domains import show
-from mdpspec.grid import DIRECTIONS, Grid, arrow, walls_text
+from mdpspec.core.domains import show
+from mdpspec.core.grid import DIRECTIONS, Grid, arrow, walls_text
 from mdpspec.solvers.solution import Solution
+from mdpspec.support.arrays import Bools
+from mdpspec.support.diagnostics import counted, printable
 
 MOST_ROWS, MOST_COLUMNS = 60, 120
 TABLE_ROWS, SAMPLE_ROWS = 16, 10

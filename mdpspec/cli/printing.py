@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import click
 import numpy as np
 
-from mdpspec.diagnostics import Diagnostic, printable
+from mdpspec.support.diagnostics import Diagnostic, printable
 
 
 def say(text: str = "", to_errors: bool = False) -> None:

@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
-from mdpspec import api
 from mdpspec.agents import lineup
 from mdpspec.agents.experiments import FailureWarning, compare
 from mdpspec.agents.failures import joined
 from mdpspec.agents.layout import EPISODES, POINTS
 from mdpspec.agents.minds import AGENTS
 from mdpspec.agents.results import CURVE_ENDINGS, Experiment, Result
+from mdpspec.api import loading
 from mdpspec.cli import INTERRUPTED
 from mdpspec.cli.options import (
     Command,
@@ -29,9 +29,9 @@ from mdpspec.cli.options import (
     split_assignments,
 )
 from mdpspec.cli.printing import relayed_warnings, say, say_json, say_table, warn
-from mdpspec.diagnostics import SpecError, counted
-from mdpspec.domains import show
-from mdpspec.model import Model
+from mdpspec.core.domains import show
+from mdpspec.core.model import Model
+from mdpspec.support.diagnostics import SpecError, counted
 
 OUTPUT_ENDINGS = (*CURVE_ENDINGS, ".gif")
 PICTURE_POINTS = 100  # More would only draw the noise.
@@ -185,7 +185,7 @@ def _check_one_learner(model: Model, agents: tuple[str, ...], sweeps: dict[str, 
 def _sweep_values(model: Model, key: str, text: str) -> list[Any]:
     """An option's list may hold schedules and bare words, which the language lacks."""
     try:
-        return api.read_list(key, text)
+        return loading.read_list(key, text)
     except SpecError:
         if lineup.is_param(model, key) or not re.fullmatch(r"\[[^\[\]]+\]", text):
             raise

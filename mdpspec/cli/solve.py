@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from mdpspec.api import read_values
+from mdpspec.api.loading import read_values
 from mdpspec.cli.findings import Findings, Question
 from mdpspec.cli.options import (
     Command,
@@ -20,11 +20,11 @@ from mdpspec.cli.options import (
 from mdpspec.cli.policy_text import say_policy
 from mdpspec.cli.printing import say, say_json
 from mdpspec.cli.rounding import rounding_for
-from mdpspec.diagnostics import counted
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.render import PICTURE_ENDINGS, is_picture
 from mdpspec.solvers.objectives import TOLERANCE
 from mdpspec.solvers.solution import METHODS, Solution
+from mdpspec.support.diagnostics import counted
 
 
 def _tolerance(_context: object, _option: object, tolerance: float | None) -> float | None:

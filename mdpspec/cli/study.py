@@ -5,13 +5,13 @@ from itertools import product
 from typing import Any
 
 from mdpspec.agents.failures import Failure, joined
-from mdpspec.api import Constant
+from mdpspec.api.loading import Constant
 from mdpspec.cli.findings import Findings, Question
 from mdpspec.cli.printing import say_json, say_table
-from mdpspec.diagnostics import SpecError
-from mdpspec.domains import show
-from mdpspec.model import Model
+from mdpspec.core.domains import show
+from mdpspec.core.model import Model
 from mdpspec.render import is_picture
+from mdpspec.support.diagnostics import SpecError
 
 FIGURES = ("states", "value", "error_bound", "optimal_value", "gap")
 Point = dict[str, Any]
@@ -83,7 +83,7 @@ class Study:
             assert self._model
             save_study(self._model, [{"value": None} | each for each in self._results], output)
         else:
-            from mdpspec.reading.spreadsheet import write_csv
+            from mdpspec.data.spreadsheet import write_csv
 
             header, rows = self._table(self._results)
             write_csv(output, header, list(zip(*rows, strict=True)))

@@ -10,9 +10,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from mdpspec.diagnostics import Diagnostic, SpecError, error, listing
-from mdpspec.model import Model
-from mdpspec.reading.text import decode
+from mdpspec.core.model import Model
+from mdpspec.data.text import decode
+from mdpspec.support.diagnostics import Diagnostic, SpecError, error, listing
 
 
 class Format(NamedTuple):
@@ -81,8 +81,8 @@ def _by_content(path: str, content: bytes) -> str | None:
         if _CASSANDRA.match(source.text):
             return SPEC_ENDING
         if path.lower().endswith(".txt"):  # As Excel names a sheet that it saves with tabs.
+            from mdpspec.data.records import Records
             from mdpspec.formats.table_columns import is_header
-            from mdpspec.reading.records import Records
 
             return ".tsv" if Records(source, "\t").has_row(is_header) else None
     except SpecError:

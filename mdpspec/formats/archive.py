@@ -12,20 +12,20 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from mdpspec.arrays import Ints
-from mdpspec.diagnostics import Diagnostic, error
-from mdpspec.domains import FIRST_SYMBOL, Domain, Variable
-from mdpspec.floats import UNIT
+from mdpspec.core.domains import FIRST_SYMBOL, Domain, Variable
+from mdpspec.core.grid import Grid, Kind
+from mdpspec.core.model import Model
+from mdpspec.core.states import Space, States, sortable
+from mdpspec.core.tables import Accuracy, Draws, Objective, Tables
 from mdpspec.formats.carried_spec import CarryingModel, read_recipe, recipe_entry
 from mdpspec.formats.losses import MEAN_REWARDS, ONE_DRAW, adds_to, kept_draws
 from mdpspec.formats.members import Members, as_member, require, texts, write_members
 from mdpspec.formats.stored import StoredModel, settled
-from mdpspec.grid import Grid, Kind
-from mdpspec.limits import require_within
-from mdpspec.model import Model
-from mdpspec.states import Space, States, sortable
-from mdpspec.storage import replacing
-from mdpspec.tables import Accuracy, Draws, Objective, Tables
+from mdpspec.support.arrays import Ints
+from mdpspec.support.diagnostics import Diagnostic, error
+from mdpspec.support.floats import UNIT
+from mdpspec.support.limits import require_within
+from mdpspec.support.storage import replacing
 
 FORMAT, VERSION = "mdpspec model", 3
 _GRID_ARRAYS = {"mark": "i4", "start": "?", "terminal": "?", "reward": "f8"}

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from mdpspec.arrays import Bools, Ints, Reals
-from mdpspec.diagnostics import error, listing, suggestion
-from mdpspec.floats import UNIT
+from mdpspec.core.model import Model
+from mdpspec.core.tables import Accuracy, Tables
 from mdpspec.formats import outside
 from mdpspec.formats.rows import means, offsets
-from mdpspec.model import Model
-from mdpspec.tables import Accuracy, Tables
+from mdpspec.support.arrays import Bools, Ints, Reals
+from mdpspec.support.diagnostics import error, listing, suggestion
+from mdpspec.support.floats import UNIT
 
 NAME = "arrays"
 # For each layout, what `P` holds.

@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.backend.simulator import Simulator
-from mdpspec.compiler import Constant, Recipe, SpecModel
-from mdpspec.diagnostics import Source, error
+from mdpspec.api.compiler import Constant, Recipe, SpecModel
+from mdpspec.build.simulator import Simulator
+from mdpspec.core.grid import Cell
+from mdpspec.core.model import Model
 from mdpspec.formats.matching import same_space
 from mdpspec.formats.members import Members, as_member, require, texts
 from mdpspec.formats.stored import StoredModel
-from mdpspec.grid import Cell
-from mdpspec.model import Model
+from mdpspec.support.diagnostics import Source, error
 
 
 class CarryingModel(StoredModel):

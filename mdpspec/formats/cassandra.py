@@ -11,9 +11,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from mdpspec import progress
-from mdpspec.arrays import Array
-from mdpspec.diagnostics import SpecError, error
+from mdpspec.core.model import Model
+from mdpspec.core.tables import Objective, Tables
+from mdpspec.data.probabilities import sum_hint, wrong_sum
+from mdpspec.data.spreadsheet import written
+from mdpspec.data.text import decode
 from mdpspec.formats.cassandra_parser import PREAMBLE, Parser, require_room
 from mdpspec.formats.clock import FLAGS, TextModel, flags_of
 from mdpspec.formats.losses import beyond_tables, refuse_final_reward
@@ -28,12 +30,10 @@ from mdpspec.formats.rows import (
     normalised,
 )
 from mdpspec.formats.stored import settled
-from mdpspec.model import Model
-from mdpspec.reading.probabilities import sum_hint, wrong_sum
-from mdpspec.reading.spreadsheet import written
-from mdpspec.reading.text import decode
-from mdpspec.storage import replacing
-from mdpspec.tables import Objective, Tables
+from mdpspec.support import progress
+from mdpspec.support.arrays import Array
+from mdpspec.support.diagnostics import SpecError, error
+from mdpspec.support.storage import replacing
 
 TRANSITIONS_AT_ONCE = 20_000
 KEYWORDS = {*PREAMBLE, "observations", "include", "exclude", "T", "O", "R"}

@@ -11,12 +11,20 @@ from itertools import islice
 
 import numpy as np
 
-from mdpspec import progress
-from mdpspec.arrays import Reals
-from mdpspec.diagnostics import Diagnostic, Source, Span, counted, error, listing, suggestion
+from mdpspec.data.probabilities import wrong_sum
 from mdpspec.formats.overrides import ANY, Overrides
-from mdpspec.limits import require_memory, require_within
-from mdpspec.reading.probabilities import wrong_sum
+from mdpspec.support import progress
+from mdpspec.support.arrays import Reals
+from mdpspec.support.diagnostics import (
+    Diagnostic,
+    Source,
+    Span,
+    counted,
+    error,
+    listing,
+    suggestion,
+)
+from mdpspec.support.limits import require_memory, require_within
 
 BYTES_PER_TRANSITION = 200  # At the peak of reading.
 PREAMBLE = ("discount", "values", "states", "actions", "start")

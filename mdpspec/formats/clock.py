@@ -1,7 +1,7 @@
 """Text exports of a spec that counts `time` in its states, so that its horizon cannot change."""
 
+from mdpspec.core.model import Model
 from mdpspec.formats.stored import StoredModel
-from mdpspec.model import Model
 
 FLAGS = ("fixed_horizon", "fixed_discount")
 

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec import progress
-from mdpspec.arrays import Bools, Ints, Reals
-from mdpspec.diagnostics import counted
+from mdpspec.core.model import Model
+from mdpspec.core.tables import Objective
 from mdpspec.formats.matching import Matching, match_actions, match_states
 from mdpspec.formats.naming import state_label
 from mdpspec.formats.rows import gather, offsets, stops
-from mdpspec.model import Model
-from mdpspec.tables import Objective
+from mdpspec.support import progress
+from mdpspec.support.arrays import Bools, Ints, Reals
+from mdpspec.support.diagnostics import counted
 
 TRANSITIONS_AT_ONCE = 250_000
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.arrays import Bools
-from mdpspec.diagnostics import error
+from mdpspec.core.model import Model
 from mdpspec.formats import outside
 from mdpspec.formats.rows import Rows, assemble, normalised
-from mdpspec.model import Model
+from mdpspec.support.arrays import Bools
+from mdpspec.support.diagnostics import error
 
 START_NAMES = ("initial_state_distrib", "isd")
 LIBRARIES = ("gymnasium", "gym", "stable_baselines3")

@@ -1,9 +1,9 @@
 """Sentences for what a format cannot keep."""
 
-from mdpspec.diagnostics import error, listing
-from mdpspec.limits import Refusal
-from mdpspec.model import Model
-from mdpspec.tables import Draws, Tables
+from mdpspec.core.model import Model
+from mdpspec.core.tables import Draws, Tables
+from mdpspec.support.diagnostics import error, listing
+from mdpspec.support.limits import Refusal
 
 MEAN_REWARDS = "only the mean of each random reward is kept: values agree, but simulations differ"
 ONE_DRAW = "the file holds one draw of the parameters declared with `~`"

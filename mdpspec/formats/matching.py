@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Ints
-from mdpspec.domains import Domain
+from mdpspec.core.domains import Domain
+from mdpspec.core.model import Model
+from mdpspec.core.states import Space, States
 from mdpspec.formats.naming import is_plain, plain_name, state_labels
-from mdpspec.model import Model
-from mdpspec.states import Space, States
+from mdpspec.support.arrays import Ints
 
 
 class Matching(NamedTuple):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from mdpspec.arrays import Bools, Ints, Reals
+from mdpspec.core.model import Model
 from mdpspec.formats.rows import closed, every_action
-from mdpspec.limits import require_within
-from mdpspec.model import Model
+from mdpspec.support.arrays import Bools, Ints, Reals
+from mdpspec.support.limits import require_within
 
 
 class Arrays:

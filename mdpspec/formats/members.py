@@ -10,9 +10,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from mdpspec.arrays import Array, Ints
-from mdpspec.limits import limit, require_memory, require_within
-from mdpspec.threads import in_parallel
+from mdpspec.support.arrays import Array, Ints
+from mdpspec.support.limits import limit, require_memory, require_within
+from mdpspec.support.threads import in_parallel
 
 BYTES_AT_ONCE = 2**18  # So few are still in the cache when their checksum is taken.
 ALIGNMENT, WORTH_THREADS = 64, 2**21  # Bytes.

@@ -6,9 +6,9 @@ from itertools import count
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints
-from mdpspec.domains import FIRST_SYMBOL, Domain, Variable, show
-from mdpspec.states import Space, States
+from mdpspec.core.domains import FIRST_SYMBOL, Domain, Variable, show
+from mdpspec.core.states import Space, States
+from mdpspec.support.arrays import Array, Ints
 
 PLAIN = "state"  # The one variable of a model whose states are just names or numbers.
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdpspec import progress
-from mdpspec.arrays import Array, Bools
+from mdpspec.core.model import Model
+from mdpspec.core.states import States
+from mdpspec.data.spreadsheet import written
 from mdpspec.formats.naming import state_labels
 from mdpspec.formats.rows import Rows, stops, table_rows
-from mdpspec.model import Model
-from mdpspec.reading.spreadsheet import written
-from mdpspec.states import States
-from mdpspec.storage import replacing
+from mdpspec.support import progress
+from mdpspec.support.arrays import Array, Bools
+from mdpspec.support.storage import replacing
 
 if TYPE_CHECKING:
     from networkx import MultiDiGraph

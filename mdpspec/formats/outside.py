@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Reals
-from mdpspec.diagnostics import error
+from mdpspec.core.tables import Objective, Tables
 from mdpspec.formats.naming import named_states, numbered_states
 from mdpspec.formats.stored import StoredModel, check_fit, settled
-from mdpspec.limits import require_within
-from mdpspec.tables import Objective, Tables
+from mdpspec.support.arrays import Bools, Reals
+from mdpspec.support.diagnostics import error
+from mdpspec.support.limits import require_within
 
 SINGLE_SUM_TOLERANCE = 1e-6
 

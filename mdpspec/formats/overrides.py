@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Ints, Reals
+from mdpspec.support.arrays import Bools, Ints, Reals
 
 ANY = -1
 

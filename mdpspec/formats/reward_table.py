@@ -8,12 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mdpspec.arrays import Ints, Reals
-from mdpspec.diagnostics import error, suggestion
+from mdpspec.data.records import Records, find_header
+from mdpspec.data.spreadsheet import Sheet, filled_down, mapped
 from mdpspec.formats.rows import Rows
 from mdpspec.formats.table_columns import Table, header_roles
-from mdpspec.reading.records import Records, find_header
-from mdpspec.reading.spreadsheet import Sheet, filled_down, mapped
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.diagnostics import error, suggestion
 
 KEYS = ("state", "action", "next_state")
 PAYMENTS = ("reward", "cost")

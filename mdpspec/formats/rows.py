@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Ints, Reals
-from mdpspec.floats import UNIT
-from mdpspec.frontend.precise import denominator_of_data
-from mdpspec.tables import Accuracy, Draws, Tables
+from mdpspec.core.tables import Accuracy, Draws, Tables
+from mdpspec.ir.balls import denominator_of_data
+from mdpspec.support.arrays import Bools, Ints, Reals
+from mdpspec.support.floats import UNIT
 
 # Files hold rounded numbers. This is the slack that Cassandra's own reader gives a sum.
 SUM_TOLERANCE = 1e-5

@@ -6,12 +6,12 @@ from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Any
 
-from mdpspec.arrays import Ints
-from mdpspec.diagnostics import Diagnostic, error, listing, suggestion
-from mdpspec.frontend import precise
-from mdpspec.limits import LARGEST
-from mdpspec.model import Model
-from mdpspec.tables import Objective, Tables
+from mdpspec.core.model import Model
+from mdpspec.core.tables import Objective, Tables
+from mdpspec.ir import balls as precise
+from mdpspec.support.arrays import Ints
+from mdpspec.support.diagnostics import Diagnostic, error, listing, suggestion
+from mdpspec.support.limits import LARGEST
 
 SETTINGS = ("discount", "horizon", "average", "time_limit")
 

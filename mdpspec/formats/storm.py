@@ -6,15 +6,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from mdpspec import progress
-from mdpspec.arrays import Array, Bools, Reals
-from mdpspec.diagnostics import error
+from mdpspec.core.model import Model
+from mdpspec.core.tables import Objective, Tables
+from mdpspec.data.spreadsheet import written
 from mdpspec.formats.losses import beyond_tables, refuse_final_reward
 from mdpspec.formats.rows import closed
-from mdpspec.model import Model
-from mdpspec.reading.spreadsheet import written
-from mdpspec.storage import replacing
-from mdpspec.tables import Objective, Tables
+from mdpspec.support import progress
+from mdpspec.support.arrays import Array, Bools, Reals
+from mdpspec.support.diagnostics import error
+from mdpspec.support.storage import replacing
 
 TRANSITIONS_AT_ONCE = 20_000
 

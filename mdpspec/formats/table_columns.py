@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Ints, Reals
-from mdpspec.diagnostics import Span, error, listing, suggestion
+from mdpspec.data.numerals import readings
+from mdpspec.data.records import Records, find_header
+from mdpspec.data.spreadsheet import Sheet, bare_name, mapped
 from mdpspec.formats.clock import FLAGS
 from mdpspec.formats.stored import SETTINGS
-from mdpspec.reading.numerals import readings
-from mdpspec.reading.records import Records, find_header
-from mdpspec.reading.spreadsheet import Sheet, bare_name, mapped
+from mdpspec.support.arrays import Bools, Ints, Reals
+from mdpspec.support.diagnostics import Span, error, listing, suggestion
 
 # Each role's other names, as `bare_name` writes them.
 _ALIASES = {

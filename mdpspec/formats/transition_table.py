@@ -9,20 +9,11 @@ from typing import BinaryIO
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Ints, Reals
-from mdpspec.diagnostics import error, listing, suggestion
-from mdpspec.formats.clock import FLAGS, TextModel, flags_of
-from mdpspec.formats.losses import beyond_tables
-from mdpspec.formats.naming import named_states, numbered_states, state_labels
-from mdpspec.formats.reward_table import RewardTable, is_reward_header
-from mdpspec.formats.rows import Rows, assemble, closed, idle_states, normalised, stops, table_rows
-from mdpspec.formats.stored import SETTINGS, settled
-from mdpspec.formats.table_columns import Table, header_roles, is_header, role_of
-from mdpspec.limits import require_within
-from mdpspec.model import Model
-from mdpspec.reading.probabilities import sum_hint, wrong_sum
-from mdpspec.reading.records import Records
-from mdpspec.reading.spreadsheet import (
+from mdpspec.core.model import Model
+from mdpspec.core.tables import Objective
+from mdpspec.data.probabilities import sum_hint, wrong_sum
+from mdpspec.data.records import Records
+from mdpspec.data.spreadsheet import (
     Column,
     Labels,
     filled_down,
@@ -31,8 +22,17 @@ from mdpspec.reading.spreadsheet import (
     take_sheet,
     write_csv,
 )
-from mdpspec.storage import input_file
-from mdpspec.tables import Objective
+from mdpspec.formats.clock import FLAGS, TextModel, flags_of
+from mdpspec.formats.losses import beyond_tables
+from mdpspec.formats.naming import named_states, numbered_states, state_labels
+from mdpspec.formats.reward_table import RewardTable, is_reward_header
+from mdpspec.formats.rows import Rows, assemble, closed, idle_states, normalised, stops, table_rows
+from mdpspec.formats.stored import SETTINGS, settled
+from mdpspec.formats.table_columns import Table, header_roles, is_header, role_of
+from mdpspec.support.arrays import Bools, Ints, Reals
+from mdpspec.support.diagnostics import error, listing, suggestion
+from mdpspec.support.limits import require_within
+from mdpspec.support.storage import input_file
 
 _DIGITS = re.compile(r"0*([0-9]+)")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")

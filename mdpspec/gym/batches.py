@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from mdpspec.arrays import Array, Bools, Ints, Reals
-from mdpspec.backend import sampling
-from mdpspec.backend.memory import NO_ACTION
-from mdpspec.backend.sampling import ENDED, MOVED, NOT_OFFERED, TERMINAL
-from mdpspec.jit import inlined
+from mdpspec.build import sampling
+from mdpspec.build.sampling import ENDED, MOVED, NOT_OFFERED, TERMINAL
+from mdpspec.codegen.memory import NO_ACTION
 from mdpspec.simulation.lottery import INDEX, pick
 from mdpspec.simulation.worlds import World, specialised, step_from
+from mdpspec.support.arrays import Array, Bools, Ints, Reals
+from mdpspec.support.jit import inlined
 
 STEP, RESTART, REST = 0, 1, 2
 

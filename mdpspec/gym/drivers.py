@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.arrays import Ints, Reals
-from mdpspec.backend.sampling import MOVED, NOT_OFFERED
+from mdpspec.build.sampling import MOVED, NOT_OFFERED
+from mdpspec.core.model import Model, StateLike
+from mdpspec.core.states import State
 from mdpspec.gym import batches
 from mdpspec.gym.batches import STEP, Batch
-from mdpspec.jit import is_compiled, sized, viewed
-from mdpspec.model import Model, StateLike
 from mdpspec.simulation.worlds import Simulation
-from mdpspec.states import State
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.jit import is_compiled, sized, viewed
 
 WORK_PER_STEP, WORK_PER_CHUNK = 10, 20_000_000
 

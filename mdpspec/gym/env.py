@@ -9,8 +9,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from mdpspec.arrays import Bools, Reals
-from mdpspec.diagnostics import Diagnostic, SpecError
+from mdpspec.core.model import Model
+from mdpspec.core.states import State
 from mdpspec.gym.episode_limit import Limited, Maker, given_to_make
 from mdpspec.gym.observations import FORMS, Variables
 from mdpspec.gym.shared import (
@@ -23,8 +23,8 @@ from mdpspec.gym.shared import (
     tracked_keys,
 )
 from mdpspec.gym.walkers import BatchWalker, Points, TableWalker
-from mdpspec.model import Model
-from mdpspec.states import State
+from mdpspec.support.arrays import Bools, Reals
+from mdpspec.support.diagnostics import Diagnostic, SpecError
 
 Row = dict[int, list[tuple[float, int, float, bool]]]
 

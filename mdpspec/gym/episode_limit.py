@@ -8,8 +8,8 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from mdpspec.diagnostics import error
-from mdpspec.model import Model
+from mdpspec.core.model import Model
+from mdpspec.support.diagnostics import error
 
 UNLIMITED = -1  # As in `gymnasium.make`.
 

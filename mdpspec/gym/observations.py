@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from mdpspec.arrays import Array, Ints
-from mdpspec.domains import FIRST_SYMBOL, Domain, Variable
-from mdpspec.model import Model
+from mdpspec.core.domains import FIRST_SYMBOL, Domain, Variable
+from mdpspec.core.model import Model
+from mdpspec.support.arrays import Array, Ints
 
 FORMS = ("index", "dict", "vector")
 NOTHING = Variable("state", Domain(range(1)))  # Gymnasium allows no empty space.

@@ -4,9 +4,9 @@ import os
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from mdpspec.diagnostics import error, listing
-from mdpspec.model import Model
-from mdpspec.states import State
+from mdpspec.core.model import Model
+from mdpspec.core.states import State
+from mdpspec.support.diagnostics import error, listing
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
 UNOFFERED = ("error", "first")
@@ -24,7 +24,7 @@ def find_model(
     if model is not None and path is None:
         found = model.with_params(**params) if params else model
     elif path is not None and model is None:
-        from mdpspec.api import load
+        from mdpspec.api.loading import load
 
         found = load(path, **params)
     else:

@@ -9,8 +9,8 @@ from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from mdpspec.arrays import Array, Bools, Ints
-from mdpspec.diagnostics import Diagnostic, error
+from mdpspec.core.model import Model
+from mdpspec.core.states import State
 from mdpspec.gym.batches import REST, RESTART, STEP, Batch, fresh_batch
 from mdpspec.gym.drivers import Driver
 from mdpspec.gym.env import ResetNeeded
@@ -25,8 +25,8 @@ from mdpspec.gym.shared import (
     terminal_start,
     tracked_keys,
 )
-from mdpspec.model import Model
-from mdpspec.states import State
+from mdpspec.support.arrays import Array, Bools, Ints
+from mdpspec.support.diagnostics import Diagnostic, error
 
 DISABLED, SAME_STEP = AutoresetMode.DISABLED, AutoresetMode.SAME_STEP  # Slow to look up there.
 

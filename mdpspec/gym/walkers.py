@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from mdpspec.arrays import Array
-from mdpspec.backend.sampling import MOVED
+from mdpspec.build.sampling import MOVED
+from mdpspec.core.model import Model, StateLike
+from mdpspec.core.states import State
 from mdpspec.gym.batches import REST, RESTART, STEP
 from mdpspec.gym.drivers import Driver
 from mdpspec.gym.observations import Variables
-from mdpspec.jit import viewed
-from mdpspec.model import Model, StateLike
 from mdpspec.simulation.lottery import pick, ticket_at
 from mdpspec.simulation.worlds import Simulation
-from mdpspec.states import State
+from mdpspec.support.arrays import Array
+from mdpspec.support.jit import viewed
 
 REMEMBERED_BYTES, BYTES_PER_STATE, BYTES_PER_ACTION = 50_000_000, 500, 70
 POINTS_AT_ONCE, CALLS_AT_ONE_SPEED = 256, 100

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from pygments.token import Comment, Keyword, String
 
-from mdpspec.diagnostics import Source, Span
 from mdpspec.highlighting import MdpLexer
 from mdpspec.lsp import vocabulary
 from mdpspec.lsp.outline import ACTION_KINDS, Declared, Outline, follows_point
 from mdpspec.lsp.vocabulary import Help
+from mdpspec.support.diagnostics import Source, Span
 
 _KEYWORDS = vocabulary.MODIFIERS | vocabulary.STATEMENTS | vocabulary.DECLARATIONS
 _CALLABLE = vocabulary.FUNCTIONS | vocabulary.DISTRIBUTIONS

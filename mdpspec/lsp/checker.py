@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from mdpspec.diagnostics import Source
+from mdpspec.support.diagnostics import Source
 
 PAUSE_SECONDS = 0.15  # Keystrokes this close share a check, and answers this close a report.
 GRACE_SECONDS = 2  # How long a check may hold up the next one.

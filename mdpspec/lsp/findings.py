@@ -6,12 +6,13 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from mdpspec import compiler, formats
-from mdpspec.diagnostics import Diagnostic, Source, Span, SpecError
+from mdpspec import formats
+from mdpspec.api import compiler
 from mdpspec.formats import cassandra
-from mdpspec.frontend.files import SpecFile
-from mdpspec.limits import Refusal, raise_limits
+from mdpspec.lang.check.files import SpecFile
 from mdpspec.lsp.checker import Finding
+from mdpspec.support.diagnostics import Diagnostic, Source, Span, SpecError
+from mdpspec.support.limits import Refusal, raise_limits
 
 BUILD_LIMITS = {"states": 250_000, "transitions": 5_000_000}
 

@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from mdpspec.diagnostics import Source, Span, SpecError
-from mdpspec.frontend import syntax
-from mdpspec.frontend.parser import parse_leniently
+from mdpspec.lang.syntax import nodes as syntax
+from mdpspec.lang.syntax.parser import parse_leniently
+from mdpspec.support.diagnostics import Source, Span, SpecError
 
 SHOWN_LINES = 12
 ACTION_KINDS = ("action", "arm", "moves")

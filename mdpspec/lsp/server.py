@@ -10,9 +10,9 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 from pygments import token
 
-from mdpspec.diagnostics import Source, Span
 from mdpspec.lsp import answers
 from mdpspec.lsp.checker import Checker, Finding
+from mdpspec.support.diagnostics import Source, Span
 
 Completion, Symbol = types.CompletionItemKind, types.SymbolKind
 _KINDS = {

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from mdpspec.distributions import LAWS
-from mdpspec.grid import DIRECTIONS
+from mdpspec.core.distributions import LAWS
+from mdpspec.core.grid import DIRECTIONS
 
 
 class Help(NamedTuple):

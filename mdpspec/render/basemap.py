@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mdpspec.arrays import Array, Bools, Ints
-from mdpspec.diagnostics import error
-from mdpspec.grid import Grid, Kind
-from mdpspec.model import Model
+from mdpspec.core.grid import Grid, Kind
+from mdpspec.core.model import Model
 from mdpspec.render import theme
+from mdpspec.support.arrays import Array, Bools, Ints
+from mdpspec.support.diagnostics import error
 
 LONGEST_MARK = 4
 KIND_TINTS = (theme.ORANGE, "#cc79a7", "#56b4e9", "#f0e442", theme.MUTED)

@@ -11,11 +11,11 @@ from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.render import figures, theme
 from mdpspec.render.facets import Dimension, Facets
 from mdpspec.render.figures import Canvas, plain, tidy, write
 from mdpspec.render.overlay import Overlay, on_panel
+from mdpspec.support.arrays import Array, Ints, Reals
 
 MOST_BARS, MOST_TIES, MOST_NAMED_ACTIONS = 14, 20_000, 12
 MOST_WITH_ACTION_TEXT, MOST_WITH_VALUE_TEXT = 26, 12  # Cells along a side.

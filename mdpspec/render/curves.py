@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
-from mdpspec.diagnostics import counted, error, listing, suggestion
-from mdpspec.domains import show
-from mdpspec.model import Model
+from mdpspec.core.domains import show
+from mdpspec.core.model import Model
 from mdpspec.render import figures, theme
 from mdpspec.render.figures import Canvas, plain, tidy
+from mdpspec.support.diagnostics import counted, error, listing, suggestion
 
 if TYPE_CHECKING:
     from mdpspec.agents.results import Curve, Result

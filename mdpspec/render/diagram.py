@@ -6,12 +6,12 @@ from collections import Counter
 
 import graphviz  # type: ignore[import-untyped, unused-ignore]
 
-from mdpspec.domains import show
+from mdpspec.core.domains import show
+from mdpspec.core.grid import Cell
+from mdpspec.core.states import States
 from mdpspec.formats.naming import is_plain, state_labels
-from mdpspec.grid import Cell
 from mdpspec.render import theme
 from mdpspec.render.subgraph import END, REST, Edge, StateAction, Subgraph
-from mdpspec.states import States
 
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # Alike in width, so the layout holds anywhere.
 # Past this many edges the key names the commonest reward once; past half as many, if it is 0.

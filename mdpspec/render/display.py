@@ -7,11 +7,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from mdpspec.diagnostics import SpecError, listing
-from mdpspec.domains import show
-from mdpspec.model import Model
+from mdpspec.core.domains import show
+from mdpspec.core.model import Model
 from mdpspec.render import theme
 from mdpspec.render.basemap import has_map
+from mdpspec.support.diagnostics import SpecError, listing
 
 if TYPE_CHECKING:
     from mdpspec.agents.results import Result

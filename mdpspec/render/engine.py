@@ -14,8 +14,8 @@ from typing import IO
 
 import graphviz  # type: ignore[import-untyped, unused-ignore]
 
-from mdpspec.diagnostics import SpecError, error
 from mdpspec.render import theme
+from mdpspec.support.diagnostics import SpecError, error
 
 DOTS_PER_INCH = 120
 MOST_PIXELS = 6000  # Along the longer side.

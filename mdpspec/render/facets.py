@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Ints
-from mdpspec.diagnostics import error, listing, suggestion
-from mdpspec.domains import Domain, Value, Variable, show
-from mdpspec.model import Model
+from mdpspec.core.domains import Domain, Value, Variable, show
+from mdpspec.core.model import Model
+from mdpspec.core.states import Space
 from mdpspec.render import theme
 from mdpspec.render.basemap import cells_of, has_map
-from mdpspec.states import Space
+from mdpspec.support.arrays import Ints
+from mdpspec.support.diagnostics import error, listing, suggestion
 
 MOST_MAPS, MOST_CHARTS = 16, 4
 MOST_CELLS = 4_000_000  # In all the panels of a picture, unless one alone has more.

@@ -21,10 +21,10 @@ from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
-from mdpspec.arrays import Array, Reals
-from mdpspec.diagnostics import error
 from mdpspec.render import PICTURE_ENDINGS, theme
-from mdpspec.storage import ending_of, replacing
+from mdpspec.support.arrays import Array, Reals
+from mdpspec.support.diagnostics import error
+from mdpspec.support.storage import ending_of, replacing
 
 DOTS_PER_INCH = 150
 # For scripts that Matplotlib's own font lacks.

@@ -13,13 +13,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from mdpspec.arrays import Array
-from mdpspec.domains import Domain, Value, show
-from mdpspec.grid import Cell
-from mdpspec.model import Model
+from mdpspec.core.domains import Domain, Value, show
+from mdpspec.core.grid import Cell
+from mdpspec.core.model import Model
+from mdpspec.core.states import State
 from mdpspec.render import theme
 from mdpspec.render.basemap import BaseMap, has_map
-from mdpspec.states import State
+from mdpspec.support.arrays import Array
 
 WIDTH, LARGEST_CELL, MARGIN, ROW = 640, 96, 16, 28  # Pixels.
 MOST_CELLS, WINDOW = 100, 40  # Along a side; a larger map is shown in parts of `WINDOW` cells.

@@ -5,8 +5,7 @@ import os
 import graphviz  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
-from mdpspec.diagnostics import error
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.render import GRAPH_ENDINGS
 from mdpspec.render.basemap import has_map
 from mdpspec.render.diagram import LayeredDiagram
@@ -14,7 +13,8 @@ from mdpspec.render.engine import rendered
 from mdpspec.render.pinned_diagrams import MapDiagram, RingDiagram, fits_map, fits_ring
 from mdpspec.render.subgraph import EDGES, Subgraph, kept_choices, subgraph_of
 from mdpspec.render.subgraph import View as View
-from mdpspec.storage import ending_of, replacing
+from mdpspec.support.diagnostics import error
+from mdpspec.support.storage import ending_of, replacing
 
 # If only a part can be drawn anyway, it may as well fit on a slide.
 SAMPLE_STEPS, SAMPLE_STATES, EDGES_ON_MAP, EDGES_IN_LAYERS, EDGES_IN_FAN = 3, 10, 36, 26, 12

@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from mdpspec.arrays import Array, Bools, Ints
-from mdpspec.diagnostics import error
-from mdpspec.grid import DIRECTIONS
+from mdpspec.core.grid import DIRECTIONS
 from mdpspec.render import figures, theme
 from mdpspec.render.basemap import BaseMap, blank_states
 from mdpspec.render.facets import Facets
 from mdpspec.render.figures import Canvas, write
 from mdpspec.render.overlay import Overlay, on_panel
+from mdpspec.support.arrays import Array, Bools, Ints
+from mdpspec.support.diagnostics import error
 
 WIDEST, TALLEST, LARGEST_CELL = 12.0, 9.0, 1.25  # Inches.
 # The side in inches that a cell needs for each kind of detail.

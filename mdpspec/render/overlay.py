@@ -6,15 +6,15 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.diagnostics import error
-from mdpspec.model import Model
+from mdpspec.core.model import Model
+from mdpspec.core.states import State
 from mdpspec.render import theme
 from mdpspec.render.basemap import cells_of
 from mdpspec.solvers.policies import plan_of
 from mdpspec.solvers.solution import Solution, solve
 from mdpspec.solvers.valuation import Valuation
-from mdpspec.states import State
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.diagnostics import error
 
 Values: TypeAlias = ArrayLike | Callable[[State], float]
 

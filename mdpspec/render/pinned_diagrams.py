@@ -11,14 +11,14 @@ from typing import NamedTuple
 import graphviz  # type: ignore[import-untyped, unused-ignore]
 import numpy as np
 
-from mdpspec.arrays import Array
-from mdpspec.grid import DIRECTIONS, arrow
+from mdpspec.core.grid import DIRECTIONS, arrow
 from mdpspec.render import theme
 from mdpspec.render.basemap import BaseMap, cells_of, has_map
 from mdpspec.render.diagram import Diagram, dot_name, head_name, literal, opaque_label
 from mdpspec.render.facets import Dimension
 from mdpspec.render.routing import ACROSS, BACK, LABEL, LOOP, Connection, Router, tips_of
 from mdpspec.render.subgraph import END, Edge, StateAction, Subgraph
+from mdpspec.support.arrays import Array
 
 SINK = 17.0  # A radius, in points.
 SIGN_FONT = "DejaVu Sans,Segoe UI,sans-serif"  # Arial's arrows are faint.

@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.render import theme
 from mdpspec.render.text import state_text
-from mdpspec.storage import ending_of, replacing
+from mdpspec.support.storage import ending_of, replacing
 
 if TYPE_CHECKING:
     from mdpspec.agents.episodes import Episode

@@ -7,15 +7,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
-from mdpspec.arrays import Array
-from mdpspec.diagnostics import error
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.render import PICTURE_ENDINGS, charts, figures, maps
 from mdpspec.render.facets import facets_of
 from mdpspec.render.figures import AxesLike, Canvas
 from mdpspec.render.overlay import Overlay, Values, of_arrays, of_valuation
 from mdpspec.solvers.valuation import Valuation
-from mdpspec.storage import ending_of
+from mdpspec.support.arrays import Array
+from mdpspec.support.diagnostics import error
+from mdpspec.support.storage import ending_of
 
 MOST_CONTEXTS = 6  # A bandit with more states is drawn like any other model.
 

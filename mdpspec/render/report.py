@@ -20,11 +20,10 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from mdpspec.agents.episodes import play
-from mdpspec.arrays import Array, Ints
-from mdpspec.diagnostics import counted
+from mdpspec.core.grid import DIRECTIONS
+from mdpspec.core.model import Model
+from mdpspec.core.states import States
 from mdpspec.formats.naming import state_labels
-from mdpspec.grid import DIRECTIONS
-from mdpspec.model import Model
 from mdpspec.render import REPORT_ENDINGS, display, theme
 from mdpspec.render.basemap import BaseMap, blank_states
 from mdpspec.render.facets import Dimension, Facets, facets_of
@@ -32,9 +31,10 @@ from mdpspec.render.graphs import Drawing, View
 from mdpspec.render.playback import captions
 from mdpspec.render.subgraph import choice_at
 from mdpspec.solvers.solution import Solution, solve
-from mdpspec.solvers.teaching import Iterate, iterates
-from mdpspec.states import States
-from mdpspec.storage import ending_of, replacing
+from mdpspec.solvers.textbook import Iterate, iterates
+from mdpspec.support.arrays import Array, Ints
+from mdpspec.support.diagnostics import counted
+from mdpspec.support.storage import ending_of, replacing
 
 MOST_SOURCE = 200_000  # Characters.
 COLOURS = ("INK", "MUTED", "RULE", "PAPER", "FLOOR", "BLUE", "ORANGE", "GREEN", "RED")

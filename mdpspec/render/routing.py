@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array
+from mdpspec.support.arrays import Array
 
 PIXEL = 3.0
 TIMES = np.linspace(0, 1, 80)

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Ints
-from mdpspec.diagnostics import counted, error
+from mdpspec.core.model import ActionLike, Model, StateLike
 from mdpspec.formats.naming import state_label
 from mdpspec.formats.rows import gather
-from mdpspec.model import ActionLike, Model, StateLike
 from mdpspec.render import theme
 from mdpspec.render.basemap import has_map
+from mdpspec.support.arrays import Bools, Ints
+from mdpspec.support.diagnostics import counted, error
 
 EDGES, MAP_EDGES, MOST_EDGES = 100, 600, 1500
 OUTCOMES = 6  # The most drawn for an action whose outcomes do not all fit.

@@ -7,11 +7,11 @@ the picture loses nothing without its colours.
 import string
 from collections.abc import Callable, Iterator
 
-from mdpspec.diagnostics import printable
-from mdpspec.domains import show
-from mdpspec.grid import Cell, Grid, walls_text
-from mdpspec.model import Model
-from mdpspec.states import State
+from mdpspec.core.domains import show
+from mdpspec.core.grid import Cell, Grid, walls_text
+from mdpspec.core.model import Model
+from mdpspec.core.states import State
+from mdpspec.support.diagnostics import printable
 
 WINDOW_ROWS, WINDOW_COLUMNS = 25, 25  # A larger map is shown around `pos`.
 MOST_LETTERS = 3  # In one cell.

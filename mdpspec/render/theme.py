@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mdpspec.arrays import Array, Reals
-from mdpspec.diagnostics import printable
-from mdpspec.model import Model
+from mdpspec.core.model import Model
+from mdpspec.support.arrays import Array, Reals
+from mdpspec.support.diagnostics import printable
 
 INK, MUTED, RULE, PAPER, FLOOR = "#1d2733", "#66717e", "#d5dae0", "#ffffff", "#f5f6f8"
 WALL = "#414a55"

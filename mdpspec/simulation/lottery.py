@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Ints, Reals
-from mdpspec.jit import inlined, sized
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.jit import inlined, sized
 
 TICKETS_PER_CHUNK = 20_000_000
 # `number & INDEX` changes no index of a table, but shows the compiler that it is not negative.

@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mdpspec.arrays import Ints
-from mdpspec.model import Model
+from mdpspec.core.model import Model
+from mdpspec.support.arrays import Ints
 
 Fact = TypeVar("Fact")
 

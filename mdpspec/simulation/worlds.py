@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from mdpspec.arrays import Ints, Reals
-from mdpspec.backend import sampling
-from mdpspec.diagnostics import SpecError
-from mdpspec.jit import inlined
-from mdpspec.model import Model
+from mdpspec.build import sampling
+from mdpspec.core.model import Model
 from mdpspec.simulation.lottery import INDEX, Lottery, draw, lottery
 from mdpspec.simulation.traits import once_per_model
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.diagnostics import SpecError
+from mdpspec.support.jit import inlined
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 FAULTED = -1

@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.floats import UNIT, two_sum
 from mdpspec.solvers import digraphs, graphs
 from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem, largest
 from mdpspec.solvers.running import run
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.floats import UNIT, two_sum
 
 
 def solve_acyclic(problem: Problem) -> Answer | None:

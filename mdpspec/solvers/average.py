@@ -15,8 +15,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.floats import UNIT
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import WIDER, Search
 from mdpspec.solvers.merging import merge_sets, unmerged
@@ -24,6 +22,8 @@ from mdpspec.solvers.problem import NO_DOUBT, Answer, Problem, largest, restrict
 from mdpspec.solvers.residuals import Details, finely_shaped, shaped, survey
 from mdpspec.solvers.total import Method, solve_losing
 from mdpspec.solvers.transient import in_earnest
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.floats import UNIT
 
 LEAKS = (1e-8, 1e-12)
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mdpspec.arrays import Ints, Reals
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.running import batches, run_steps
+from mdpspec.support.arrays import Ints, Reals
 
 
 def back_up(problem: Problem, steps: range, values: Reals, policy: Ints, grain: float = 0) -> None:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Reals
 from mdpspec.solvers.running import run
 from mdpspec.solvers.sweeping import Rows
+from mdpspec.support.arrays import Array, Reals
 
 WIDEST, MOST_HUBS = 8, 8
 

@@ -24,10 +24,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.floats import UNIT
 from mdpspec.solvers.problem import NO_DOUBT, UNDERFLOW, Answer, Problem, largest
 from mdpspec.solvers.residuals import Survey, shaped, survey, unit_of
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.floats import UNIT
 
 # A goal tells a search what residual is small enough, given its values so far.
 Goal = Callable[[Array], Any]

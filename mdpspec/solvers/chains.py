@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpspec.arrays import Array, Bools, Ints, Reals
-from mdpspec.floats import UNIT, two_sum
 from mdpspec.solvers import graphs
 from mdpspec.solvers.horizon import Weights
 from mdpspec.solvers.linear import visits_of
 from mdpspec.solvers.problem import NO_DOUBT, Problem, offsets, selection
 from mdpspec.solvers.running import run
 from mdpspec.solvers.sweeping import rows_of
+from mdpspec.support.arrays import Array, Bools, Ints, Reals
+from mdpspec.support.floats import UNIT, two_sum
 
 
 def chain_under(problem: Problem, policy: Ints) -> tuple[Problem, Ints]:

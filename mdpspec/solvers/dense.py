@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.arrays import Ints, Reals
+from mdpspec.support.arrays import Ints, Reals
 
 THREADED_STATES = 100  # From here on OpenBLAS would use its threads.
 SMALLEST_BLOCK = 32

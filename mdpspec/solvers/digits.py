@@ -13,12 +13,12 @@ from decimal import Decimal
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints
-from mdpspec.floats import UNIT
 from mdpspec.solvers.bounds import Goal, uncentred
-from mdpspec.solvers.improving import improve
+from mdpspec.solvers.policy_iteration import improve
 from mdpspec.solvers.problem import UNDERFLOW, Errors, Problem
 from mdpspec.solvers.residuals import Survey
+from mdpspec.support.arrays import Array, Ints
+from mdpspec.support.floats import UNIT
 
 LENGTHS = (60, 180, 540, 1620, 4860)
 SLOW_LENGTH = 600  # From here on, the digits cost more than the interpreter does.

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints
 from mdpspec.solvers.problem import unsigned
 from mdpspec.solvers.running import run
+from mdpspec.support.arrays import Array, Ints
 
 GLANCE = 300  # Steps in which a search mostly meets a loop, if there is one.
 COMPLETE, LOOPING, UNDECIDED = range(3)

@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.arrays import Array, Reals
-from mdpspec.diagnostics import error
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.render import is_picture
 from mdpspec.solvers import chains, graphs
 from mdpspec.solvers.horizon import Stages
@@ -21,6 +19,8 @@ from mdpspec.solvers.searching import default_search
 from mdpspec.solvers.solution import Solution, solve
 from mdpspec.solvers.total import solve_total
 from mdpspec.solvers.valuation import Valuation, start_mean, to_tolerance
+from mdpspec.support.arrays import Array, Reals
+from mdpspec.support.diagnostics import error
 
 
 class Evaluation(Valuation):

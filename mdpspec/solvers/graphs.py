@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Bools, Ints
-from mdpspec.progress import report
 from mdpspec.solvers import digraphs
 from mdpspec.solvers.digraphs import Graph, Reach
 from mdpspec.solvers.problem import Problem, unsigned
 from mdpspec.solvers.running import run
+from mdpspec.support.arrays import Array, Bools, Ints
+from mdpspec.support.progress import report
 
 
 class Arrivals(NamedTuple):

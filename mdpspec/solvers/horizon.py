@@ -20,13 +20,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Ints, Reals
-from mdpspec.floats import UNIT, two_sum
-from mdpspec.limits import require_within
-from mdpspec.progress import report
 from mdpspec.solvers.backups import back_up
 from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem, largest
 from mdpspec.solvers.running import batches, run_steps
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.floats import UNIT, two_sum
+from mdpspec.support.limits import require_within
+from mdpspec.support.progress import report
 
 BLOCK_ENTRIES = 2_000_000
 LEAST_WORK = 10_000  # That a step counts for, which keeps the horizon itself within bounds.

@@ -4,18 +4,18 @@ from itertools import count, pairwise
 
 import numpy as np
 
-from mdpspec.arrays import Array, Reals
-from mdpspec.progress import report
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import Goal
 from mdpspec.solvers.digraphs import Reach
-from mdpspec.solvers.improving import improve
+from mdpspec.solvers.gauss_seidel import Levels, levels_of, slide
 from mdpspec.solvers.linear import SparseEvaluator
-from mdpspec.solvers.mixing import mix
+from mdpspec.solvers.modified_policy_iteration import mix
+from mdpspec.solvers.policy_iteration import improve
 from mdpspec.solvers.problem import Problem, largest, unsigned
 from mdpspec.solvers.residuals import Survey, survey
 from mdpspec.solvers.sweeping import Layout, sweep_once
-from mdpspec.solvers.windows import Levels, levels_of, slide
+from mdpspec.support.arrays import Array, Reals
+from mdpspec.support.progress import report
 
 SWEEPS = 30  # Between two evaluations, which take about as long.
 MANY_CHOICES, UNSWEPT_ROUNDS = 10, 5

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Bools, Ints, Reals
 from mdpspec.solvers import dense, digraphs, graphs
 from mdpspec.solvers.banded import Band, band_of, solve_banded
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.running import run
 from mdpspec.solvers.sweeping import Rows, rows_of, stay_for, sweep_once
-from mdpspec.threads import Held
+from mdpspec.support.arrays import Array, Bools, Ints, Reals
+from mdpspec.support.threads import Held
 
 DENSE_STATES = 1000
 WHOLE_STATES = 160  # Up to here, finding the core takes longer than solving for all.

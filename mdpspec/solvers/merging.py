@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Ints, Reals
 from mdpspec.solvers import graphs
 from mdpspec.solvers.problem import Answer, Problem, offsets, picked, selection
+from mdpspec.support.arrays import Bools, Ints, Reals
 
 
 class Merger(NamedTuple):

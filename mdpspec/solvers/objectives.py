@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.diagnostics import SpecError, counted, error
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.solvers.acyclic import solve_acyclic
 from mdpspec.solvers.bounds import least_ending
 from mdpspec.solvers.problem import Answer, Problem, largest
 from mdpspec.solvers.searching import default_search
 from mdpspec.solvers.total import Loop, Method, UnboundedError, solve_total
 from mdpspec.solvers.transient import FINEST, finished, solve_transient
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.diagnostics import SpecError, counted, error
 
 if TYPE_CHECKING:
     from mdpspec.solvers.horizon import Stages

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Bools, Ints, Reals
-from mdpspec.diagnostics import error
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.solvers.running import run
 from mdpspec.solvers.solution import Solution
+from mdpspec.support.arrays import Array, Bools, Ints, Reals
+from mdpspec.support.diagnostics import error
 
 SUM_TOLERANCE = 1e-6  # Single precision, as from a neural network, must pass.
 ACTION_TYPES = str, int, np.integer

@@ -15,13 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.diagnostics import Span, counted, error, listing, suggestion
-from mdpspec.domains import Slot, show
-from mdpspec.model import Model
-from mdpspec.reading.probabilities import sum_hint, wrong_sum
-from mdpspec.reading.records import find_header
-from mdpspec.reading.spreadsheet import (
+from mdpspec.core.domains import Slot, show
+from mdpspec.core.model import Model
+from mdpspec.data.probabilities import sum_hint, wrong_sum
+from mdpspec.data.records import find_header
+from mdpspec.data.spreadsheet import (
     Column,
     Labels,
     Sheet,
@@ -36,7 +34,9 @@ from mdpspec.solvers.policies import Plan, of_actions, of_chances
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.solution import Solution
 from mdpspec.solvers.valuation import Valuation
-from mdpspec.storage import input_file
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.diagnostics import Span, counted, error, listing, suggestion
+from mdpspec.support.storage import input_file
 
 SPREADSHEET_ROWS = 1_000_000  # Past this, a step gets rows only for the actions that change.
 _ALIASES = {"decision": "action", "prob": "probability", "p": "probability"}

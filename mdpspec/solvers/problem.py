@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Bools, Ints, Reals
+from mdpspec.core.tables import Objective, Tables
 from mdpspec.solvers.running import run_shared
-from mdpspec.tables import Objective, Tables
+from mdpspec.support.arrays import Array, Bools, Ints, Reals
 
 UNDERFLOW = 1e-280  # Far more than is ever lost in numbers too small for a double.
 NO_DOUBT, NO_LABELS = np.zeros(0), np.zeros(0, np.uint32)

@@ -24,10 +24,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Array, Ints, Reals
-from mdpspec.floats import UNIT, two_product, two_sum
 from mdpspec.solvers.problem import NO_DOUBT, Problem, largest
 from mdpspec.solvers.running import run_shared
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.floats import UNIT, two_product, two_sum
 
 
 class Survey(NamedTuple):

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Ints
-from mdpspec.domains import Domain, Slot, show
-from mdpspec.model import Model
+from mdpspec.core.domains import Domain, Slot, show
+from mdpspec.core.model import Model
+from mdpspec.support.arrays import Bools, Ints
 
 MOST_RULES = 30
 MOST_SPLITS = 5_000

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from mdpspec import jit, threads
+from mdpspec.support import jit, threads
 
 Result = TypeVar("Result")
 

@@ -7,14 +7,14 @@ direction, gets policy iteration with sparse solves.
 
 import numpy as np
 
-from mdpspec.arrays import Reals
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import Goal, Search
 from mdpspec.solvers.digraphs import Reach
-from mdpspec.solvers.improving import Evaluator, improve
 from mdpspec.solvers.linear import DENSE_STATES, evaluator_for
+from mdpspec.solvers.policy_iteration import Evaluator, improve
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.residuals import Survey
+from mdpspec.support.arrays import Reals
 
 FIRST_SWEEPS, MOST_SWEEPS = 4, 50
 

@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Ints
-from mdpspec.floats import UNIT
-from mdpspec.model import Model, StateLike
+from mdpspec.core.model import Model, StateLike
 from mdpspec.render import is_picture
 from mdpspec.solvers.objectives import Solved, check_input, solve_unstaged
 from mdpspec.solvers.problem import picked, problem_of
 from mdpspec.solvers.searching import default_search
 from mdpspec.solvers.total import Method
 from mdpspec.solvers.valuation import Valuation, to_tolerance
+from mdpspec.support.arrays import Bools, Ints
+from mdpspec.support.floats import UNIT
 
 METHODS = ("value-iteration", "policy-iteration", "modified-policy-iteration", "linear-program")
 
@@ -97,6 +97,6 @@ def _solve(model: Model, method: str | None, tolerance: float) -> Solution:
 def _method(name: str | None) -> Method:
     if name is None:
         return default_search
-    from mdpspec.solvers.teaching import method_named
+    from mdpspec.solvers.textbook import method_named
 
     return method_named(name)

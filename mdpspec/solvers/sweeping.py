@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec import jit
-from mdpspec.arrays import Array, Ints, Reals
 from mdpspec.solvers.problem import Problem, offsets, unsigned
 from mdpspec.solvers.running import run, run_shared
+from mdpspec.support import jit
+from mdpspec.support.arrays import Array, Ints, Reals
 
 SPAN_WORK = 1_000_000  # About 10 MB of rows.
 

@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.arrays import Bools, Ints, Reals
-from mdpspec.floats import UNIT
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import Search
 from mdpspec.solvers.digraphs import Reach
 from mdpspec.solvers.problem import Answer, Problem, largest, merged, picked, restricted
 from mdpspec.solvers.transient import solve_transient
+from mdpspec.support.arrays import Bools, Ints, Reals
+from mdpspec.support.floats import UNIT
 
 # Makes the search for a problem; it may be given the backward search from the problem's endings.
 Method = Callable[[Problem, Reach | None], Search]

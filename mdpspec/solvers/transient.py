@@ -13,8 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.arrays import Array, Reals
-from mdpspec.floats import UNIT
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import (
     Bracket,
@@ -29,6 +27,8 @@ from mdpspec.solvers.bounds import (
 )
 from mdpspec.solvers.problem import NO_DOUBT, UNDERFLOW, Answer, Problem, largest
 from mdpspec.solvers.residuals import finely_shaped, shaped, survey
+from mdpspec.support.arrays import Array, Reals
+from mdpspec.support.floats import UNIT
 
 MARGIN_SHARES = (1, 1e-4, 1e-8)
 FINEST = 24 * UNIT  # Of the largest value: the roundings of the rewards, the leak and the answer.

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mdpspec.arrays import Reals
-from mdpspec.diagnostics import error
-from mdpspec.floats import UNIT
-from mdpspec.model import Model
+from mdpspec.core.model import Model
 from mdpspec.solvers.objectives import TOLERANCE, Solved, warn_if_wide
 from mdpspec.solvers.problem import largest, problem_of
 from mdpspec.solvers.transient import FINEST, in_earnest
+from mdpspec.support.arrays import Reals
+from mdpspec.support.diagnostics import error
+from mdpspec.support.floats import UNIT
 
 NEGLIGIBLE = 1e-9  # A larger rounding in the mean over the starts calls for an exact sum.
 Found = TypeVar("Found", bound="Valuation")

@@ -6,10 +6,10 @@ from pytest import approx
 from support import SPECS
 
 import mdpspec
-from mdpspec import jit
 from mdpspec.agents import runner
 from mdpspec.agents.minds import AGENTS
-from mdpspec.progress import reporting_to
+from mdpspec.support import jit
+from mdpspec.support.progress import reporting_to
 
 LEARNERS = ["q-learning", "sarsa", "expected-sarsa", "double-q", "sarsa-lambda"]
 LEARNERS += ["monte-carlo", "dyna-q"]

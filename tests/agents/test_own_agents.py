@@ -12,8 +12,8 @@ from pytest import approx
 from support import SPECS, run_cli
 
 import mdpspec
-from mdpspec import jit
 from mdpspec.agents import experiments, runner
+from mdpspec.support import jit
 
 LEARNER = """
 import numpy as np

@@ -4,9 +4,9 @@ import pytest
 from pytest import approx
 
 import mdpspec
-from mdpspec import jit
 from mdpspec.agents import runner
 from mdpspec.simulation import worlds
+from mdpspec.support import jit
 
 # Under `onward`, the episode takes a geometric number of steps for each of three rungs.
 LADDER = """

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import mdpspec
-from mdpspec.backend import census, exploring
+from mdpspec.build import exploration, size_estimate
 
 QUEUES = """
 state queue[range({count})]: 0..{capacity} = 0
@@ -41,11 +41,11 @@ MODEST = [
 
 @pytest.fixture(autouse=True)
 def _early_and_brief(monkeypatch):
-    monkeypatch.setattr(exploring, "LONG_COUNT", 1)
-    monkeypatch.setattr("mdpspec.backend.runner.INTERPRETED_CALLS", 0)
-    monkeypatch.setattr("mdpspec.backend.runner.CALLS_AT_A_TIME", 100_000)
-    monkeypatch.setattr(census, "CALLS_FOR_CAMPS", 1_000_000)
-    monkeypatch.setattr(census, "CALLS_FOR_SAMPLE", 10_000_000)
+    monkeypatch.setattr(exploration, "LONG_COUNT", 1)
+    monkeypatch.setattr("mdpspec.build.runner.INTERPRETED_CALLS", 0)
+    monkeypatch.setattr("mdpspec.build.runner.CALLS_AT_A_TIME", 100_000)
+    monkeypatch.setattr(size_estimate, "CALLS_FOR_CAMPS", 1_000_000)
+    monkeypatch.setattr(size_estimate, "CALLS_FOR_SAMPLE", 10_000_000)
 
 
 @pytest.mark.parametrize(("spec", "states"), VAST, ids=["queues", "puzzle"])
@@ -64,7 +64,9 @@ def test_a_model_just_within_the_limits_is_not(spec, states):
     model = mdpspec.loads(spec)
     assert len(model.states) == states
     with mdpspec.raise_limits(states=states, transitions=len(model.tables.target)):
-        census.refuse_if_vast(exploring.Search(model.code).runner, model.states.keys, "spec")
+        size_estimate.refuse_if_vast(
+            exploration.Search(model.code).runner, model.states.keys, "spec"
+        )
 
 
 def test_a_fault_that_a_walk_meets_is_left_to_the_search():

@@ -7,8 +7,8 @@ import sys
 import pytest
 from support import SPECS, run_cli
 
-from mdpspec import api
-from mdpspec.limits import DEFAULTS, limits_in_force
+from mdpspec.api import loading
+from mdpspec.support.limits import DEFAULTS, limits_in_force
 
 
 def as_json(*arguments):
@@ -104,9 +104,9 @@ def test_explain_works_where_solving_fails(tmp_path):
 
 @pytest.mark.parametrize("name", ["taxi", "sysadmin", "machine_replacement", "coins"])
 def test_a_state_reads_back_as_it_is_printed(name):
-    model = api.load(SPECS / f"{name}.mdp")
+    model = loading.load(SPECS / f"{name}.mdp")
     for number in (0, len(model.states) // 3, len(model.states) - 1):
-        assert api.read_state(model, str(model.states[number])) == number
+        assert loading.read_state(model, str(model.states[number])) == number
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_exit_codes(arguments, code):
 
 
 def test_a_bug_has_an_exit_code_of_its_own(monkeypatch):
-    monkeypatch.setattr(api, "load", lambda *_: 1 / 0)
+    monkeypatch.setattr(loading, "load", lambda *_: 1 / 0)
     done = run_cli("compile", SPECS / "maze.mdp")
     assert done.exit_code == 70
     assert "bug in mdpspec" in done.stderr

@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mdpspec
-from mdpspec.backend import runner
+from mdpspec.api.loading import Constant
+from mdpspec.build import runner
 
 FUNCTIONS = {"exp": Decimal.exp, "log": Decimal.ln, "sqrt": Decimal.sqrt, "D": Decimal}
 
@@ -57,7 +58,7 @@ def test_a_discount_keeps_its_digits_when_saved_or_set(discount, tmp_path):
     truth = 1 / (1 - exact(discount.replace("mean([1e-6, 2e-6, 4e-6])", "7e-6 / 3")))
     model = check(f"action go: reward 1e-12\ndiscount {discount}", truth / 10**12).model
     model.save(tmp_path / "a.npz")
-    settings = {"discount": mdpspec.api.Constant(discount)}
+    settings = {"discount": Constant(discount)}
     for opened in (mdpspec.load(tmp_path / "a.npz", **each) for each in ({}, settings)):
         found = mdpspec.solve(opened)
         assert abs(Decimal(found.value) - truth / 10**12) <= found.error_bound < 1e-5 * found.value

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 import pytest
 
-from mdpspec import native
+from mdpspec.support import native
 
 # Compiles the step, which reads tables of reals and integers, and the kernels that build.
 SCRIPT = '''
@@ -34,7 +34,7 @@ def draw(out, weights, rng):
 out, weights = np.zeros(1), np.frombuffer(np.float64(2).tobytes())
 jit.compiled(draw)(out, weights, np.random.default_rng(1))
 assert out[0] == 2 * np.random.default_rng(1).random()
-print(json.dumps([mdpspec.solve(model).value, "mdpspec.native.linking" in sys.modules]))
+print(json.dumps([mdpspec.solve(model).value, "mdpspec.support.native.linking" in sys.modules]))
 '''
 VALUE = (1.5 + 4.0 / 2 + 2.5 / 4) / (1 - 1 / 8)  # Round the cycle 0, 2, 1.
 

@@ -9,7 +9,7 @@ import pytest
 from numba.core import event
 from support import SPECS
 
-from mdpspec import jit
+from mdpspec.support import jit
 
 
 def double(number):

@@ -10,9 +10,9 @@ import weakref
 import numpy as np
 import pytest
 
-from mdpspec import jit, native
-from mdpspec.backend.machine_code import step_address
-from mdpspec.native import cache
+from mdpspec.codegen.machine_code import step_address
+from mdpspec.support import jit, native
+from mdpspec.support.native import cache
 
 pytestmark = pytest.mark.skipif(not native.is_usable(), reason="this Numba is not in TESTED")
 

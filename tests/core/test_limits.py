@@ -1,7 +1,7 @@
 import pytest
 
 from mdpspec import SpecError, raise_limits
-from mdpspec.limits import limit, limits_in_force
+from mdpspec.support.limits import limit, limits_in_force
 
 
 def test_only_the_limit_on_work_goes_past_32_bits():

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mdpspec.backend.machine_code import step_address
-from mdpspec.operators import OPERATORS
+from mdpspec.codegen.machine_code import step_address
+from mdpspec.ir.operators import OPERATORS
 
 STEP = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
 INTEGERS = st.integers(-9, 9) | st.integers(-(2**26), 2**26)

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from support import SPECS
 
 import mdpspec
-from mdpspec.backend import building, runner
-from mdpspec.domains import Domain, Variable
-from mdpspec.states import Space, States
+from mdpspec.build import runner, tabulation
+from mdpspec.core.domains import Domain, Variable
+from mdpspec.core.states import Space, States
 
 
 @given(st.lists(st.integers(1, 2**40), min_size=1, max_size=6), st.data())
@@ -80,9 +80,9 @@ def test_a_copy_keeps_its_files(duplicate, tmp_path):
 def test_threads_write_the_same_tables(monkeypatch):
     monkeypatch.setattr(runner, "INTERPRETED_CALLS", 0)
     alone = mdpspec.load(SPECS / "gambler.mdp").tables
-    monkeypatch.setattr(building, "CALLS_PER_THREAD", 100)
-    monkeypatch.setattr(building, "CALLS_AT_A_TIME", 1000)
-    monkeypatch.setattr(building, "cores", lambda: 3)
+    monkeypatch.setattr(tabulation, "CALLS_PER_THREAD", 100)
+    monkeypatch.setattr(tabulation, "CALLS_AT_A_TIME", 1000)
+    monkeypatch.setattr(tabulation, "cores", lambda: 3)
     np.testing.assert_equal(tuple(mdpspec.load(SPECS / "gambler.mdp").tables), tuple(alone))
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mdpspec import jit
+from mdpspec.support import jit
 
 
 class Forwards(NamedTuple):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support import SPECS, run_cli
 
-from mdpspec.storage import replacing
+from mdpspec.support.storage import replacing
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from support import SPECS
 
 import mdpspec
-from mdpspec import resources
+from mdpspec.support import resources
 
 COMMAND = [sys.executable, "-m", "mdpspec"]
 V1_PERIOD = {"cpu/cpu.cfs_period_us": "100000"}

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mdpspec
-from mdpspec.backend import runner
+from mdpspec.build import runner
 
 RARE_ENDINGS = [
     "chance:\n        {p}: pass\n        else: end",

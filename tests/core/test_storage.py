@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from mdpspec.storage import replacing
+from mdpspec.support.storage import replacing
 
 # Compiles one small kernel.
 SCRIPT = """

@@ -12,8 +12,8 @@ from pytest import approx
 from support import SPECS
 
 import mdpspec
-from mdpspec import jit
 from mdpspec.gym import drivers
+from mdpspec.support import jit
 
 SMALL = {"field": {"n": 8}, "tandem": {"capacity": 5}, "tandem_average": {"capacity": 5}}
 SMALL |= {"lost_sales": {"max_order": 3}, "car_rental": {"lot": 2}, "sysadmin": {"n": 3}}

@@ -12,8 +12,8 @@ from language.random_specs import random_spec, specs
 from scipy import stats
 
 import mdpspec
-from mdpspec.backend import memory
-from mdpspec.backend.runner import Runner
+from mdpspec.build.runner import Runner
+from mdpspec.codegen import memory
 
 FAULT = "fault"
 

@@ -7,8 +7,8 @@ from pytest import approx
 from scipy import stats
 
 from mdpspec import SpecError
-from mdpspec.backend import memory
-from mdpspec.backend.runner import Runner
+from mdpspec.build.runner import Runner
+from mdpspec.codegen import memory
 
 # The parameters read `n`, a state variable that is 4.
 DISCRETE = {

@@ -9,7 +9,7 @@ from language.shorthand import load, mean_reward, paid, value
 from support import run_cli
 
 import mdpspec
-from mdpspec.frontend import grammar
+from mdpspec.lang.syntax import grammar
 
 AS_IN_PYTHON = [
     "1 + 2 * n - 4 / 8",

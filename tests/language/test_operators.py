@@ -7,8 +7,8 @@ import pytest
 from language import naive
 
 import mdpspec
-from mdpspec.backend import memory
-from mdpspec.backend.runner import Runner
+from mdpspec.build.runner import Runner
+from mdpspec.codegen import memory
 
 INTEGERS = [0, 1, -1, 2, -3, 7, 94906266, 2**32, -(2**53), 2**53]
 REALS = [0.0, 0.5, -0.5, 2.5, -1.5, 3.0, 0.1, 1e-308, 710.0, -1e308]

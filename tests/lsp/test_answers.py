@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from pygments.token import Error, Keyword, Name, String, Text
 from support import ROOT, SPECS
 
-from mdpspec.diagnostics import Source
-from mdpspec.frontend.functions import FUNCTIONS
-from mdpspec.frontend.names import BUILT_IN_NAMES
-from mdpspec.frontend.parser import spellings
-from mdpspec.frontend.scanner import RESERVED
 from mdpspec.highlighting import MdpLexer
+from mdpspec.lang.check.functions import FUNCTIONS
+from mdpspec.lang.check.names import BUILT_IN_NAMES
+from mdpspec.lang.syntax.parser import spellings
+from mdpspec.lang.syntax.scanner import RESERVED
 from mdpspec.lsp import answers, vocabulary
+from mdpspec.support.diagnostics import Source
 
 SPEC = """\
 # Shelf space,

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from mdpspec.diagnostics import Source, Span, SpecError
-from mdpspec.limits import raise_limits
-from mdpspec.reading.maps import read_map_file, read_text_map
+from mdpspec.data.maps import read_map_file, read_text_map
+from mdpspec.support.diagnostics import Source, Span, SpecError
+from mdpspec.support.limits import raise_limits
 
 
 def quoted(text, form="plain"):

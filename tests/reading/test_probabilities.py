@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mdpspec.reading.probabilities import wrong_sum
+from mdpspec.data.probabilities import wrong_sum
 
 
 def passes(texts):

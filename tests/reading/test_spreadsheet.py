@@ -5,9 +5,9 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from mdpspec.diagnostics import SpecError
-from mdpspec.reading.data_tables import read_columns
-from mdpspec.reading.spreadsheet import Labels, Sheet, read_records, write_csv
+from mdpspec.data.data_tables import read_columns
+from mdpspec.data.spreadsheet import Labels, Sheet, read_records, write_csv
+from mdpspec.support.diagnostics import SpecError
 
 
 def columns(text):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mdpspec.diagnostics import Source, SpecError
-from mdpspec.reading.json_data import read_json
-from mdpspec.reading.text import decode
+from mdpspec.data.json_data import read_json
+from mdpspec.data.text import decode
+from mdpspec.support.diagnostics import Source, SpecError
 
 
 @pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])

@@ -10,10 +10,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from mdpspec.domains import Domain, Variable
-from mdpspec.model import Model
-from mdpspec.states import Space, States
-from mdpspec.tables import Objective, Tables
+from mdpspec.core.domains import Domain, Variable
+from mdpspec.core.model import Model
+from mdpspec.core.states import Space, States
+from mdpspec.core.tables import Objective, Tables
 
 
 def model_of(mdp, start=None, tracked=None, final=None, **objective):

@@ -57,7 +57,7 @@ def all_large(request, monkeypatch):
     for module in ("searching", "linear"):
         monkeypatch.setattr(f"mdpspec.solvers.{module}.DENSE_STATES", 0)
     monkeypatch.setattr("mdpspec.solvers.running.SHARED_WORK", 2000)
-    monkeypatch.setattr("mdpspec.jit.INTERPRETED_WORK", 1)
+    monkeypatch.setattr("mdpspec.support.jit.INTERPRETED_WORK", 1)
     monkeypatch.setattr("mdpspec.solvers.dense.MOST_BLOCK_ENTRIES", 0)
     if request.param == "krylov":
         monkeypatch.setattr("mdpspec.solvers.sweeping.SPAN_WORK", 700)

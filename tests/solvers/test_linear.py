@@ -8,10 +8,10 @@ from scipy.sparse import csgraph
 from solvers import shapes
 
 import mdpspec
+from mdpspec.core.tables import Objective
 from mdpspec.solvers import banded, digraphs, graphs, linear
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.sweeping import rows_of
-from mdpspec.tables import Objective
 
 
 @given(st.integers(2, 60), st.integers(0, 8), st.integers(0, 4), st.integers(0, 10**6))

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from mdpspec.threads import Held, in_parallel, interruptibly
+from mdpspec.support.threads import Held, in_parallel, interruptibly
 
 
 def test_a_job_in_the_background_hands_back_its_result_or_fault():
@@ -72,6 +72,6 @@ def test_jobs_get_done_where_the_system_grants_no_thread(monkeypatch):
     def refuse(_thread):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr("mdpspec.threads._idle", [])
+    monkeypatch.setattr("mdpspec.support.threads._idle", [])
     monkeypatch.setattr(threading.Thread, "start", refuse)
     assert interruptibly(in_parallel, [int, str]) == [0, ""]

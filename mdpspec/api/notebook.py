@@ -1,0 +1,42 @@
+"""The `%%mdp` cell magic. `%load_ext mdpspec` adds it to IPython and Jupyter."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from mdpspec.api.compiler import SpecModel, read_outline
+from mdpspec.api.loading import Constant
+from mdpspec.core.model import Model
+from mdpspec.data.text import decode
+from mdpspec.lang.check.files import SpecFile
+from mdpspec.support.diagnostics import SpecError
+
+_SETTING = re.compile(r"(?:^|\s)(\w+)\s*=(?!=)")
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from IPython.core.error import UsageError
+
+    def mdp(line: str, cell: str) -> Model:
+        """Compile the cell as a spec: `%%mdp [NAME] [parameter=value ...]`.
+
+        The model is stored as NAME, by default `model`. `file()` reads from the current folder.
+        """
+        name, *settings = map(str.strip, _SETTING.split(line))
+        name = name or "model"
+        if not name.isidentifier():
+            raise UsageError("write %%mdp NAME parameter=value ...")
+        try:
+            params = dict(zip(settings[::2], map(Constant, settings[1::2]), strict=True))
+            model = shell.user_ns[name] = _compiled(name, cell, params)
+        except SpecError as problem:
+            raise UsageError(f"\n{problem}") from None  # IPython shows this without a traceback.
+        return model
+
+    shell.register_magic_function(mdp, "cell", "mdp")
+
+
+def _compiled(name: str, cell: str, params: dict[str, Constant]) -> Model:
+    # The magic's own line comes first, so that line numbers are the cell's.
+    file = SpecFile(decode("<cell>", f"\n{cell}".encode(errors="replace")), Path.cwd())
+    return SpecModel(name, file, read_outline(file), params)

@@ -1,0 +1,1 @@
+"""Explores the states of a program, enumerates its outcomes, and writes its tables."""

@@ -1,0 +1,243 @@
+"""The kernel that visits every choice of a run of states. It makes two passes over a model.
+
+The first goes breadth first and only counts, so a model past a limit is refused before it takes
+any memory. The second, once the states are sorted, writes tables of the right size, on any cores.
+"""
+
+from typing import Any, NamedTuple
+
+from mdpspec.build import expansion, frames
+from mdpspec.build.expansion import FOLLOWING, PROBABILITY, VALUES
+from mdpspec.codegen import memory as m
+from mdpspec.codegen.memory import Machine
+from mdpspec.ir.nodes import OVER
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.floats import SHIFT, UNIT, two_sum
+from mdpspec.support.jit import call_step, inlined, raw
+
+# Where a pass stands. It goes on until STATE meets FOUND, which grows in the first pass.
+FOUND, STATE, ACTION, CHOICES, TRANSITIONS = range(5)
+NEEDED = 5  # The outcomes of the choice that found no room for its states.
+REWARD_VARIES = 6  # Set once the outcomes of some choice differ in reward.
+CURSOR_SIZE = 7
+DONE, PAUSED, NEEDS_ROOM = 0, 1, 2
+
+# A model has one bound on the relative errors of its rewards, and one for its probabilities. So
+# that a few poor numbers do not spoil these, larger errors count as absolute ones; as do those
+# of probabilities too small to matter.
+SMALL_ERROR, LARGE_ERROR, NEGLIGIBLE = 64 * UNIT, 2.0**-36, 1e-22
+
+
+class Found(NamedTuple):
+    """The states known, by number."""
+
+    keys: Ints  # flat
+    table: Ints  # Holds number + 1 at a key's hash, or at the key itself if `is_direct`.
+    is_direct: bool
+    ending: Ints
+    first_choice: Ints  # states + 1
+    first_outcome: Ints  # states + 1
+    finder: Ints  # The choice, counted from 0, that first led to each state.
+
+
+class Output(NamedTuple):
+    """What the second pass writes. In the first, all is empty."""
+
+    action: Ints
+    means: Reals  # figures x choices, flat
+    error: Reals  # choices; written only where a reward has lost digits
+    first_transition: Ints
+    target: Ints
+    probability: Reals
+    figures: Reals  # transitions x `kept`, flat
+    kept: int
+
+
+def visit(
+    step: Any, machine: Machine, found: Found, out: Output, cursor: Ints, actions: int, slack: int
+) -> int:
+    """Go on until all is done, or until WORK is down to `slack`, which one step may still use."""
+    ints, reals, at = raw(machine.ints), raw(machine.reals), raw(cursor)
+    work, is_counting = ints[m.POOL] + expansion.WORK, len(out.action) == 0
+    while at[STATE] < at[FOUND]:
+        state = at[STATE]
+        frames.unpack_state(ints, raw(found.keys), state)
+        if is_counting:
+            ints[m.ACTION], ints[work] = -1, ints[work] - 1
+            status = call_step(step, m.INSPECT, ints, reals)
+            if status < 0:
+                return status
+            found.ending[state] = int(reals[m.RESULT])
+        for action in range(at[ACTION], 0 if found.ending[state] == OVER else actions):
+            ints[m.ACTION] = at[ACTION] = action
+            if ints[work] < slack:
+                return PAUSED
+            status = expansion.expand(step, ints, reals, m.STEP)
+            if status < 0:
+                return status
+            if status == m.MOVED and not _take_choice(ints, reals, found, out, at, is_counting):
+                return NEEDS_ROOM
+        if is_counting:
+            if found.ending[state] != OVER and found.first_choice[state] == at[CHOICES]:
+                return m.NO_ACTION
+            found.first_choice[state + 1] = at[CHOICES]
+            found.first_outcome[state + 1] = at[TRANSITIONS]
+        at[STATE], at[ACTION] = state + 1, 0
+    return DONE
+
+
+@inlined
+def _take_choice(ints: Any, reals: Any, found: Found, out: Output, at: Any, counting: bool) -> bool:
+    """Empty the pool of a choice's outcomes. False if there may be no room for their states."""
+    row = _finished(ints)
+    count, varies = _count(ints, reals, row)
+    if counting and at[FOUND] + count > len(found.ending):
+        at[NEEDED] = count
+        while row:
+            row = expansion.release(ints, row)
+        return False
+    place = at[TRANSITIONS]
+    if not counting:
+        if count == 1:
+            reals[row + PROBABILITY], reals[row + expansion.PROBABILITY_ERROR] = 1.0, 0.0
+        _note_errors(ints, reals, row)
+        _write_choice(ints, reals, out, row, at[CHOICES], place + count)
+    while row:
+        target = len(found.ending)
+        if ints[row + expansion.LABEL] == m.MOVED:
+            frames.pack_key(ints, row + VALUES + ints[m.FIGURES], ints, ints[m.KEY])
+            target = intern(found, at, ints, ints[m.KEY], ints[m.WORDS])
+        if not counting:
+            raw(out.target)[place] = target
+            raw(out.probability)[place] = reals[row + PROBABILITY]
+            for figure in range(out.kept):
+                raw(out.figures)[place * out.kept + figure] = reals[row + VALUES + figure]
+        row, place = expansion.release(ints, row), place + 1
+    at[CHOICES], at[TRANSITIONS] = at[CHOICES] + 1, place
+    at[REWARD_VARIES] |= varies
+    return True
+
+
+@inlined
+def _write_choice(ints: Any, reals: Any, out: Output, first: int, choice: int, end: int) -> None:
+    """Means are offsets from the likeliest outcome, so equal figures stay as they are."""
+    raw(out.action)[choice], raw(out.first_transition)[choice + 1] = ints[m.ACTION], end
+    likeliest, size, row = first, 0.0, first
+    while row:
+        likeliest = row if reals[row + PROBABILITY] > reals[likeliest + PROBABILITY] else likeliest
+        size += abs(reals[row + VALUES]) * reals[row + PROBABILITY]
+        row = ints[row + FOLLOWING]
+    for figure in range(ints[m.FIGURES]):
+        mean = base = reals[likeliest + VALUES + figure]
+        rest, error, row = 0.0, 0.0, first
+        while row:
+            term = (reals[row + VALUES + figure] - base) * reals[row + PROBABILITY]
+            mean, lost = two_sum(mean, term)
+            error += abs(term) * (reals[row + expansion.PROBABILITY_ERROR] + 2 * UNIT)
+            error += reals[row + expansion.REWARD_ERROR] * reals[row + PROBABILITY]
+            rest, row = rest + lost, ints[row + FOLLOWING]
+        raw(out.means)[figure * len(out.action) + choice] = mean + rest
+        if figure == 0 and error > 0:
+            _write_error(reals, out, choice, error * (1 + 2.0**-20))
+    far = reals[ints[m.POOL] + expansion.FAR_PAYMENT]
+    if far > 0 and reals[ints[m.POOL] + expansion.CUT_WEIGHT] > 0:
+        reals[m.FAR_PAYMENT] = max(reals[m.FAR_PAYMENT], far)
+        reals[m.FAR_SHARE] = max(reals[m.FAR_SHARE], far / max(size, far))
+
+
+@inlined
+def _write_error(reals: Any, out: Output, choice: int, error: float) -> None:
+    """A reward that must be a fraction, and lies nearer to one than to any other, is that one.
+
+    So a fair bet is exactly 0: without a discount, its sign decides whether there is a total.
+    """
+    mean, denominator = raw(out.means)[choice], reals[m.DENOMINATOR]
+    if error > 2 * UNIT * abs(mean) and 0 < (error + 4 * UNIT * abs(mean)) * denominator < 0.25:
+        mean, error = (mean * denominator + SHIFT - SHIFT) / denominator, 0.0
+    elif abs(mean) <= error:
+        mean, error = 0.0, error + abs(mean)
+    raw(out.means)[choice] = mean
+    if error > SMALL_ERROR * abs(mean):
+        raw(out.error)[choice] = error
+    elif error > reals[m.REWARD_ERROR] * abs(mean):
+        reals[m.REWARD_ERROR] = error / abs(mean)
+
+
+@inlined
+def _note_errors(ints: Any, reals: Any, row: int) -> None:
+    misplaced, pool = 0.0, ints[m.POOL]
+    while row:
+        relative = reals[row + expansion.PROBABILITY_ERROR]
+        error = relative * reals[row + PROBABILITY]
+        if relative > LARGE_ERROR or (relative > SMALL_ERROR and error < NEGLIGIBLE):
+            misplaced += error
+        else:
+            reals[m.PROBABILITY_ERROR] = max(reals[m.PROBABILITY_ERROR], relative)
+        row = ints[row + FOLLOWING]
+    reals[m.MISPLACED] = max(reals[m.MISPLACED], misplaced)
+    reals[m.UNSURE] = max(reals[m.UNSURE], reals[pool + expansion.UNSURE_WEIGHT])
+    reals[m.TRUNCATED] = max(reals[m.TRUNCATED], reals[pool + expansion.CUT_WEIGHT])
+
+
+@inlined
+def _finished(ints: Any) -> int:
+    """Take the rows that moved and those that ended, as one list."""
+    last = ints[m.LABELS + m.RECORD * m.MOVED + m.LAST_ROW]
+    moved, ended = expansion.take(ints, m.MOVED), expansion.take(ints, m.ENDED)
+    if moved:
+        ints[last + FOLLOWING] = ended
+    return moved if moved else ended
+
+
+@inlined
+def _count(ints: Any, reals: Any, row: int) -> tuple[int, bool]:
+    """How many rows there are, and whether their rewards differ."""
+    count, varies, reward = 0, False, reals[row + VALUES]
+    while row:
+        count, varies = count + 1, varies | (reals[row + VALUES] != reward)
+        row = ints[row + FOLLOWING]
+    return count, varies
+
+
+@inlined
+def intern(found: Found, at: Any, source: Any, key: int, words: int) -> int:
+    """The number of the key at `source[key]`; a new one takes the next."""
+    keys, table, place = raw(found.keys), raw(found.table), source[key]
+    if not found.is_direct:
+        mixed, mask = 0, len(found.table) - 1
+        for word in range(words - 1):
+            mixed = frames.mix(mixed, source[key + word])
+        # Neighbours in the last variable lie side by side, and each probe leaves their run.
+        last = source[key + words - 1]
+        place = (frames.spread(frames.mix(mixed, last >> 4)) + (last & 15)) & mask
+        while table[place]:
+            other, word = (table[place] - 1) * words, 0
+            while word < words and keys[other + word] == source[key + word]:
+                word += 1
+            if word == words:
+                break
+            place = (place + 17) & mask
+    if table[place] == 0:
+        for word in range(words):
+            keys[at[FOUND] * words + word] = source[key + word]
+        raw(found.finder)[at[FOUND]] = at[CHOICES]
+        at[FOUND] += 1
+        table[place] = at[FOUND]
+    return table[place] - 1  # type: ignore[no-any-return]
+
+
+def intern_all(found: Found, cursor: Ints, keys: Ints, words: int) -> None:
+    """Add these flat keys, in order, leaving out those already there."""
+    for key in range(0, len(keys), words):
+        intern(found, raw(cursor), raw(keys), key, words)
+
+
+def compute_all(
+    step: Any, machine: Machine, label: int, keys: Ints, out: Reals, faults: Ints
+) -> None:
+    """Run from a label that draws nothing in each state, without assertions; keep the RESULT."""
+    ints, reals = raw(machine.ints), raw(machine.reals)
+    for state in range(len(out)):
+        frames.unpack_state(ints, raw(keys), state)
+        faults[state] = frames.probe(step, ints, reals, label) < 0
+        out[state] = reals[m.RESULT]

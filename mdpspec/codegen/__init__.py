@@ -1,0 +1,1 @@
+"""From the IR to a step function, in Python and in LLVM."""

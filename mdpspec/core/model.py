@@ -1,0 +1,237 @@
+"""The compiled MDP, as users and every consumer see it."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from mdpspec.core.grid import Grid
+from mdpspec.core.states import Space, States
+from mdpspec.core.tables import Draws, Objective, Tables
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.diagnostics import Diagnostic, Source, error, listing, suggestion
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from networkx import MultiDiGraph
+
+    from mdpspec.api.compiler import Recipe
+    from mdpspec.build.simulator import Simulator
+    from mdpspec.formats.matrices import Arrays
+    from mdpspec.gym.env import SpecEnv
+    from mdpspec.gym.vector import SpecVectorEnv
+    from mdpspec.render.graphs import Drawing
+
+StateLike: TypeAlias = int | np.integer[Any] | Sequence[Any] | Mapping[str, Any]
+ActionLike: TypeAlias = int | np.integer[Any] | str
+
+
+class Outcome(NamedTuple):
+    """After `end`, `next_state` is the state that the step began in."""
+
+    probability: float
+    next_state: int
+    reward: float
+    done: bool
+
+
+class Model:
+    """A finite MDP given by its tables. `SpecModel` builds them from a spec, on first use.
+
+    A state is given by its number, a tuple of values or a mapping from names to values; an action
+    by its number or its name.
+    """
+
+    source: Source | None = None  # The text of the spec, if there is one.
+    recipe: "Recipe | None" = None  # A saved model may have this too.
+    params: Mapping[str, Any] = {}  # Each parameter's value; None where it is drawn.
+    policy_names: tuple[str, ...] = ()
+    has_drawn_params = False
+    has_fixed_discount = False  # The tables' rewards hold a final reward, already discounted.
+    is_bandit = False  # Every action is an `arm`.
+
+    def __init__(
+        self,
+        name: str,
+        objective: Objective,
+        actions: Sequence[str],
+        states: States,
+        tables: Tables,
+        grid: Grid | None = None,
+    ) -> None:
+        self.name, self.objective, self.grid = name, objective, grid
+        self.actions = tuple(actions)
+        self.space: Space = states.space
+        self.tracked_names = tuple(tables.tracked)
+        self._built = states, tables
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name}: {len(self.actions)} actions, variables {self.space.names}>"
+
+    @property
+    def states(self) -> States:
+        return self._built[0]
+
+    @property
+    def tables(self) -> Tables:
+        return self._built[1]
+
+    @property
+    def start(self) -> Reals:
+        """The probability of starting in each state."""
+        return self.tables.start
+
+    def index(self, state: StateLike | None = None, /, **values: Any) -> int:
+        """The number of a state: `index(state)` or `index(stock=3)`."""
+        if isinstance(state, int | np.integer):
+            if not 0 <= state < len(self.states):
+                raise error(f"there is no state {state}; they go from 0 to {len(self.states) - 1}")
+            return int(state)
+        return self.states.index(values if state is None else state)
+
+    def action_index(self, action: ActionLike) -> int:
+        if isinstance(action, str):
+            if action not in self._action_numbers:
+                hint = suggestion(action, self.actions) or f"try {listing(self.actions, 'or')}"
+                raise error(f"there is no action `{action}`", hint=hint)
+            return self._action_numbers[action]
+        if not 0 <= operator.index(action) < len(self.actions):
+            raise error(f"there is no action {action}; they go from 0 to {len(self.actions) - 1}")
+        return int(action)
+
+    def offered(self, state: StateLike) -> list[int]:
+        """The numbers of the actions that a state offers."""
+        return [int(self.tables.action[c]) for c in self.tables.choices(self.index(state))]
+
+    def is_terminal(self, state: StateLike) -> bool:
+        return bool(self.tables.terminal[self.index(state)])
+
+    def choice(self, state: StateLike, action: ActionLike) -> int:
+        """The row of the tables for a state and an action that it offers."""
+        number, taken = self.index(state), self.action_index(action)
+        offered = self.offered(number)
+        if taken not in offered:
+            if not offered:
+                raise error(f"{self.states[number]} is terminal and offers no action")
+            raise self.not_offered(self.states[number], taken)
+        return self.tables.choices(number)[offered.index(taken)]
+
+    def outcomes(self, state: StateLike, action: ActionLike) -> list[Outcome]:
+        """What can follow an action, in the order of the next states, with expected rewards."""
+        tables, number = self.tables, self.index(state)
+        choice = self.choice(number, action)
+        row = tables.transitions(choice)
+        found = []
+        for at in row.start + np.argsort(tables.target[row]):
+            target, probability = int(tables.target[at]), float(tables.probability[at])
+            paid = tables.transition_reward
+            reward = float(tables.reward[choice] if paid is None else paid[at])
+            ended = target == tables.state_count
+            done = ended or not tables.choices(target)
+            found.append(Outcome(probability, number if ended else target, reward, done))
+        return found
+
+    def by_action(self, by_choice: Array, fill: float = 0) -> Array:
+        """A figure for each choice as states x actions, with `fill` where one is not offered.
+
+        Axes before the last are kept.
+        """
+        tables = self.tables
+        shape = *by_choice.shape[:-1], tables.state_count, len(self.actions)
+        table = np.full(shape, fill, by_choice.dtype)
+        table[..., tables.choice_states(), tables.action] = by_choice
+        return table
+
+    def graph(self) -> "MultiDiGraph[int]":
+        """A networkx graph: a node for each state number, an edge for each transition."""
+        from mdpspec.formats.network import to_networkx
+
+        return to_networkx(self)
+
+    def draw(self, **view: Any) -> "Drawing":
+        """The transition graph as a picture; `View` lists the ways to keep a part of it."""
+        from mdpspec.render.graphs import Drawing, View
+
+        return Drawing(self, View(**view))
+
+    def plot(self, values: Any = None, policy: Any = None, **how: Any) -> Any:
+        """Lay your own figures on the map or chart, and return the axes; see `plot_model`."""
+        from mdpspec.render.plots import plot_model
+
+        return plot_model(self, values, policy, **how)
+
+    def _repr_html_(self) -> str:
+        from mdpspec.render.display import model_html
+
+        return model_html(self)
+
+    def arrays(self, dense: bool = False) -> "Arrays":
+        """Matrices for other solvers: `.P` and `.R` for pymdptoolbox, `.pairs` for QuantEcon."""
+        from mdpspec.formats.matrices import Arrays
+
+        return Arrays(self, dense)
+
+    def save(self, path: "str | PathLike[str]") -> list[Diagnostic]:
+        """Write .npz, .csv, .drn or Cassandra's .mdp. Each warning says what was not kept."""
+        from mdpspec.formats import export
+
+        return export(self, path)
+
+    def not_offered(self, state: object, action: int) -> Exception:
+        """The error for an action that a state does not offer."""
+        return error(f"`{self.actions[action]}` is not offered at {state}")
+
+    def policy_actions(self, name: str) -> Ints:
+        """The action that a named policy picks in each state; -1 where it picks no offered one."""
+        known = ("random", *self.policy_names)
+        hint = suggestion(name, known) or f"try {listing(known, 'or')}"
+        raise error(f"there is no policy `{name}`", self.name, hint)
+
+    def policy_fault(self, name: str, state: int) -> Exception:
+        """The error for a named policy that reaches a state where `policy_actions` has -1."""
+        return error(f"the policy `{name}` picks no offered action at {self.states[state]}")
+
+    def with_params(self, /, **params: Any) -> "Model":
+        """The same spec with some parameters replaced."""
+        for name in params:
+            raise error(f"there is no parameter `{name}`", self.name, "only a spec has parameters")
+        return self
+
+    def with_draw(self, seed: "int | np.random.SeedSequence") -> "Model":
+        """The same spec with its `param ~` drawn from this seed. A loaded model used seed 0."""
+        return self
+
+    def warnings(self) -> list[Diagnostic]:
+        return []
+
+    @cached_property
+    def draws(self) -> Draws | None:
+        """The tables to simulate from; None where only a `simulator` can draw the true rewards."""
+        tables = self.tables
+        lengths = np.diff(tables.first_transition)
+        tracked = [np.repeat(amounts, lengths) for amounts in tables.tracked.values()]
+        figures = np.column_stack([tables.transition_rewards(), *tracked])
+        return Draws(tables.first_transition, tables.target, tables.probability, figures)
+
+    def simulator(self) -> "Simulator":
+        """A fresh runner of the spec's step function, which needs no tables."""
+        raise error("this model has no spec to simulate", self.name)
+
+    def env(self, **arguments: Any) -> "SpecEnv":
+        """A Gymnasium environment; see `SpecEnv` for the arguments."""
+        from mdpspec.gym.env import SpecEnv
+
+        return SpecEnv(self, **arguments)
+
+    def vector_env(self, num_envs: int, **arguments: Any) -> "SpecVectorEnv":
+        """Many environments that step together; see `SpecVectorEnv` for the arguments."""
+        from mdpspec.gym.vector import SpecVectorEnv
+
+        return SpecVectorEnv(self, num_envs, **arguments)
+
+    @cached_property
+    def _action_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.actions)}

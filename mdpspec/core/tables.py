@@ -1,0 +1,129 @@
+"""The sparse form of a model: what solvers, agents and exports read.
+
+A choice is a state with one of its offered actions. States own runs of choices and choices own
+runs of transitions, as in a CSR matrix. Offsets, actions and targets are 32-bit.
+"""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mdpspec.support.arrays import Bools, Ints, Reals
+from mdpspec.support.floats import UNIT
+
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+
+class Objective(NamedTuple):
+    """What is optimised. Tables always hold rewards, to be maximised."""
+
+    discount: float = 1.0
+    horizon: int | None = None
+    average: bool = False
+    minimise: bool = False  # Only costs were given: users see the negated values, as costs.
+    time_limit: int | None = None
+    # `time` is a state variable. The states at the horizon are then terminal, and the final reward
+    # is part of the last step's reward, so a solver need not count steps.
+    clocked: bool = False
+    # What the double `discount` lacks of the discount as written, and a bound on the error in that.
+    discount_rest: float = 0.0
+    discount_error: float = 0.0
+
+    def with_discount(self, discount: "Fraction | float", error: float = 0.0) -> "Objective":
+        """A fraction keeps the digits that 1 - discount needs. A double is what it is."""
+        double = float(discount)
+        if double == 1 and discount < 1:
+            double = 1 - UNIT
+        rest = float(discount - type(discount)(double))
+        return self._replace(discount=double, discount_rest=rest, discount_error=error)
+
+    @property
+    def termination(self) -> float:
+        """1 - discount: the probability with which discounting ends the episode at each step."""
+        return (1 - self.discount) - self.discount_rest
+
+    @property
+    def stages(self) -> int | None:
+        """The number of steps that solvers and agents must count themselves."""
+        return None if self.clocked else self.horizon
+
+    @property
+    def sign(self) -> float:
+        """The factor from a sum of rewards to the figure that users see."""
+        return -1.0 if self.minimise else 1.0
+
+    @property
+    def reward_word(self) -> str:
+        """What users call the amount that a step pays."""
+        return "cost" if self.minimise else "reward"
+
+    @property
+    def value_word(self) -> str:
+        """What users call the worth of a state."""
+        return "cost" if self.minimise else "value"
+
+
+class Accuracy(NamedTuple):
+    """How far a model's numbers can be from those of its source. The solvers' bounds cover it."""
+
+    probability: float = 4 * UNIT  # The relative error of each,
+    reward: float = 4 * UNIT  # and of each expected reward.
+    misplaced: float = 0.0  # The probability, in one choice, that may belong to other targets.
+    step_error: float = 0.0  # What a step may be worth besides: the effect of tails that were cut.
+    final_error: float = 0.0  # In a final reward.
+    start: float = 0.0  # The probability that may belong to other starts.
+    denominator: float = 0.0  # Each probability is a multiple of 1 / this, unless it is 0.
+
+
+class Tables(NamedTuple):
+    """A finite MDP. The target `state_count` stands for `end`: the episode is over.
+
+    A terminal state has no choices, except under `rewards on leave`, where each action pays and
+    ends. Every other state has some, in the order of their actions. The targets of a choice are
+    distinct, in no order; their probabilities are positive and sum to 1 up to rounding.
+    """
+
+    first_choice: Ints  # states + 1
+    action: Ints  # choices
+    reward: Reals  # choices: the expected reward
+    first_transition: Ints  # choices + 1
+    target: Ints  # transitions
+    probability: Reals  # transitions
+    # The expected reward given the transition; None where it always equals its choice's.
+    transition_reward: Reals | None
+    terminal: Bools  # states
+    start: Reals  # states
+    final_reward: Reals | None  # states: paid after the last stage; 0 on terminal states
+    tracked: dict[str, Reals]  # choices: the expected amount of each tracked figure
+    # choices: a bound on each reward's error, besides that in `accuracy`; None if all are 0.
+    reward_error: Reals | None = None
+    accuracy: Accuracy = Accuracy()
+
+    @property
+    def state_count(self) -> int:
+        return len(self.terminal)
+
+    def choices(self, state: int) -> range:
+        return range(self.first_choice[state], self.first_choice[state + 1])
+
+    def transitions(self, choice: int) -> slice:
+        return slice(self.first_transition[choice], self.first_transition[choice + 1])
+
+    def choice_states(self) -> Ints:
+        """The state of each choice."""
+        return np.repeat(np.arange(self.state_count, dtype=np.int32), np.diff(self.first_choice))
+
+    def transition_rewards(self) -> Reals:
+        if self.transition_reward is not None:
+            return self.transition_reward
+        return np.repeat(self.reward, np.diff(self.first_transition))
+
+
+class Draws(NamedTuple):
+    """The full law of each choice, for simulation: outcomes that differ in reward stay apart."""
+
+    first_outcome: Ints  # choices + 1
+    target: Ints  # outcomes
+    probability: Reals  # outcomes
+    figures: Reals  # outcomes x (1 + tracked figures); the reward comes first

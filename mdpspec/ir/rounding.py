@@ -1,0 +1,190 @@
+"""The pass that gives every payment and every parameter of a draw a bound on its error."""
+
+import itertools
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from mdpspec.core import distributions as laws
+from mdpspec.ir import balls as precise
+from mdpspec.ir import builder as sc
+from mdpspec.ir import nodes as ir
+from mdpspec.ir import traversal
+from mdpspec.ir.error_bounds import Analysis, Estimate, numerator
+from mdpspec.ir.evaluation import evaluate
+from mdpspec.ir.nodes import INTEGER, REAL, Expr, Var
+
+# With a larger denominator, weights could pass for summing to 1 and still be rescaled.
+LARGEST_WEIGHT_DENOMINATOR = 10**8
+HALF = sc.constant(0.5)
+
+_MEANS: dict[int, Callable[..., Expr]] = {
+    laws.NORMAL: lambda mean, _: mean,
+    laws.EXPONENTIAL: lambda mean: mean,
+    laws.GAMMA: sc.multiply,
+    laws.BETA: lambda a, b: sc.apply("divide", REAL, a, sc.add(a, b), bounds=(0, 1)),
+    laws.UNIFORM_REAL: lambda a, b: sc.add(sc.multiply(a, HALF), sc.multiply(b, HALF)),
+    laws.LOGNORMAL: lambda a, b: sc.apply(
+        "exp", REAL, sc.add(a, sc.multiply(sc.multiply(b, b), HALF))
+    ),
+}
+
+
+def bound_errors(program: ir.Program) -> ir.Program:
+    step, start = _Bounder(program.step), _Bounder(program.start)
+    final = program.final_reward and Analysis({}).improved(program.final_reward)
+    return program._replace(
+        step=step.block(program.step),
+        start=start.block(program.start),
+        setup=_Bounder(program.setup).block(program.setup),
+        final_reward=final.value if final else None,
+        final_error=final.error() if final and not final.is_exact else None,
+        reward_scale=step.scale,
+        denominators=(step.chance_denominator(program.step), step.reward_denominator),
+    )
+
+
+class _Bounder:
+    def __init__(self, block: ir.Block) -> None:
+        statements = list(traversal.walk(block))
+        self.errors: dict[Var, Var] = {}  # For a local, the variable that bounds its error.
+        self.analysis = self._follow_locals(statements)
+        self.denominators: dict[Var, int] = {}  # Of the probabilities, by a draw's target.
+        pays = [each for each in statements if isinstance(each, ir.Pay) and each.figure == 0]
+        amounts = [self.analysis.improved(each.amount) for each in pays]
+        self.reward_denominator = precise.common_denominator(*(a.denominator for a in amounts))
+        lows, highs = [a.value.low for a in amounts], [a.value.high for a in amounts]
+        may_cancel = len(amounts) > 1 and min(lows) < 0 < max(highs)
+        fits = max(map(abs, lows + highs), default=0) < 1e280
+        self.scale = (may_cancel and fits and self.reward_denominator) or 1
+
+    def _follow_locals(self, statements: list[ir.Statement]) -> Analysis:
+        """Go over the assignments until nothing changes, since a loop may set a local from itself.
+
+        A bound that keeps growing becomes a running one.
+        """
+        settings = [each for each in map(_real_setting, statements) if each]
+        known: dict[Var, Estimate] = {}
+        for round in itertools.count():
+            analysis, changed = Analysis(known), False
+            for var, value in settings:
+                found = analysis.plain(value)
+                old = known.get(var, Estimate(value, denominator=1))
+                relative = max(old.relative, found.relative)
+                denominator = precise.common_denominator(old.denominator, found.denominator)
+                if found.terms or old.terms or (round > 1 and relative > old.relative):
+                    error = self.errors.setdefault(var, Var(f"{var.name} error", REAL, "error"))
+                    known[var] = Estimate(value, 0.0, old.terms or {error: sc.constant(1.0)})
+                else:
+                    known[var] = Estimate(value, relative)
+                known[var] = known[var]._replace(denominator=denominator)
+                changed |= known[var][1:] != old[1:]
+            if not changed:
+                break
+        return Analysis(known)
+
+    def block(self, block: ir.Block) -> ir.Block:
+        return tuple(each for statement in block for each in self._statement(statement))
+
+    def _statement(self, statement: ir.Statement) -> ir.Block:
+        noting: ir.Block = ()
+        if (setting := _real_setting(statement)) and setting[0] in self.errors:
+            error = self.analysis.plain(setting[1]).error()
+            noting = (ir.Assign(self.errors[setting[0]], error),)
+        match statement:
+            case ir.Draw(law=law) if law < laws.BERNOULLI:
+                return (self._weighted(statement),)
+            case ir.Draw():
+                return self._parametric(statement), *noting
+            case ir.Pay(figure, amount):
+                paid = self.analysis.improved(amount)
+                paid = numerator(paid, self.scale) if self.scale > 1 and not figure else paid
+                error = None if figure or paid.is_exact else paid.error()  # type: ignore[assignment]
+                return (statement._replace(amount=paid.value, error=error),)
+        inner = [self.block(each) for each in traversal.inner_blocks(statement)]
+        return *noting, traversal.with_blocks(statement, inner)
+
+    def _parametric(self, draw: ir.Draw) -> ir.Draw:
+        estimate = self.analysis.plain if draw.law >= laws.NORMAL else self.analysis.improved
+        found = [estimate(each) for each in draw.arguments]
+        self.denominators[draw.target] = int(draw.law >= laws.NORMAL and not draw.tells_apart)
+        if draw.law in (laws.BERNOULLI, laws.BINOMIAL):
+            trials = int(draw.arguments[0].high) if draw.law == laws.BINOMIAL else 1
+            factors = [found[-1].denominator] * min(trials, 64)
+            self.denominators[draw.target] = precise.denominator_of_product(*factors)
+        rest = estimate(draw.rest) if draw.rest else None
+        a, b, c = (*found, None, None)[:3]
+        errors = tuple(None if not e or e.is_exact else e.error() for e in (a, b, c or rest))
+        arguments = tuple(each.value for each in found)
+        return draw._replace(arguments=arguments, rest=rest and rest.value, errors=errors)
+
+    def _weighted(self, draw: ir.Draw) -> ir.Draw:
+        """The weights' errors are stored after them."""
+        count = draw.arguments[0]
+        if draw.law == laws.UNIFORM:
+            self.denominators[draw.target] = count.payload if count.is_constant else 0
+            return draw
+        given, most = draw.arguments[1], int(count.high)
+        if isinstance(given.payload, Var):
+            stored = Var(given.payload.name, REAL, "shared", 2 * most)
+            prepare, denominator = self._stored_weights(draw.prepare, stored, most)
+            total = 0
+        else:
+            counter, index = sc.counter(most)
+            weight = sc.lookup(given.payload, index, REAL, balls=given.precise)
+            found, loops = self.analysis.improved(weight), {counter: np.arange(most)}
+            columns = np.broadcast_arrays(
+                *(evaluate(e, loops) for e in (found.value, found.error()))
+            )
+            stored, prepare, denominator = np.concatenate(columns), (), found.denominator  # type: ignore[assignment]
+            total = int(np.rint(columns[0] * denominator).sum()) if columns[0].sum() < 1e3 else 0
+        if draw.law == laws.PROPORTIONAL:
+            denominator = total
+        self.denominators[draw.target] = denominator * (denominator <= LARGEST_WEIGHT_DENOMINATOR)
+        rest = self.analysis.improved(draw.rest) if draw.rest else None
+        return draw._replace(
+            arguments=(count, Expr("address", INTEGER, (), stored)),
+            prepare=prepare,
+            rest=rest and rest.value,
+            errors=(None, sc.constant(most), rest.error() if rest and not rest.is_exact else None),
+        )
+
+    def _stored_weights(self, block: ir.Block, stored: Var, most: int) -> tuple[ir.Block, int]:
+        statements: list[ir.Statement] = []
+        denominators = []
+        for each in block:
+            if isinstance(each, ir.For):
+                body, denominator = self._stored_weights(each.body, stored, most)
+                statements.append(each._replace(body=body))
+            else:
+                assert isinstance(each, ir.Assign) and each.position is not None
+                found = self.analysis.improved(each.value)
+                denominator, after = found.denominator, sc.add(each.position, sc.constant(most))
+                statements.append(ir.Assign(stored, found.value, each.position))
+                statements += [] if found.is_exact else [ir.Assign(stored, found.error(), after)]
+            denominators.append(denominator)
+        return tuple(statements), precise.common_denominator(*denominators)
+
+    def chance_denominator(self, block: ir.Block) -> int:
+        """Of the probability of every path through a block that has been bounded; or 0."""
+        return reduce(precise.denominator_of_product, map(self._denominator, block), 1)
+
+    def _denominator(self, statement: ir.Statement) -> int:
+        if isinstance(statement, ir.Draw):
+            return self.denominators[statement.target]
+        inner = [self.chance_denominator(each) for each in traversal.inner_blocks(statement)]
+        if isinstance(statement, ir.For | ir.While):
+            rounds = min(statement.rounds, 64) if isinstance(statement, ir.For) else 64
+            return precise.denominator_of_product(*inner * rounds)
+        return precise.common_denominator(*inner)
+
+
+def _real_setting(statement: ir.Statement) -> tuple[Var, Expr] | None:
+    """The real local that a statement sets, and the value that the model takes for it."""
+    match statement:
+        case ir.Assign(target, value) if target.role == "local" and target.type == REAL:
+            return target, value
+        case ir.Draw(target, law, arguments) if law >= laws.NORMAL and not statement.tells_apart:
+            return target, _MEANS[law](*arguments)
+    return None

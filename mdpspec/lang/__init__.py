@@ -1,0 +1,1 @@
+"""The front end of the language: from a spec to the IR."""

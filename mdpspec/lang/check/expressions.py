@@ -1,0 +1,228 @@
+"""Checks an expression and lowers it to a value: a scalar of the IR, or a container of them."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from mdpspec.core.distributions import LAWS
+from mdpspec.ir import arithmetic
+from mdpspec.ir import balls as precise
+from mdpspec.ir import builder as sc
+from mdpspec.ir.nodes import BOOL, CELL, INTEGER, Expr, Type
+from mdpspec.lang.check import comparisons, literals, names
+from mdpspec.lang.check import type_checks as expect
+from mdpspec.lang.check.containers import Constants, MixedItems, Series, Value, select
+from mdpspec.lang.check.context import DataError, Scope, require_no_cycle
+from mdpspec.lang.check.functions import FUNCTIONS, REDUCERS, Site
+from mdpspec.lang.syntax import nodes as syntax
+from mdpspec.support.diagnostics import counted, error, suggestion
+from mdpspec.support.limits import limit, refusal, require_within
+
+T = TypeVar("T")
+NODE_COST = 100  # Checking a node takes as long as this many operations on arrays.
+_HABITS = {
+    "int": "use `floor`, `ceil` or `round`; a bool counts as 0 or 1 as it is",
+    "float": "an integer counts as a real wherever one is needed",
+    "pow": "write `a ** b`",
+    "ln": "`log` is the natural logarithm",
+    "count": "write `sum(... for x in xs)`, in which a bool counts as 0 or 1",
+}
+
+
+def value(node: syntax.Expression, scope: Scope) -> Value:
+    scope.context.spend(1 if isinstance(node, syntax.Literal) else NODE_COST, node.span)
+    try:
+        result = _value(node, scope)
+    except MixedItems:
+        raise expect.mixed(node.span) from None
+    if isinstance(result, Expr) and result.size > limit("nodes"):
+        finding = f"this has {result.size:,} nodes once its names are written out"
+        raise refusal("nodes", finding, node.span)
+    return result
+
+
+def typed(node: syntax.Expression, scope: Scope, type: Type) -> Expr:
+    return expect.of_type(value(node, scope), type, node.span)
+
+
+def number(node: syntax.Expression, scope: Scope) -> Expr:
+    return expect.number(value(node, scope), node.span)
+
+
+def whole_constant(node: syntax.Expression, scope: Scope, what: str) -> int:
+    return int(scope.context.constant(typed(node, scope, INTEGER), node.span, what).payload)
+
+
+def unless_ruled_out(is_ruled_out: bool, check: Callable[[], T]) -> T | None:
+    """Check a branch. If constants rule it out, names and types must be right but values not."""
+    try:
+        return check()
+    except DataError:
+        if not is_ruled_out:
+            raise
+        return None
+
+
+def _value(node: syntax.Expression, scope: Scope) -> Value:
+    match node:
+        case syntax.Literal(str() as text):
+            scope.context.texts[text] = node.span
+            return scope.context.symbol(text)
+        case syntax.Literal(float() as literal):
+            found = sc.constant(literal)
+            found.precise = precise.of_literal(node.span.text, literal)
+            return found
+        case syntax.Literal(literal):
+            return sc.constant(literal)  # type: ignore[arg-type]
+        case syntax.Name():
+            return names.lookup(node, scope)
+        case syntax.Comparison():
+            return _comparison(node, scope)
+        case syntax.Field(cell, name):
+            place = expect.of_type(value(cell, scope), CELL, cell.span)
+            return scope.context.require_board(node.span).field(place, name)
+        case syntax.Call():
+            return _call(node, scope)
+        case syntax.Display():
+            return literals.display(node, scope, value)
+    return _operation(node, scope)
+
+
+def _operation(node: syntax.Operation, scope: Scope) -> Value:
+    match node.operator, node.operands:
+        case "if", (condition, yes, no):
+            return conditional(typed(condition, scope, BOOL), yes, no, scope, value)
+        case "[]", (container, key):
+            return _indexed(container, key, scope)
+        case "not", (operand,):
+            return sc.negation(typed(operand, scope, BOOL))
+        case "and" | "or", (left, right):
+            first, settling = typed(left, scope, BOOL), int(node.operator == "or")
+            second = unless_ruled_out(
+                sc.is_value(first, settling), lambda: typed(right, scope, BOOL)
+            )
+            return (sc.either if settling else sc.both)(first, second or first)
+        case "..", ends:
+            low, high = (whole_constant(end, scope, "a range") for end in ends)
+            return Constants(range(low, high + 1), INTEGER, is_set=True)
+        case "|", _:
+            return _union(node, scope)
+        case sign, (operand,):
+            return sc.negate(number(operand, scope)) if sign == "-" else number(operand, scope)
+    return _arithmetic(node, scope)
+
+
+def _arithmetic(node: syntax.Operation, scope: Scope) -> Expr:
+    left, right = (number(operand, scope) for operand in node.operands)
+    if node.operator != "**":
+        return arithmetic.binary(node.operator, left, right, node.span)
+    if isinstance(node.operands[1], syntax.Literal) and left.type == right.type == INTEGER:
+        return arithmetic.whole_power(left, right.payload, node.span)
+    return arithmetic.real_power(left, right, node.span)
+
+
+def conditional(
+    condition: Expr,
+    yes: syntax.Expression,
+    no: syntax.Expression,
+    scope: Scope,
+    check: literals.Checker,
+) -> Value:
+    first = unless_ruled_out(sc.is_value(condition, 0), lambda: check(yes, scope))
+    second = unless_ruled_out(sc.is_value(condition, 1), lambda: check(no, scope))
+    if isinstance(first, Expr) and isinstance(second, Expr):
+        if sc.joined([first.type, second.type]) is None:
+            message = f"one branch is {expect.noun(first)}, and the other {expect.noun(second)}"
+            raise error(message, yes.span.to(no.span))
+        return sc.choose(condition, first, second)
+    options = [option for option in (second, first) if option is not None]
+    if condition.is_constant:
+        return options[-1 if condition.payload else 0]
+    return select(options, sc.retyped(condition, INTEGER))
+
+
+def _indexed(container: syntax.Expression, key: syntax.Expression, scope: Scope) -> Value:
+    spans = [container.span, key.span]
+    return comparisons.element(scope.context, value(container, scope), value(key, scope), spans)
+
+
+def _union(node: syntax.Operation, scope: Scope) -> Value:
+    parts = []
+    for operand in node.operands:
+        part = value(operand, scope)
+        if not (isinstance(part, Series) and part.is_set):
+            is_bool = isinstance(part, Expr) and part.type == BOOL
+            raise expect.mismatch(part, operand.span, "a set", "write `or`" if is_bool else None)
+        scope.context.spend(part.most, node.span)
+        parts.append(literals.constants(scope.context, part, operand.span, "a set"))
+    filled = [part for part in parts if part.most] or parts
+    type = sc.joined([part.type for part in filled])
+    if type is None:
+        nouns = [expect.noun(part.type) for part in parts]
+        raise error(f"a set cannot mix {nouns[0]} with {nouns[1]}", node.span)
+    return literals.distinct(Constants(np.concatenate([part.array for part in filled]), type))
+
+
+def _comparison(node: syntax.Comparison, scope: Scope) -> Expr:
+    operands = [value(operand, scope) for operand in node.operands]
+    spans = [operand.span for operand in node.operands]
+    return sc.every(
+        [
+            comparisons.compare(scope.context, operator, operands[at : at + 2], spans[at : at + 2])
+            for at, operator in enumerate(node.operators)
+        ]
+    )
+
+
+def _call(node: syntax.Call, scope: Scope) -> Value:
+    context, name = scope.context, node.function.text
+    if definition := context.functions.get(name):
+        return inline(definition, node, scope, value)
+    if name not in FUNCTIONS:
+        raise unknown_function(node.function, scope)
+    function = FUNCTIONS[name]
+    require_arguments(node, function.fewest, function.most)
+    arguments = [
+        literals.display(argument, scope, value, may_filter=len(node.arguments) == 1)
+        if name in REDUCERS and isinstance(argument, syntax.Display) and argument.shape == "list"
+        else value(argument, scope)
+        for argument in node.arguments
+    ]
+    spans = [argument.span for argument in node.arguments]
+    return function.lower(Site(context, name, node.span, spans), *arguments)
+
+
+def inline(
+    definition: syntax.Definition, call: syntax.Call, scope: Scope, check: literals.Checker
+) -> Value:
+    context = scope.context
+    require_arguments(call, len(definition.parameters), len(definition.parameters))
+    require_no_cycle(definition.name, scope.calls)
+    context.inlined = context.inlined + 1 if scope.place == "a function" else 0
+    inner = Scope(context, "none", {}, "a function", (*scope.calls, definition.name))
+    finding = f"`{inner.calls[0].text}` makes at least {{}} calls once it is written out"
+    require_within("nodes", context.inlined, finding, inner.calls[0].span)
+    for parameter, argument in zip(definition.parameters, call.arguments, strict=True):
+        inner = names.bind(inner, parameter, value(argument, scope))
+    return check(definition.value, inner)
+
+
+def unknown_function(name: syntax.Name, scope: Scope) -> Exception:
+    if name.text in LAWS:
+        advice = f"draw from it with `~`, as in `x ~ {name.text}(...)`"
+        return error(f"`{name.text}` is a distribution, not a value", name.span, advice)
+    known = [*scope.context.functions, *FUNCTIONS, *LAWS]
+    hint = _HABITS.get(name.text) or suggestion(name.text, known)
+    if name.text in scope.locals or name.text in scope.context.declared:
+        hint = f"index it as `{name.text}[i]`, or multiply with `*`"
+    return error(f"unknown function `{name.text}`", name.span, hint)
+
+
+def require_arguments(call: syntax.Call, fewest: int, most: int) -> None:
+    if not fewest <= len(call.arguments) <= most:
+        wanted = counted(fewest if len(call.arguments) < fewest else most, "argument")
+        if fewest != most:
+            wanted = f"at {'least' if len(call.arguments) < fewest else 'most'} {wanted}"
+        message = f"`{call.function.text}` takes {wanted}, not {len(call.arguments)}"
+        raise error(message, call.span)

@@ -1,0 +1,232 @@
+"""Lists, sets and tables as they are written, comprehensions included."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from mdpspec.core.domains import show
+from mdpspec.ir import builder as sc
+from mdpspec.ir.nodes import BOOL, Expr
+from mdpspec.lang.check import type_checks as expect
+from mdpspec.lang.check.containers import (
+    Constants,
+    Items,
+    Matrix,
+    MixedItems,
+    Series,
+    Table,
+    Value,
+    as_set,
+    packed,
+    series_of,
+)
+from mdpspec.lang.check.context import Context, DataError, NeedsUnrolling, Scope, not_constant
+from mdpspec.lang.check.names import bind
+from mdpspec.lang.syntax import nodes as syntax
+from mdpspec.support.diagnostics import Diagnostic, Span, error
+
+Checker = Callable[[syntax.Expression, Scope], Value]
+ROUND_COST = 400  # Writing out a round of a comprehension takes as long as this many operations.
+
+
+def display(
+    node: syntax.Display,
+    scope: Scope,
+    check: Checker,
+    may_filter: bool = False,
+    write_out: bool = False,
+) -> Value:
+    """With `may_filter`, the filters of a comprehension may read the state. With `write_out`,
+    each of its elements is checked exactly once.
+    """
+    context = scope.context
+
+    def column(items: tuple[syntax.Expression, ...]) -> Series:
+        if node.clauses:
+            comprehension = _Comprehension(node, items[0], scope, check, may_filter)
+            return (not write_out and comprehension.looped()) or comprehension.written_out()
+        return series_of([check(item, scope) for item in items])
+
+    match node:
+        case syntax.Display("list", (syntax.Operation(".."),), clauses=()):
+            raise error("this is a list of one range", node.span, "leave out the square brackets")
+    if node.shape == "list":
+        return column(node.items)
+    if node.shape == "set":
+        members = constants(context, column(node.items), node.span, "a set")
+        is_repeated = len({item.span.text for item in node.items}) < len(node.items)
+        # Two parameters may happen to be equal; the same text twice is a slip.
+        return _unrepeated(context, members, node.span) if is_repeated else distinct(members)
+    keys = constants(context, column(node.keys), node.span, "a table's keys")
+    return Table(_unrepeated(context, keys, node.span), column(node.items))
+
+
+def constants(context: Context, series: Series, span: Span, what: str) -> Constants:
+    """The elements as known scalars of one type."""
+    settled = settle(context, series, span)
+    if isinstance(settled, Constants):
+        return settled
+    assert isinstance(settled, Series)
+    context.constant(settled.length, span, what)
+    elements = settled.elements()
+    if inner := next((each for each in elements if not isinstance(each, Expr)), None):
+        hint = "join sets with `|`" if isinstance(inner, Series) and inner.is_set else None
+        raise error(f"{what} cannot hold {expect.noun(inner)}", span, hint)
+    scalars = [context.constant(expect.scalar(each, span), span, what) for each in elements]
+    if (result := packed(scalars)) is None:
+        nouns = sorted({expect.noun(each) for each in scalars})
+        raise error(f"{what} cannot mix {' with '.join(nouns)}", span)
+    return result
+
+
+def distinct(members: Constants) -> Constants:
+    """The set of the members, each where it first appears."""
+    _, first = np.unique(members.array, return_index=True)
+    first, balls = np.sort(first), members.balls
+    return as_set(members.array[first], members.type, None if balls is None else balls[first])
+
+
+def _unrepeated(context: Context, members: Constants, span: Span) -> Constants:
+    ordered = np.sort(members.array)
+    for code in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
+        value = show(context.vocabulary.value(members.type, code))
+        raise DataError(Diagnostic(f"{value} appears twice here", span))
+    return as_set(members.array, members.type, members.balls)
+
+
+def settle(context: Context, value: Value, span: Span) -> Value:
+    """Work out now whatever in a value is constant, so that its faults show and it is done once."""
+    if isinstance(value, Expr):
+        return value if value.reads else context.constant(value, span, "this")
+    if isinstance(value, Table):
+        values = settle(context, value.values, span)
+        return Table(value.keys, values) if isinstance(values, Series) else value
+    if not isinstance(value, Series) or isinstance(value, Constants | Matrix):
+        return value
+    if isinstance(value, Items):
+        context.spend(ROUND_COST, span)
+        return series_of([settle(context, item, span) for item in value.items])
+    return _settle_lazy(context, value, span) if value.length.is_constant else value
+
+
+def _settle_lazy(context: Context, series: Series, span: Span) -> Series:
+    counters, lengths = [], []
+    sample: Value = series
+    while isinstance(sample, Series) and sample.length.is_constant and not sample.is_set:
+        counter, index = sc.counter(sample.most)
+        counters.append(counter)
+        lengths.append(sample.most)
+        sample = sample.at(index)
+    if not isinstance(sample, Expr):
+        context.spend(0, span, ahead=series.most * ROUND_COST)
+        return series_of([settle(context, element, span) for element in series.elements()])
+    if not sample.reads <= set(counters):
+        return series
+    context.spend(0, span, ahead=math.prod(lengths))
+    loops = dict(zip(counters, np.indices(lengths, sparse=True), strict=True))
+    data = context.evaluate(sample, loops, span, np.bool_(all(lengths)))
+    data = np.ascontiguousarray(np.broadcast_to(data, lengths))
+    balls = context.balls(sample, loops, lengths)
+    return (Matrix if data.ndim > 1 else Constants)(data, sample.type, balls=balls)
+
+
+class _Comprehension:
+    """Stays a loop where it can; is written out where a loop variable must be a constant."""
+
+    def __init__(
+        self,
+        node: syntax.Display,
+        item: syntax.Expression,
+        scope: Scope,
+        check: Checker,
+        may_filter: bool,
+    ) -> None:
+        self.clauses, self.span, self.item = node.clauses, node.span, item
+        self.scope, self.context, self.check = scope, scope.context, check
+        self.may_filter = may_filter
+
+    def looped(self) -> Series | None:
+        bound = {clause.name.text for clause in self.clauses}
+        if any(name.text in bound for c in self.clauses[1:] for name in syntax.names_in(c.source)):
+            return None
+        sources = [self._source(clause, self.scope) for clause in self.clauses]
+        count = math.prod(source.most for source in sources)
+        self.context.spend(0, self.span, ahead=count)
+        length = sources[0].length if len(sources) == 1 else sc.constant(count)
+        if not count or (sources[1:] and not all(each.length.is_constant for each in sources)):
+            return None
+        counter, index = sc.counter(count)
+        items = Series(length, partial(self._item, sources))
+        keep = Series(length, lambda at: self._kept(self.clauses, self._scope(sources, at)))
+        try:
+            items.generic = counter, index, items.at(index)  # Finds the faults in it now.
+            return self._filtered(items, keep, index)
+        except NeedsUnrolling as need:
+            if counter not in need.counters:
+                raise
+        except MixedItems:
+            pass
+        return None
+
+    def _item(self, sources: Sequence[Series], index: Expr) -> Value:
+        item = self.check(self.item, self._scope(sources, index))
+        return sc.after(index, item) if isinstance(item, Expr) else item
+
+    def _filtered(self, items: Series, keep: Series, index: Expr) -> Series:
+        kept = expect.scalar(keep.at(index), self.span)
+        if sc.is_value(kept, 1):
+            return items
+        if kept.reads <= index.reads and items.length.is_constant:
+            places = np.flatnonzero(constants(self.context, keep, self.span, "a filter").array)
+            chosen = Constants(places, index.type)
+            return (
+                Series(chosen.length, lambda at: items.at(chosen.at(at))) if len(places) else chosen
+            )
+        if not self.may_filter:
+            raise not_constant(kept.reads - index.reads, self.span, "the length of a list")
+        items.keep = keep
+        return items
+
+    def _scope(self, sources: Sequence[Series], index: Expr) -> Scope:
+        scope, stride = self.scope, math.prod(source.most for source in sources)
+        for clause, source in zip(self.clauses, sources, strict=True):
+            stride //= source.most
+            place = index if len(sources) == 1 else sc.digit(index, stride, source.most)
+            scope = bind(scope, clause.name, source.at(place))
+        return scope
+
+    def _source(self, clause: syntax.Clause, scope: Scope) -> Series:
+        return expect.series(self.check(clause.source, scope), clause.source.span)
+
+    def _kept(self, clauses: Sequence[syntax.Clause], scope: Scope) -> Expr:
+        tests = [test for clause in clauses for test in clause.filters]
+        return sc.every(
+            [expect.of_type(self.check(test, scope), BOOL, test.span) for test in tests]
+        )
+
+    def written_out(self) -> Series:
+        rounds = list(self._rounds(self.clauses, self.scope, sc.TRUE))
+        items = series_of([self.check(self.item, scope) for scope, _ in rounds])
+        if not all(kept.is_constant for _, kept in rounds):
+            items = Series(items.length, items.at)
+            items.keep = Items([kept for _, kept in rounds])
+        return items
+
+    def _rounds(
+        self, clauses: Sequence[syntax.Clause], scope: Scope, kept: Expr
+    ) -> Iterator[tuple[Scope, Expr]]:
+        if not clauses:
+            yield scope, kept
+            return
+        source = self._source(clauses[0], scope)
+        self.context.constant(source.length, clauses[0].source.span, "the length of this list")
+        self.context.spend(source.most * ROUND_COST, self.span)
+        for element in source.elements():
+            inner = bind(scope, clauses[0].name, element)
+            passes = sc.both(kept, self._kept(clauses[:1], inner))
+            if not self.may_filter:
+                passes = self.context.constant(passes, self.span, "the length of a list")
+            if not sc.is_value(passes, 0):
+                yield from self._rounds(clauses[1:], inner, passes)

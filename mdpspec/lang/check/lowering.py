@@ -1,0 +1,283 @@
+"""Joins the parts of a spec into one program of the IR."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mdpspec.core.tables import Objective
+from mdpspec.ir import builder as sc
+from mdpspec.ir import nodes as ir
+from mdpspec.ir import traversal
+from mdpspec.ir.rounding import bound_errors
+from mdpspec.lang.check import conversion, expressions, moves, settings
+from mdpspec.lang.check.actions import Actions, Policies, hidden_from
+from mdpspec.lang.check.boards import Board
+from mdpspec.lang.check.containers import Constants
+from mdpspec.lang.check.context import Context, NeedsUnrolling, Once, Scope, View
+from mdpspec.lang.check.declarations import declare
+from mdpspec.lang.check.files import SpecFile
+from mdpspec.lang.check.lints import lint
+from mdpspec.lang.check.names import NeedsClock
+from mdpspec.lang.check.outline import Outline
+from mdpspec.lang.check.starts import start_block
+from mdpspec.lang.check.statements import Body, assertion
+from mdpspec.lang.check.variables import StateVariable
+from mdpspec.lang.syntax import nodes as syntax
+from mdpspec.lang.syntax.parser import MOST_FAULTS
+from mdpspec.support.diagnostics import Diagnostic, Span, SpecError, error
+
+
+def lower(
+    file: SpecFile, outline: Outline, params: Mapping[str, Any], clocked: bool = False
+) -> tuple[ir.Program, dict[str, Any]]:
+    """The program, and the value of each parameter. `clocked` makes `time` a state variable."""
+    try:
+        return _lower(file, outline, params, _free_name("time", outline) if clocked else None)
+    except NeedsClock:
+        return _lower(file, outline, params, "time")
+
+
+def _free_name(name: str, outline: Outline) -> str:
+    taken = {each.text for each in syntax.names_in(outline.declarations)}
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _lower(
+    file: SpecFile, outline: Outline, params: Mapping[str, Any], clock: str | None
+) -> tuple[ir.Program, dict[str, Any]]:
+    context = Context(file)
+    try:
+        context.faults += outline.faults()
+        lowered = None if context.faults else _Lowering(context, outline, params, clock).result()
+    except NeedsUnrolling as need:
+        context.faults += need.otherwise.diagnostics
+    except SpecError as problem:
+        context.faults += problem.diagnostics
+    if context.faults or lowered is None:
+        raise SpecError(*_in_order(context.faults))
+    return lowered
+
+
+def _in_order(faults: list[Diagnostic]) -> list[Diagnostic]:
+    """By place, with one fault for each."""
+    first: dict[object, Diagnostic] = {}
+    for fault in faults:
+        first.setdefault(fault.place if isinstance(fault.place, Span) else fault, fault)
+    ordered = sorted(
+        first.values(), key=lambda f: f.place.start if isinstance(f.place, Span) else -1
+    )
+    return ordered[:MOST_FAULTS]
+
+
+class _Lowering:
+    def __init__(
+        self, context: Context, outline: Outline, params: Mapping[str, Any], clock: str | None
+    ) -> None:
+        self.context, self.outline = context, outline
+        self.clock, self.clocked = clock or "", clock is not None
+        self.setup = declare(context, outline, params)
+        self.tracked: list[str] = []
+        self.on_leave = "rewards" in outline.uses
+        self.states = list(outline.states)  # With `pos` and `time`, as if they were declared.
+        if grid := outline.command("grid"):
+            self.states.insert(0, _implied("pos", grid.span, None))
+        if self.clocked:
+            self._declare_clock()
+
+    def _declare_clock(self) -> None:
+        context, horizon = self.context, self.outline.command("horizon")
+        if horizon is None:
+            names = syntax.names_in(self.outline.declarations)
+            span = next((name.span for name in names if name.text == "time"), None)
+            raise error("`time` needs a `horizon` line", span, "add one, or declare `time`")
+        node = _implied(self.clock, horizon.span, syntax.Literal(0, horizon.span))
+
+        def clock() -> StateVariable:
+            times = range(settings.steps(context, horizon) + 1)
+            return StateVariable(context, self.clock, Constants(times, ir.INTEGER, is_set=True))
+
+        context.variables[self.clock] = Once(context, node.name, clock)
+        self.states.append(node)
+
+    def result(self) -> tuple[ir.Program, dict[str, Any]] | None:
+        context, outline = self.context, self.outline
+        for definition in context.constants.values():
+            with context.collecting():
+                definition("state").get()
+        objective = settings.objective(context, outline, self.clocked)
+        actions = Actions(context, outline.actions)
+        start, uniform = start_block(context, self.states, outline.sections.get("start"))
+        offered, terminal = self._offered_and_terminal(actions)
+        step, assertions = self._step(actions), self._assertions()
+        final_reward = self._final_reward("state")
+        policies = Policies(actions, outline.definitions("policy")).lower()
+        for block, what in ((start, "a first value"), (step, "a next value")):
+            with context.collecting():
+                _require_hidden(context, block, what)
+        context.faults += list(lint(context, outline))
+        if context.faults:
+            return None
+        variables = [context.variables[node.name.text].get() for node in self.states]
+        program = ir.Program(
+            objective=objective,
+            vocabulary=context.vocabulary,
+            variables=tuple(variable.public() for variable in variables),
+            state=tuple(variable.state for variable in variables),
+            next=tuple(variable.next for variable in variables),
+            holds_all_states="states" in outline.uses,
+            action=actions.var,
+            action_names=actions.names(),
+            actions=actions.declared(),
+            is_bandit=all(node.keyword == "arm" for node in outline.actions),
+            tracked=tuple(self.tracked),
+            drawn=context.drawn,
+            setup=sum(self.setup, ()),
+            start=_encoded(*_guarded(start, variables, ""), variables),
+            start_span=(outline.sections.get("start") or (self.states or outline.actions)[0]).span,
+            uniform_starts=uniform,
+            assertions=assertions,
+            ending=self._ending(terminal),
+            offered=offered,
+            step=self._closed(step, variables, objective),
+            cell_rewards=tuple(r[:2] for r in context.board.get().rewards) if context.board else (),
+            final_reward=None if self.clocked else final_reward,
+            policies=policies,
+        )
+        return bound_errors(program), self._param_values()
+
+    def _offered_and_terminal(self, actions: Actions) -> tuple[ir.Expr, ir.Expr]:
+        offered, terminal = actions.offered(), self._terminal("state")
+        if self.on_leave and not sc.is_value(offered, 1):  # The last step offers every action.
+            offered = sc.either(terminal, offered)
+        return offered, terminal
+
+    def _param_values(self) -> dict[str, Any]:
+        names = (node.name.text for node in self.outline.definitions("param"))
+        values = {name: self.context.constants[name]("state").get() for name in names}
+        return {name: conversion.to_python(self.context, value) for name, value in values.items()}
+
+    def _scalar(self, name: str, view: View) -> ir.Expr:
+        value = self.context.variables[name].get().value(is_next=view == "latest")
+        assert isinstance(value, ir.Expr)
+        return value
+
+    def _terminal(self, view: View) -> ir.Expr:
+        context, terminal = self.context, sc.FALSE
+        with context.collecting():
+            if context.board:
+                board = context.board.get()
+                terminal = board.is_in(board.grid.terminal, self._scalar("pos", view))
+        for node in self.outline.commands("terminal"):
+            with context.collecting():
+                assert node.value is not None
+                scope = Scope(context, view, {}, "`terminal when`")
+                test = expressions.typed(node.value, scope, ir.BOOL)
+                terminal = sc.either(terminal, hidden_from(context, test, node.span, scope.place))
+        return terminal
+
+    def _out_of_time(self, view: View) -> ir.Expr:
+        last = self.context.variables[self.clock].get().domain.most - 1
+        return sc.compare("==", self._scalar(self.clock, view), sc.constant(last))
+
+    def _ending(self, terminal: ir.Expr) -> ir.Expr:
+        ending = sc.choose(
+            terminal, sc.constant(ir.LAST_STEP if self.on_leave else ir.OVER), sc.ZERO
+        )
+        return (
+            sc.choose(self._out_of_time("state"), sc.constant(ir.OVER), ending)
+            if self.clocked
+            else ending
+        )
+
+    def _final_reward(self, view: View) -> ir.Expr | None:
+        with self.context.collecting():
+            if (node := self.outline.command("final")) and node.value:
+                scope = Scope(self.context, view, {}, "`final reward`")
+                amount = expressions.typed(node.value, scope, ir.REAL)
+                return sc.negate(amount) if node.text == "cost" else amount
+        return None
+
+    def _assertions(self) -> ir.Block:
+        checks = []
+        for node in self.outline.commands("assert"):
+            with self.context.collecting():
+                verify = assertion(node, Scope(self.context, "state", {}, "a top-level `assert`"))
+                if verify.checked.reads:
+                    checks.append(verify)
+                else:
+                    self.context.constant(verify.checked, node.span, "this")
+        return tuple(checks)
+
+    def _step(self, actions: Actions) -> ir.Block:
+        context = self.context
+        step = actions.dispatch(self.outline.slip, self.tracked)
+        if section := self.outline.sections.get("each step"):
+            with context.collecting():
+                scope = Scope(context, "step", {}, "`each step`")
+                step += Body(context, section.keyword, self.tracked).lower(section.body, scope)
+        with context.collecting():
+            if context.board:
+                return self._on_board(step, context.board.get())
+        return step
+
+    def _on_board(self, step: ir.Block, board: Board) -> ir.Block:
+        if self.on_leave:
+            origin = self._scalar("pos", "state")
+            ending = ir.If(((board.is_in(board.grid.terminal, origin), (ir.Stop("ended"),)),))
+            return *moves.cell_reward(board, origin), ending, *step
+        arrival, position = self._scalar("pos", "latest"), self.context.variables["pos"].get().next
+        jumping = moves.jump(
+            board, position, arrival, self.outline.uses.get("jump", self.states[0].span)
+        )
+        return *step, *moves.cell_reward(board, arrival), *jumping
+
+    def _closed(
+        self, step: ir.Block, variables: list[StateVariable], objective: Objective
+    ) -> ir.Block:
+        """The step from positions to positions, with the checks of domains."""
+        step, checks = _guarded(step, variables, "'")
+        ticking = self._tick(objective.discount) if self.clocked else ()
+        touched = traversal.reads(step + ticking) | traversal.writes(step + ticking)
+        variables = [variable for variable in variables if variable.next in touched]
+        decoding = tuple(each for variable in variables for each in variable.decoding())
+        return _encoded(decoding + step, checks + ticking, variables)
+
+    def _tick(self, discount: float) -> ir.Block:
+        clock = self.context.variables[self.clock].get().next
+        advance = ir.Assign(clock, sc.add(self._scalar(self.clock, "state"), sc.ONE))
+        if (amount := self._final_reward("latest")) is None:
+            return (advance,)
+        is_over = sc.FALSE if self.on_leave else self._terminal("latest")
+        is_left = sc.both(self._out_of_time("latest"), sc.negation(is_over))
+        payment = ir.Pay(0, sc.multiply(amount, sc.constant(discount)), self.outline.uses["final"])
+        return advance, ir.If(((is_left, (payment,)),))
+
+
+def _implied(name: str, span: Span, first: syntax.Expression | None) -> syntax.State:
+    return syntax.State(syntax.Name(name, span), (), syntax.Name(name, span), False, first, span)
+
+
+def _guarded(
+    block: ir.Block, variables: list[StateVariable], prime: str
+) -> tuple[ir.Block, ir.Block]:
+    checks: ir.Block = ()
+    for variable in variables:
+        block, check = variable.guarded(block, prime)
+        checks += check
+    return block, checks
+
+
+def _encoded(block: ir.Block, checks: ir.Block, variables: list[StateVariable]) -> ir.Block:
+    return *block, *checks, *(each for variable in variables for each in variable.encoding())
+
+
+def _require_hidden(context: Context, block: ir.Block, what: str) -> None:
+    """A drawn parameter may not become part of the state, where an agent would see it."""
+    knowing = {context.drawn}
+    settings = [each for each in traversal.walk(block) if isinstance(each, ir.Assign)]
+    while told := [s for s in settings if s.value.reads & knowing and s.target not in knowing]:
+        for setting in told:
+            if setting.target.role == "next" and setting.span:
+                hidden_from(context, sc.read(context.drawn), setting.span, what)
+            knowing.add(setting.target)

@@ -1,0 +1,1 @@
+"""What every stage may need: diagnostics, limits, files, threads and compiled kernels."""

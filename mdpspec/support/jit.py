@@ -1,0 +1,122 @@
+"""One source, two speeds: a kernel is a plain function that Numba can also compile.
+
+Kernels take numbers, contiguous arrays, NumPy generators and named tuples of those. They allocate
+nothing and touch arrays only by `len` and by one element at a time, so that the interpreter can run
+them on memory views, which are quicker than arrays and yield Python numbers. Integers do not wrap
+and a division by zero raises there, so a kernel must rely on neither. A kernel raises nothing
+itself, and returns None, a number or a plain tuple of numbers.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache, wraps
+from types import FunctionType
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# About as many inner-loop rounds as the interpreter does while Numba compiles a kernel; and the
+# shares of that time that it takes to import llvmlite, and to load a kernel from the cache.
+INTERPRETED_WORK = 1_000_000
+IMPORTING, LOADING = 1 / 12, 1 / 200
+
+helpers: list[tuple[Callable[..., Any], bool]] = []
+_work_interpreted: dict[Callable[..., Any], float] = {}
+
+
+class Address(int):
+    """Where a function's machine code lies. The code is freed along with this."""
+
+    owner: object
+
+    def __new__(cls, address: int, owner: object) -> "Address":
+        self = super().__new__(cls, address)
+        self.owner = owner
+        return self
+
+
+def jitable(function: Function) -> Function:
+    """Let compiled kernels call this function. It stays a plain function."""
+    helpers.append((function, False))
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """As `jitable`, for a function on a hot path: no call remains in the machine code."""
+    helpers.append((function, True))
+    return function
+
+
+def sized(kernel: Callable[Parameters, Result], work: float) -> Callable[Parameters, Result]:
+    """The kernel at the speed that suits `work` rounds of its inner loop.
+
+    Work adds up over calls, so that many small jobs also come to run compiled.
+    """
+    total = _work_interpreted[kernel] = _work_interpreted.get(kernel, 0) + work
+    return compiled(kernel) if pays(kernel, total / INTERPRETED_WORK) else interpreted(kernel)
+
+
+def pays(kernel: Callable[..., Any], work: float) -> bool:
+    """Whether to compile for some work, given as a share of what would repay a first compile."""
+    if not LOADING < work <= 1:
+        return work > 1
+    if work <= IMPORTING and "llvmlite.binding" not in sys.modules:
+        return False
+    from mdpspec.support.native import cache, is_usable
+    from mdpspec.support.resources import bytes_to_import, can_map
+
+    is_roomy = can_map(2 * bytes_to_import("llvmlite.binding"))
+    return is_roomy and is_usable() and cache.has_any(kernel)
+
+
+def interpreted(kernel: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    @wraps(kernel)
+    def run(*arguments: Parameters.args, **named: Parameters.kwargs) -> Result:
+        return kernel(*map(viewed, arguments), **named)
+
+    return run
+
+
+def compiled(kernel: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """The kernel as machine code, unless Numba is disabled. It releases the interpreter's lock."""
+    return _native(kernel)  # type: ignore[no-any-return]
+
+
+def is_compiled(kernel: Callable[..., Any]) -> bool:
+    """Whether `sized` gave machine code."""
+    return not isinstance(kernel, FunctionType)
+
+
+def viewed(value: Any) -> Any:
+    """The value with a memory view in place of each array."""
+    if isinstance(value, np.ndarray):
+        return value.data
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(viewed, value))
+    return value
+
+
+def call_step(step: Any, point: int, integers: Any, reals: Any) -> int:
+    """Call a generated step function on `raw` memory. A compiled kernel is given its address."""
+    return step(point, integers, reals)  # type: ignore[no-any-return]
+
+
+def raw(array: Any) -> Any:
+    """The elements in one row. Compiled, a bare pointer: quick to pass, and never wrapping."""
+    return array if array.ndim == 1 else array.cast("B").cast(array.format)
+
+
+@cache
+def _native(kernel: Callable[..., Any]) -> Any:
+    from mdpspec.support import native
+
+    if native.is_disabled():
+        return interpreted(kernel)
+    native.load("llvmlite.binding")
+    from mdpspec.support.native.kernels import CachedKernel, Kernel
+
+    return CachedKernel(kernel) if native.is_usable() else Kernel(kernel)
