@@ -80,6 +80,11 @@ class Model:
         return self._built[1]
 
     @property
+    def flat_tables(self) -> Tables:
+        """The tables with a row of its own for each choice, which may be far larger."""
+        return self.tables
+
+    @property
     def start(self) -> Reals:
         """The probability of starting in each state."""
         return self.tables.start

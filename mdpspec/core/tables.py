@@ -76,12 +76,39 @@ class Accuracy(NamedTuple):
     denominator: float = 0.0  # Each probability is a multiple of 1 / this, unless it is 0.
 
 
+class Sharing(NamedTuple):
+    """How choices share rows of transitions, so that each expectation is stored once.
+
+    Targets are then slots in a vector of values: the states', then some for `end`, then one for
+    each row, used if that row is a post-decision state. The expected next value of choice c is
+
+        the sum over its row, `row[c]`, of probability * vector[`offset[c]` + target].
+
+    An offset places the variables that pass through the draw, so that one row serves all their
+    values. A choice that leads straight to a post-decision state has that state's slot as its
+    offset, and row 0, whose one target is 0. A post-decision state's value is the expectation over
+    its own row, with no offset, reward or discount; it may lead to others.
+    """
+
+    row: Ints  # choices
+    offset: Ints  # choices
+    slot: Ints  # states, rising; empty if each state's slot is its number
+    first_end: int  # The slots from here on stand for `end`,
+    first_post: int  # and from here on, slot `first_post` + r is for row r.
+    posts: Ints  # The rows that are post-decision states, level by level.
+    first_in_level: Ints  # levels + 1. A level leads only to states, `end` and earlier levels.
+    flat_size: int  # An upper bound on the transitions that flat tables would have.
+
+
 class Tables(NamedTuple):
     """A finite MDP. The target `state_count` stands for `end`: the episode is over.
 
     A terminal state has no choices, except under `rewards on leave`, where each action pays and
     ends. Every other state has some, in the order of their actions. The targets of a choice are
     distinct, in no order; their probabilities are positive and sum to 1 up to rounding.
+
+    With `sharing`, `first_transition` delimits shared rows, and `target` holds slots. `accuracy`
+    is then that of the flat tables that they stand for. `Model.flat_tables` never has sharing.
     """
 
     first_choice: Ints  # states + 1
@@ -99,6 +126,7 @@ class Tables(NamedTuple):
     # choices: a bound on each reward's error, besides that in `accuracy`; None if all are 0.
     reward_error: Reals | None = None
     accuracy: Accuracy = Accuracy()
+    sharing: Sharing | None = None
 
     @property
     def state_count(self) -> int:
