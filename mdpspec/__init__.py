@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mdpspec.agents.episodes import play as play
-    from mdpspec.agents.experiments import compare as compare
-    from mdpspec.agents.experiments import run as run
+    from mdpspec.api.experiments import compare as compare
+    from mdpspec.api.experiments import run as run
     from mdpspec.api.loading import load as load
     from mdpspec.api.loading import loads as loads
     from mdpspec.core.grid import Cell as Cell
     from mdpspec.core.model import Model as Model
+    from mdpspec.experiment.episodes import play as play
     from mdpspec.formats.array_import import from_arrays as from_arrays
     from mdpspec.formats.comparison import diff as diff
     from mdpspec.formats.gymnasium_import import from_gymnasium as from_gymnasium
@@ -33,9 +33,9 @@ _HOMES = {
     "Cell": "core.grid",
     "raise_limits": "support.limits",
     "Model": "core.model",
-    "run": "agents.experiments",
-    "compare": "agents.experiments",
-    "play": "agents.episodes",
+    "run": "api.experiments",
+    "compare": "api.experiments",
+    "play": "experiment.episodes",
     "save_report": "render.report",
     "save_gif": "render.playback",
     "load_ipython_extension": "api.notebook",

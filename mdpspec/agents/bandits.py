@@ -6,27 +6,28 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from mdpspec.agents.minds import (
+from mdpspec.agents.base import (
     ALPHA,
     EPSILON,
     INITIAL,
     TIES,
-    Mind,
+    AgentState,
+    Observation,
+    Settings,
     Setup,
-    Spot,
-    Step,
-    agent,
-    any_entry,
-    by_chance,
+    Transition,
     epsilon_greedy,
     greedy,
-    nudge,
-    soften,
+    register,
+    sample_entry,
+    softmax,
+    td_update,
+    uniform_entry,
     visit,
 )
 from mdpspec.agents.options import Option, rate
 from mdpspec.core.model import Model
-from mdpspec.simulation.traits import is_bandit, reward_levels
+from mdpspec.simulate.traits import is_bandit, reward_levels
 from mdpspec.support.arrays import Ints, Reals
 from mdpspec.support.jit import inlined, jitable
 
@@ -35,7 +36,7 @@ RANGE = {"low": Option(None), "high": Option(None)}
 NEWTON_ROUNDS, NEWTON_TOLERANCE = 50, 1e-7
 
 
-def _not_bandit(model: Model, settings: dict[str, Any]) -> tuple[str, str] | None:
+def _not_bandit(model: Model, settings: Settings) -> tuple[str, str] | None:
     if not is_bandit(model):
         reason = (
             "it weighs only the next reward, and this is no bandit: not every action is an `arm`"
@@ -51,7 +52,7 @@ def _not_bandit(model: Model, settings: dict[str, Any]) -> tuple[str, str] | Non
     return None
 
 
-BANDIT: dict[str, Any] = {"misfit": _not_bandit, "timeless": True}
+BANDIT: dict[str, Any] = {"incompatibility": _not_bandit, "stationary": True}
 
 
 class Scale(NamedTuple):
@@ -60,7 +61,7 @@ class Scale(NamedTuple):
     scratch: Reals
     low: float
     high: float
-    strayed: Ints  # One number, set once a reward has lain outside them.
+    out_of_range: Ints  # One number, set once a reward has lain outside them.
 
     @staticmethod
     def make(setup: Setup) -> "Scale":
@@ -74,86 +75,92 @@ class Scale(NamedTuple):
         return Scale(setup.zeros(), low, high, np.zeros(1, int))
 
 
-def has_strayed(mind: Mind) -> bool:
+def is_out_of_range(agent: AgentState) -> bool:
     """Whether a reward lay outside the `low` and `high` that the agent was given."""
-    return isinstance(mind.own, Scale) and bool(mind.own.strayed[0])
+    return isinstance(agent.extra, Scale) and bool(agent.extra.out_of_range[0])
 
 
 @inlined
 def _scaled(scale: Scale, reward: float) -> float:
     if not scale.low <= reward <= scale.high or scale.low == scale.high:
-        scale.strayed[0] = 1
+        scale.out_of_range[0] = 1
         return 0.0
     return (reward - scale.low) / (scale.high - scale.low)
 
 
 @inlined
-def _average(mind: Mind, entry: int, reward: float) -> None:
-    mind.tries[entry] += 1
-    mind.values[entry] += (reward - mind.values[entry]) / mind.tries[entry]
+def _average(agent: AgentState, entry: int, reward: float) -> None:
+    agent.counts[entry] += 1
+    agent.values[entry] += (reward - agent.values[entry]) / agent.counts[entry]
 
 
-def _tried_values(mind: Mind) -> Reals:
-    return np.where(mind.tries > 0, mind.values, -np.inf)
+def _tried_values(agent: AgentState) -> Reals:
+    return np.where(agent.counts > 0, agent.values, -np.inf)
 
 
-@agent(
+@register(
     "epsilon-greedy",
     epsilon_greedy,
     options={"epsilon": EPSILON, "alpha": MEAN, "initial": INITIAL, "ties": TIES},
     **BANDIT,
 )
-def estimate_reward(mind: Mind, step: Step, rng: Generator) -> None:
-    nudge(mind.values, mind.tries, mind.alpha, step.entry, step.reward)
+def estimate_reward(agent: AgentState, step: Transition, rng: Generator) -> None:
+    """The sample average if alpha is 1/n; an exponential recency-weighted one if it is constant."""
+    td_update(agent.values, agent.counts, agent.alpha, step.entry, step.reward)
 
 
-class Heat(NamedTuple):
-    chances: Reals
+class Boltzmann(NamedTuple):
+    probabilities: Reals
     temperature: Reals
 
 
 @inlined
-def by_softmax(mind: Mind, here: Spot, rng: Generator) -> int:
-    soften(mind.values, here, rate(mind.own.temperature, visit(mind, here)), mind.own.chances)
-    return by_chance(mind.own.chances, here, rng)
+def by_softmax(agent: AgentState, obs: Observation, rng: Generator) -> int:
+    softmax(
+        agent.values,
+        obs,
+        rate(agent.extra.temperature, visit(agent, obs)),
+        agent.extra.probabilities,
+    )
+    return sample_entry(agent.extra.probabilities, obs, rng)
 
 
-agent(
+register(
     "softmax",
     by_softmax,
     options={"temperature": Option(0.1, "counted", 1e-9), "alpha": MEAN, "initial": INITIAL},
-    memory=lambda setup: Heat(setup.zeros(), setup.dials["temperature"]),
+    make_extra=lambda setup: Boltzmann(setup.zeros(), setup.schedules["temperature"]),
     **BANDIT,
 )(estimate_reward)
 
 
 class Confidence(NamedTuple):
     bounds: Reals
-    width: Reals  # c / sqrt(tries); infinite for an arm not yet tried.
+    width: Reals  # c / sqrt(counts); infinite for an arm not yet tried.
     c: float
 
 
 @inlined
-def by_upper_bound(mind: Mind, here: Spot, rng: Generator) -> int:
-    bounds, width, _ = mind.own
-    growth = math.sqrt(math.log(max(visit(mind, here) - 1, 2)))
-    for entry in range(here.first, here.last):
-        bounds[entry] = mind.values[entry] + growth * width[entry]
-    return greedy(bounds, here, mind.first_tie, rng)
+def by_upper_bound(agent: AgentState, obs: Observation, rng: Generator) -> int:
+    bounds, width, _ = agent.extra
+    growth = math.sqrt(math.log(max(visit(agent, obs) - 1, 2)))
+    for entry in range(obs.first, obs.last):
+        bounds[entry] = agent.values[entry] + growth * width[entry]
+    return greedy(bounds, obs, agent.first_tie, rng)
 
 
-@agent(
+@register(
     "ucb1",
     by_upper_bound,
     options={"c": Option(math.sqrt(2), "number", 0), "ties": TIES},
-    memory=lambda setup: Confidence(setup.zeros(), setup.zeros() + np.inf, setup.settings["c"]),
+    make_extra=lambda setup: Confidence(setup.zeros(), setup.zeros() + np.inf, setup.settings["c"]),
     scores=_tried_values,
     **BANDIT,
 )
-def ucb1(mind: Mind, step: Step, rng: Generator) -> None:
+def ucb1(agent: AgentState, step: Transition, rng: Generator) -> None:
     """Auer, Cesa-Bianchi and Fischer (2002): the mean plus c sqrt(ln t / n)."""
-    _average(mind, step.entry, step.reward)
-    mind.own.width[step.entry] = mind.own.c / math.sqrt(mind.tries[step.entry])
+    _average(agent, step.entry, step.reward)
+    agent.extra.width[step.entry] = agent.extra.c / math.sqrt(agent.counts[step.entry])
 
 
 @jitable
@@ -175,52 +182,52 @@ def kl_bound(mean: float, slack: float) -> float:
 
 
 @inlined
-def by_kl_bound(mind: Mind, here: Spot, rng: Generator) -> int:
-    bounds, allowance = mind.own.scratch, math.log(max(visit(mind, here) - 1, 1))
-    for entry in range(here.first, here.last):
-        tries = mind.tries[entry]
-        bounds[entry] = kl_bound(mind.values[entry], allowance / tries) if tries else math.inf
-    return greedy(bounds, here, mind.first_tie, rng)
+def by_kl_bound(agent: AgentState, obs: Observation, rng: Generator) -> int:
+    bounds, allowance = agent.extra.scratch, math.log(max(visit(agent, obs) - 1, 1))
+    for entry in range(obs.first, obs.last):
+        counts = agent.counts[entry]
+        bounds[entry] = kl_bound(agent.values[entry], allowance / counts) if counts else math.inf
+    return greedy(bounds, obs, agent.first_tie, rng)
 
 
-@agent(
+@register(
     "kl-ucb",
     by_kl_bound,
     options=RANGE | {"ties": TIES},
-    memory=Scale.make,
+    make_extra=Scale.make,
     values_are_q=False,
     scores=_tried_values,
     **BANDIT,
 )
-def kl_ucb(mind: Mind, step: Step, rng: Generator) -> None:
+def kl_ucb(agent: AgentState, step: Transition, rng: Generator) -> None:
     """Garivier and Cappé (2011)."""
-    _average(mind, step.entry, _scaled(mind.own, step.reward))
+    _average(agent, step.entry, _scaled(agent.extra, step.reward))
 
 
 @inlined
-def by_beta_draw(mind: Mind, here: Spot, rng: Generator) -> int:
+def by_beta_draw(agent: AgentState, obs: Observation, rng: Generator) -> int:
     """The values count successes."""
-    for entry in range(here.first, here.last):
-        successes = mind.values[entry]
-        mind.own.scratch[entry] = rng.beta(1 + successes, 1 + mind.tries[entry] - successes)
-    return greedy(mind.own.scratch, here, True, rng)
+    for entry in range(obs.first, obs.last):
+        successes = agent.values[entry]
+        agent.extra.scratch[entry] = rng.beta(1 + successes, 1 + agent.counts[entry] - successes)
+    return greedy(agent.extra.scratch, obs, True, rng)
 
 
-@agent(
+@register(
     "thompson-bernoulli",
     by_beta_draw,
     options=RANGE,
-    memory=Scale.make,
+    make_extra=Scale.make,
     values_are_q=False,
-    scores=lambda mind: (mind.values + 1) / (mind.tries + 2),
+    scores=lambda agent: (agent.values + 1) / (agent.counts + 2),
     **BANDIT,
 )
-def thompson_bernoulli(mind: Mind, step: Step, rng: Generator) -> None:
-    """A reward between the bounds is the chance of a success (Agrawal and Goyal, 2012)."""
-    share = _scaled(mind.own, step.reward)
-    mind.tries[step.entry] += 1
+def thompson_bernoulli(agent: AgentState, step: Transition, rng: Generator) -> None:
+    """A reward between the bounds is the probability of a success (Agrawal and Goyal, 2012)."""
+    share = _scaled(agent.extra, step.reward)
+    agent.counts[step.entry] += 1
     if share == 1 or (share > 0 and rng.random() < share):
-        mind.values[step.entry] += 1
+        agent.values[step.entry] += 1
 
 
 class Noise(NamedTuple):
@@ -235,31 +242,31 @@ class Noise(NamedTuple):
 
 
 @inlined
-def by_normal_draw(mind: Mind, here: Spot, rng: Generator) -> int:
-    drawn, squares, _, sigma = mind.own
-    seen = visit(mind, here) - 1
-    sigma = sigma if sigma > 0 else math.sqrt(squares[here.first] / max(seen - 1, 1))
-    for entry in range(here.first, here.last):
-        tries, noise = mind.tries[entry], sigma * rng.standard_normal()
-        drawn[entry] = mind.values[entry] + noise / math.sqrt(tries) if tries else math.inf
-    return greedy(drawn, here, False, rng)
+def by_normal_draw(agent: AgentState, obs: Observation, rng: Generator) -> int:
+    drawn, squares, _, sigma = agent.extra
+    seen = visit(agent, obs) - 1
+    sigma = sigma if sigma > 0 else math.sqrt(squares[obs.first] / max(seen - 1, 1))
+    for entry in range(obs.first, obs.last):
+        counts, noise = agent.counts[entry], sigma * rng.standard_normal()
+        drawn[entry] = agent.values[entry] + noise / math.sqrt(counts) if counts else math.inf
+    return greedy(drawn, obs, False, rng)
 
 
-@agent(
+@register(
     "thompson-gaussian",
     by_normal_draw,
     options={"sigma": Option(None, "number", 1e-300)},
-    memory=Noise.make,
+    make_extra=Noise.make,
     scores=_tried_values,
     **BANDIT,
 )
-def thompson_gaussian(mind: Mind, step: Step, rng: Generator) -> None:
+def thompson_gaussian(agent: AgentState, step: Transition, rng: Generator) -> None:
     """A flat prior. Without a sigma, the spread of all the context's rewards stands in for it."""
-    _average(mind, step.entry, step.reward)
-    noise, context = mind.own, step.here.first
-    surprise = step.reward - noise.mean[context]
-    noise.mean[context] += surprise / mind.visits[context]
-    noise.squares[context] += surprise * (step.reward - noise.mean[context])
+    _average(agent, step.entry, step.reward)
+    noise, context = agent.extra, step.obs.first
+    deviation = step.reward - noise.mean[context]
+    noise.mean[context] += deviation / agent.visits[context]
+    noise.squares[context] += deviation * (step.reward - noise.mean[context])
 
 
 def thompson_for(model: Model) -> str:
@@ -269,7 +276,7 @@ def thompson_for(model: Model) -> str:
 
 
 class Baseline(NamedTuple):
-    chances: Reals
+    probabilities: Reals
     mean: Reals  # Of each context's earlier rewards.
     used: bool
 
@@ -279,54 +286,54 @@ class Baseline(NamedTuple):
 
 
 @inlined
-def by_preference(mind: Mind, here: Spot, rng: Generator) -> int:
-    soften(mind.values, here, 1.0, mind.own.chances)
-    return by_chance(mind.own.chances, here, rng)
+def by_preference(agent: AgentState, obs: Observation, rng: Generator) -> int:
+    softmax(agent.values, obs, 1.0, agent.extra.probabilities)
+    return sample_entry(agent.extra.probabilities, obs, rng)
 
 
-@agent(
+@register(
     "gradient",
     by_preference,
     options={
         "alpha": Option(0.1, "counted", 0),
         "baseline": Option("true", "word", words=("true", "false")),
     },
-    memory=Baseline.make,
+    make_extra=Baseline.make,
     values_are_q=False,
     **BANDIT,
 )
-def gradient(mind: Mind, step: Step, rng: Generator) -> None:
-    """The values are preferences, which climb the gradient of the expected reward."""
-    chances, mean, used = mind.own
-    context, seen = step.here.first, visit(mind, step.here)
+def gradient(agent: AgentState, step: Transition, rng: Generator) -> None:
+    """Sutton and Barto, section 2.8: the values are preferences, moved by gradient ascent."""
+    probabilities, mean, used = agent.extra
+    context, seen = step.obs.first, visit(agent, step.obs)
     baseline = (mean[context] if seen > 1 else step.reward) if used else 0.0
-    push = rate(mind.alpha, seen) * (step.reward - baseline)
-    for entry in range(step.here.first, step.here.last):
-        mind.values[entry] -= push * chances[entry]
-    mind.values[step.entry] += push
+    change = rate(agent.alpha, seen) * (step.reward - baseline)
+    for entry in range(step.obs.first, step.obs.last):
+        agent.values[entry] -= change * probabilities[entry]
+    agent.values[step.entry] += change
     mean[context] += (step.reward - mean[context]) / seen
 
 
 @inlined
-def by_weight(mind: Mind, here: Spot, rng: Generator) -> int:
-    soften(mind.values, here, 1.0, mind.own.scratch)
-    epsilon, point = rate(mind.epsilon, visit(mind, here)), rng.random()
+def by_weight(agent: AgentState, obs: Observation, rng: Generator) -> int:
+    softmax(agent.values, obs, 1.0, agent.extra.scratch)
+    epsilon, point = rate(agent.epsilon, visit(agent, obs)), rng.random()
     if point < epsilon:
-        return any_entry(here, point / epsilon)
-    return by_chance(mind.own.scratch, here, rng)
+        return uniform_entry(obs, point / epsilon)
+    return sample_entry(agent.extra.scratch, obs, rng)
 
 
-@agent(
+@register(
     "exp3",
     by_weight,
     options={"epsilon": EPSILON} | RANGE,
-    memory=Scale.make,
+    make_extra=Scale.make,
     values_are_q=False,
     **BANDIT,
 )
-def exp3(mind: Mind, step: Step, rng: Generator) -> None:
+def exp3(agent: AgentState, step: Transition, rng: Generator) -> None:
     """Auer, Cesa-Bianchi, Freund and Schapire (2002). The values are logarithms of weights."""
-    arms = step.here.last - step.here.first
-    epsilon = rate(mind.epsilon, mind.visits[step.here.first])
-    chance = (1 - epsilon) * mind.own.scratch[step.entry] + epsilon / arms
-    mind.values[step.entry] += epsilon / arms * _scaled(mind.own, step.reward) / chance
+    arms = step.obs.last - step.obs.first
+    epsilon = rate(agent.epsilon, agent.visits[step.obs.first])
+    probability = (1 - epsilon) * agent.extra.scratch[step.entry] + epsilon / arms
+    agent.values[step.entry] += epsilon / arms * _scaled(agent.extra, step.reward) / probability

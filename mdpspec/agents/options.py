@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from mdpspec.support.arrays import Ints, Reals
 from mdpspec.support.diagnostics import error, listing
 from mdpspec.support.jit import inlined
 
-# A dial is a schedule as kernels hold it: an array with these entries.
+# Kernels hold a schedule as an array with these entries.
 NOW, POWER, FIRST, LAST, LENGTH, GEOMETRIC = range(6)
 
 _NUMBER = r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
@@ -27,7 +27,7 @@ class Schedule(NamedTuple):
     geometric: bool = False
     power: float = 0.0
 
-    def dial(self, run_length: int) -> Reals:
+    def as_array(self, run_length: int) -> Reals:
         length = self.length or max(run_length - 1, 1)
         return np.array([self.first, self.power, self.first, self.last, length, self.geometric])
 
@@ -38,13 +38,13 @@ class Option(NamedTuple):
     A "timed" option may follow the run's clock; a "counted" one may also fall with a count.
     """
 
-    default: Any
+    default: float | str | None
     kind: Literal["number", "whole", "timed", "counted", "word"] = "number"
     low: float = -math.inf
     high: float = math.inf
     words: tuple[str, ...] = ()
 
-    def read(self, name: str, value: Any) -> Any:
+    def read(self, name: str, value: object) -> float | str:
         """The value as it is reported: a number, a word or the text of a schedule."""
         if self.kind == "word":
             word = str(value).lower().strip("\"'")
@@ -71,7 +71,7 @@ class Option(NamedTuple):
         return f"finite and at least {self.low:g}" if self.low > -math.inf else "finite"
 
 
-def schedule(name: str, value: Any) -> Schedule:
+def schedule(name: str, value: object) -> Schedule:
     """Read a number, `c/n^p`, `linear(first, last[, length])` or the same with `exponential`."""
     text = re.sub(r"\s", "", str(value)).strip("\"'").lower()
     if re.fullmatch(_NUMBER, text):
@@ -96,31 +96,31 @@ def schedule(name: str, value: Any) -> Schedule:
 
 
 @inlined
-def rate(dial: Reals, count: int) -> float:
+def rate(rates: Reals, count: int) -> float:
     """A schedule's value now, for something that happens for the `count`th time."""
-    now: float = dial[NOW]
-    if dial[POWER] == 0:
+    now: float = rates[NOW]
+    if rates[POWER] == 0:
         return now
-    return now / count if dial[POWER] == 1 else now * math.pow(count, -dial[POWER])
+    return now / count if rates[POWER] == 1 else now * math.pow(count, -rates[POWER])
 
 
 @inlined
-def counted_rate(dial: Reals, counts: Ints, at: int) -> float:
+def counted_rate(rates: Reals, counts: Ints, at: int) -> float:
     """Count one more and give the rate. A schedule that needs no counts leaves them untouched."""
-    if dial[POWER] == 0:
-        return dial[NOW]  # type: ignore[no-any-return]
+    if rates[POWER] == 0:
+        return rates[NOW]  # type: ignore[no-any-return]
     counts[at] += 1
-    return rate(dial, counts[at])
+    return rate(rates, counts[at])
 
 
 @inlined
-def turn(dials: Reals, tick: float) -> None:
-    """Set each row of dials to its value after this many episodes or steps."""
-    for k in range(len(dials)):
-        first, last = dials[k, FIRST], dials[k, LAST]
+def advance(schedules: Reals, tick: float) -> None:
+    """Set each row of `schedules` to its value after this many episodes or steps."""
+    for k in range(len(schedules)):
+        first, last = schedules[k, FIRST], schedules[k, LAST]
         if first != last:
-            share = min(tick / dials[k, LENGTH], 1.0)
-            if dials[k, GEOMETRIC]:
-                dials[k, NOW] = first * math.pow(last / first, share)
+            share = min(tick / schedules[k, LENGTH], 1.0)
+            if schedules[k, GEOMETRIC]:
+                schedules[k, NOW] = first * math.pow(last / first, share)
             else:
-                dials[k, NOW] = first * (1 - share) + last * share
+                schedules[k, NOW] = first * (1 - share) + last * share

@@ -14,7 +14,7 @@ from mdpspec.api import spec_warnings
 from mdpspec.build import faults, tabulation
 from mdpspec.build.exploration import Search
 from mdpspec.build.runner import Runner
-from mdpspec.build.simulator import Drawer, Simulator, policy_label
+from mdpspec.build.sampling import Drawer, Sampler, policy_label
 from mdpspec.build.tracing import Tracer
 from mdpspec.build.truncation import build_with_tails
 from mdpspec.codegen.code import Code
@@ -163,8 +163,8 @@ class SpecModel(Model):
     def tracer(self) -> Tracer:
         return Tracer(self._result.code)
 
-    def simulator(self) -> Simulator:
-        return Simulator(self.code)
+    def sampler(self) -> Sampler:
+        return Sampler(self.code)
 
     def not_offered(self, state: object, action: int) -> Exception:
         return faults.not_offered(self.program, state, action)
@@ -181,10 +181,10 @@ class SpecModel(Model):
         return actions
 
     def policy_fault(self, name: str, state: int) -> Exception:
-        simulator = self.simulator()
-        simulator.place(self.states.positions(state))
+        sampler = self.sampler()
+        sampler.place(self.states.positions(state))
         try:
-            simulator.policy_action(name)
+            sampler.policy_action(name)
         except SpecError as problem:
             return problem
         return super().policy_fault(name, state)

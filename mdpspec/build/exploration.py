@@ -9,7 +9,7 @@ from mdpspec.build import expansion, faults
 from mdpspec.build import visit as search
 from mdpspec.build.forecast import refuse_if_hopeless
 from mdpspec.build.runner import Outgrown, Runner, compiling_pays
-from mdpspec.build.simulator import Simulator
+from mdpspec.build.sampling import Sampler
 from mdpspec.build.size_estimate import refuse_if_vast
 from mdpspec.build.visit import FOUND, NEEDED, STATE, TRANSITIONS, Found, Output
 from mdpspec.codegen import memory as m
@@ -229,9 +229,9 @@ class Search:
 
     def _step(self, step: tuple[int, int]) -> str:
         positions = self.space.unpack(self.keys()[step[0]]).tolist()
-        simulator = Simulator(self.code)
-        simulator.place(positions)
-        action = np.flatnonzero(simulator.offered())[step[1]]
+        sampler = Sampler(self.code)
+        sampler.place(positions)
+        action = np.flatnonzero(sampler.offered())[step[1]]
         return f"  {self.space.state(positions)}, then {self.program.action_names[action]}"
 
 

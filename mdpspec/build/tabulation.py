@@ -11,7 +11,7 @@ from mdpspec.build import expansion
 from mdpspec.build import visit as search
 from mdpspec.build.exploration import Search
 from mdpspec.build.runner import CALLS_AT_A_TIME, Runner
-from mdpspec.build.simulator import Simulator
+from mdpspec.build.sampling import Sampler
 from mdpspec.build.visit import CHOICES, FOUND, STATE, TRANSITIONS, Found, Output
 from mdpspec.codegen import memory as m
 from mdpspec.codegen.code import Code
@@ -200,7 +200,7 @@ def _final_rewards(runner: Runner, states: States, is_over: Bools) -> Reals | No
         return None
     rewards, failed = runner.compute(m.FINAL, states.keys)
     for state in np.flatnonzero(failed & ~is_over)[:1]:
-        simulator = Simulator(code)
-        simulator.place(states.positions(int(state)))
-        simulator.final_reward()  # Raises the fault.
+        sampler = Sampler(code)
+        sampler.place(states.positions(int(state)))
+        sampler.final_reward()  # Raises the fault.
     return np.where(is_over, 0.0, rewards)

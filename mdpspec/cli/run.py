@@ -9,13 +9,9 @@ from typing import Any
 
 import click
 
-from mdpspec.agents import lineup
-from mdpspec.agents.experiments import FailureWarning, compare
-from mdpspec.agents.failures import joined
-from mdpspec.agents.layout import EPISODES, POINTS
-from mdpspec.agents.minds import AGENTS
-from mdpspec.agents.results import CURVE_ENDINGS, Experiment, Result
+from mdpspec.agents import AGENTS
 from mdpspec.api import loading
+from mdpspec.api.experiments import CURVE_ENDINGS, Experiment, FailureWarning, Result, compare
 from mdpspec.cli import INTERRUPTED
 from mdpspec.cli.options import (
     Command,
@@ -31,6 +27,9 @@ from mdpspec.cli.options import (
 from mdpspec.cli.printing import relayed_warnings, say, say_json, say_table, warn
 from mdpspec.core.domains import show
 from mdpspec.core.model import Model
+from mdpspec.experiment import configs
+from mdpspec.experiment.results import joined
+from mdpspec.experiment.timeline import EPISODES, POINTS
 from mdpspec.support.diagnostics import SpecError, counted
 
 OUTPUT_ENDINGS = (*CURVE_ENDINGS, ".gif")
@@ -178,7 +177,7 @@ def _deliver(
 
 
 def _check_one_learner(model: Model, agents: tuple[str, ...], sweeps: dict[str, str]) -> None:
-    if len(agents) != 1 or sweeps or not lineup.has_policy(lineup.identify(model, agents[0])):
+    if len(agents) != 1 or sweeps or not configs.has_policy(configs.identify(model, agents[0])):
         raise click.UsageError("--save-policy needs one --agent that learns a policy, and no sweep")
 
 
@@ -187,7 +186,7 @@ def _sweep_values(model: Model, key: str, text: str) -> list[Any]:
     try:
         return loading.read_list(key, text)
     except SpecError:
-        if lineup.is_param(model, key) or not re.fullmatch(r"\[[^\[\]]+\]", text):
+        if configs.is_param(model, key) or not re.fullmatch(r"\[[^\[\]]+\]", text):
             raise
     items = re.findall(r"(?:\([^()]*\)|\"[^\"]*\"|'[^']*'|[^,])+", text[1:-1])
     return [_value(item.strip()) for item in items if item.strip()]

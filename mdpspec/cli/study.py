@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
-from mdpspec.agents.failures import Failure, joined
 from mdpspec.api.loading import Constant
 from mdpspec.cli.findings import Findings, Question
 from mdpspec.cli.printing import say_json, say_table
 from mdpspec.core.domains import show
 from mdpspec.core.model import Model
+from mdpspec.experiment.results import Failure, joined
 from mdpspec.render import is_picture
 from mdpspec.support.diagnostics import SpecError
 

@@ -19,10 +19,9 @@ if TYPE_CHECKING:
     from networkx import MultiDiGraph
 
     from mdpspec.api.compiler import Recipe
-    from mdpspec.build.simulator import Simulator
+    from mdpspec.api.environments import SpecEnv, SpecVectorEnv
+    from mdpspec.build.sampling import Sampler
     from mdpspec.formats.matrices import Arrays
-    from mdpspec.gym.env import SpecEnv
-    from mdpspec.gym.vector import SpecVectorEnv
     from mdpspec.render.graphs import Drawing
 
 StateLike: TypeAlias = int | np.integer[Any] | Sequence[Any] | Mapping[str, Any]
@@ -214,26 +213,26 @@ class Model:
 
     @cached_property
     def draws(self) -> Draws | None:
-        """The tables to simulate from; None where only a `simulator` can draw the true rewards."""
+        """The tables to simulate from; None where only a `sampler` can draw the true rewards."""
         tables = self.tables
         lengths = np.diff(tables.first_transition)
         tracked = [np.repeat(amounts, lengths) for amounts in tables.tracked.values()]
         figures = np.column_stack([tables.transition_rewards(), *tracked])
         return Draws(tables.first_transition, tables.target, tables.probability, figures)
 
-    def simulator(self) -> "Simulator":
+    def sampler(self) -> "Sampler":
         """A fresh runner of the spec's step function, which needs no tables."""
         raise error("this model has no spec to simulate", self.name)
 
     def env(self, **arguments: Any) -> "SpecEnv":
         """A Gymnasium environment; see `SpecEnv` for the arguments."""
-        from mdpspec.gym.env import SpecEnv
+        from mdpspec.api.environments import SpecEnv
 
         return SpecEnv(self, **arguments)
 
     def vector_env(self, num_envs: int, **arguments: Any) -> "SpecVectorEnv":
         """Many environments that step together; see `SpecVectorEnv` for the arguments."""
-        from mdpspec.gym.vector import SpecVectorEnv
+        from mdpspec.api.environments import SpecVectorEnv
 
         return SpecVectorEnv(self, num_envs, **arguments)
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from mdpspec.api.compiler import Constant, Recipe, SpecModel
-from mdpspec.build.simulator import Simulator
+from mdpspec.build.sampling import Sampler
 from mdpspec.core.grid import Cell
 from mdpspec.core.model import Model
 from mdpspec.formats.matching import same_space
@@ -28,8 +28,8 @@ class CarryingModel(StoredModel):
 
     recipe: Recipe
 
-    def simulator(self) -> Simulator:
-        return self._spec.simulator()
+    def sampler(self) -> Sampler:
+        return self._spec.sampler()
 
     @cached_property
     def _spec(self) -> SpecModel:

@@ -1,161 +1,121 @@
 """One model as a Gymnasium environment."""
 
-import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from operator import index
 from typing import Any
 
 import gymnasium
 import numpy as np
 
-from mdpspec.core.model import Model
+from mdpspec.core.model import ActionLike, Model
 from mdpspec.core.states import State
-from mdpspec.gym.episode_limit import Limited, Maker, given_to_make
-from mdpspec.gym.observations import FORMS, Variables
-from mdpspec.gym.shared import (
-    METADATA,
-    UNOFFERED,
-    find_model,
-    one_of,
-    picture,
-    terminal_start,
-    tracked_keys,
-)
-from mdpspec.gym.walkers import BatchWalker, Points, TableWalker
-from mdpspec.support.arrays import Bools, Reals
-from mdpspec.support.diagnostics import Diagnostic, SpecError
+from mdpspec.gym.base import BaseEnv, reset_needed
+from mdpspec.simulate.interface import FAULT, episode_start, episode_step
+from mdpspec.support.arrays import Array, Bools, Reals
 
 Row = dict[int, list[tuple[float, int, float, bool]]]
+STEPS_PER_BINDING = 500  # How often to ask whether the steps so far repay compiling.
 
 
-class ResetNeeded(SpecError, gymnasium.error.ResetNeeded):
-    """A step was asked of an episode that is over, or has not begun."""
-
-
-class SpecEnv(Limited, gymnasium.Env[Any, Any]):
-    """A model's episodes, step by step. Rewards are drawn, and a cost is a negative reward.
-
-    A terminal state, `end` and the horizon terminate an episode; the time limit truncates it.
-    `info` holds `action_mask`, `steps_left` under a horizon, and the step's tracked figures.
-
-    Args:
-        model: The model; or give the `path` of a spec.
-        observation: "index" for state numbers; "dict" or "vector" for the variables, in which
-            case the model is never built.
-        unoffered: "error", or "first" to play the first offered action in place of one that is
-            not offered, and set `info["unoffered"]`.
-        max_episode_steps: Replaces the spec's `time_limit`; -1 for none.
-        params: Values for the spec's parameters. They may also be given as keywords.
-        draw: The seed from which `param ~` is drawn.
-    """
-
-    metadata = METADATA
+class ModelEnv(BaseEnv, gymnasium.Env[Any, Any]):
+    """A model's episodes, step by step. `api.environments.SpecEnv` describes the arguments."""
 
     def __init__(
         self,
-        model: Model | None = None,
+        model: Model,
         *,
-        path: str | os.PathLike[str] | None = None,
         observation: str = "index",
         unoffered: str = "error",
         render_mode: str | None = None,
         max_episode_steps: int | None = None,
-        params: Mapping[str, Any] | None = None,
-        draw: int | None = None,
-        **more_params: Any,
     ) -> None:
-        self.model = model = find_model(model, path, {**(params or {}), **more_params}, draw)
-        self.render_mode = one_of("render_mode", render_mode, [None, *METADATA["render_modes"]])
-        self._replaces = one_of("unoffered", unoffered, UNOFFERED) == "first"
-        self._walker: TableWalker | BatchWalker
-        self._points = Points()
-        if one_of("observation", observation, FORMS) == "index":
-            is_tabled = model.draws is not None
-            self._walker = (
-                TableWalker(model, self._points) if is_tabled else BatchWalker(model, None)
-            )
-            self.observation_space = gymnasium.spaces.Discrete(len(model.states))
-        else:
-            variables = Variables(model, observation)
-            self._walker, self.observation_space = BatchWalker(model, variables), variables.space
+        self.observation_space = self._set_up(
+            model, 1, observation, unoffered, render_mode, max_episode_steps
+        )
         self.action_space = gymnasium.spaces.Discrete(len(model.actions))
-        self._horizon, steps = model.objective.horizon, given_to_make()
-        steps = max_episode_steps if steps is None else steps
-        forms = {"observation": observation, "unoffered": unoffered, "render_mode": render_mode}
-        maker = Maker(SpecEnv, model, max_episode_steps=steps, **forms)
-        self._set_limit(model, steps, entry_point=maker)
-        self._tracked = tracked_keys(model)
-        self._says_more = bool(self._horizon is not None or self._tracked or self._replaces)
-        self._time, self._cut_at, self._running, self._begun = 0, 0, False, False
+        self._register("entry_point")
+        self._running = self._begun = False
+        self._state = self._time = self._cut_at = self._first = self._starts = self._steps = 0
+        self._count, self._all_offered = len(model.actions), np.ones(len(model.actions), np.int8)
+        self._mask: Array = self._all_offered
+        self._bind()
 
-    @property
-    def np_random(self) -> np.random.Generator:
-        self._points.release()
-        return super().np_random
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict.fromkeys(["_start", "_step", "_figure", "_view"])
 
-    @np_random.setter
-    def np_random(self, value: np.random.Generator) -> None:
-        self._points.release()
-        self._np_random, self._np_random_seed = value, -1
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._bind()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Draw a start, or begin in `options["state"]`."""
-        if seed is not None or self._np_random is None:
-            super().reset(seed=seed)
-            self._points.own(super().np_random)
-        walker = self._walker
-        self._time, self._running = 0, False
+        super().reset(seed=seed)
+        simulator, rng, row = self._simulator, self.np_random, self._state ^ 1
+        self._running, self._time = False, 0
         if options and "state" in options:
-            walker.place(options["state"])
-            if walker.stopped:
-                raise terminal_start(walker.state)
-            self._time = walker.state[-1] if self.model.objective.clocked else 0
+            state = int(simulator.place(options["state"], np.array([row]))[0])
+            self._time, (first, last) = simulator.start_time(state), simulator.choices(state)
         else:
-            walker.start(self._np_random)  # type: ignore[arg-type]
+            state, first, last = self._start(row, rng)
+            if state == FAULT:
+                raise simulator.fault()
         self._running = self._begun = True
-        self._cut_at = self._time + (self._time_limit or 0)
-        info: dict[str, Any] = {"action_mask": walker.mask.copy()}
+        self._cut_at, self._starts = self._time + (self._time_limit or 0), self._starts + 1
+        self._state, self._first, self._mask = state, first, self._mask_of(first, last)
+        info: dict[str, Any] = {"action_mask": self._mask.copy()}
         if self._horizon is not None:
             info["steps_left"] = self._horizon - self._time
-        return walker.observation, info
+        return self._observe(), info
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: ActionLike) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Take an action, given by its number or its name."""
         if not self._running:
-            when = "is over" if self._begun else "has not begun"
-            raise ResetNeeded(Diagnostic(f"the episode {when}", hint="call `reset` first"))
-        walker, rng = self._walker, self._np_random
-        if type(action) is not int:
-            action = self.model.action_index(action) if isinstance(action, str) else index(action)
-        paid = reward = walker.step(action, rng)  # type: ignore[arg-type]
-        if reward is None:
-            reward = walker.step(self._instead_of(action), rng) or 0.0  # type: ignore[arg-type]
-        time = self._time = self._time + 1
-        terminated = walker.stopped
-        info: dict[str, Any] = {"action_mask": walker.mask.copy()}
-        if self._says_more:
-            self._add_to(info, replaced=paid is None)
-            if time == self._horizon and not terminated:
-                reward, terminated = reward + walker.parting(), True
-        truncated = time == self._cut_at
-        if terminated or truncated:
+            raise reset_needed(f"the episode {'is over' if self._begun else 'has not begun'}")
+        if type(action) is not int or not 0 <= action < self._count:
+            action = self.model.action_index(action)
+        mask, view, state = self._mask, self._view, self._state
+        choice = self._first + (action if mask is self._all_offered else self._rank(action))
+        state, outcome, first, last, final, terminated = self._step(
+            state, choice, self._time, state ^ 1, self._np_random
+        )
+        if state == FAULT:
             self._running = False
-        return walker.observation, reward, terminated, truncated, info
-
-    def render(self) -> Any:
-        return self.render_mode and picture(self.model, self.state, self.render_mode)
+            raise self._simulator.fault()
+        if state != view.end:
+            self._state, self._first = state, first
+            self._mask = (
+                self._all_offered if last - first == self._count else self._mask_of(first, last)
+            )
+        time = self._time = self._time + 1
+        truncated = time == self._cut_at
+        self._running = not (terminated or truncated)
+        reward = self._figure(view, outcome, 0) + final
+        info: dict[str, Any] = {"action_mask": self._mask.copy()}
+        if self._horizon is not None:
+            info["steps_left"] = self._horizon - time
+        if self._tracked:
+            for k, key in enumerate(self._tracked, 1):
+                info[key] = self._figure(view, outcome, k)
+        if self._replaces:
+            info["unoffered"] = not mask[action]
+        self._steps += 1
+        if self._steps == STEPS_PER_BINDING:
+            self._bind()
+        seen = self._state if self._variables is None else self._observe()
+        return seen, reward, terminated, truncated, info
 
     def action_masks(self) -> Bools:
         """The actions on offer, under the name that MaskablePPO looks for."""
-        return self._begun_walker().mask.astype(np.bool_)
+        self._require_episode()
+        return self._mask.astype(np.bool_)
 
     @property
     def state(self) -> State:
         """The values of the variables now."""
-        return self._begun_walker().state
+        self._require_episode()
+        return self._simulator.variables(self._state)
 
     @cached_property
     def P(self) -> Mapping[int, Row]:
@@ -166,24 +126,36 @@ class SpecEnv(Limited, gymnasium.Env[Any, Any]):
     def initial_state_distrib(self) -> Reals:
         return self.model.start.copy()
 
-    def _add_to(self, info: dict[str, Any], replaced: bool) -> None:
-        if self._horizon is not None:
-            info["steps_left"] = self._horizon - self._time
-        if self._tracked:
-            info.update(zip(self._tracked, self._walker.tracked(), strict=True))
-        if self._replaces:
-            info["unoffered"] = replaced
+    def _bind(self) -> None:
+        simulator, interface = self._simulator, self._simulator.interface
+        work = simulator.work_per_step
+        self._start = simulator.bind(episode_start(interface), work * self._starts)
+        self._step = simulator.bind(episode_step(interface), work * self._steps)
+        self._figure, self._view, self._starts, self._steps = interface.figure, simulator.view, 0, 0
 
-    def _begun_walker(self) -> TableWalker | BatchWalker:
-        if not self._begun:
-            raise ResetNeeded(Diagnostic("the episode has not begun", hint="call `reset` first"))
-        return self._walker
+    def _mask_of(self, first: int, last: int) -> Array:
+        if last - first == self._count:
+            return self._all_offered
+        mask = np.zeros(self._count, np.int8)
+        mask.put(self._view.action[first:last], 1)
+        return mask
 
-    def _instead_of(self, action: int) -> int:
-        self.model.action_index(action)
+    def _rank(self, action: int) -> int:
+        """The action's place among those offered."""
+        if self._mask[action]:
+            return int(np.count_nonzero(self._mask[:action]))
         if not self._replaces:
             raise self.model.not_offered(self.state, action)
-        return int(self._walker.mask.argmax())
+        return 0
+
+    def _observe(self) -> Any:
+        if self._variables is None:
+            return self._state
+        return self._variables.observe(self._simulator.observation(self._state))
+
+    def _require_episode(self) -> None:
+        if not self._begun:
+            raise reset_needed("the episode has not begun")
 
 
 class _Transitions(Mapping[int, Row]):

@@ -30,12 +30,12 @@ class Variables:
             self.space = spaces.Dict([(part.name, part.space) for part in self._parts])
 
     def observe(self, positions: Ints) -> Any:
-        """The observation for positions ([environments x] slots), in memory of its own."""
+        """The observation for positions ([environments x] slots), whose memory it takes over."""
         if self._is_empty:
             positions = np.zeros((*positions.shape[:-1], 1), np.int64)
         if self.form == "vector":
-            return positions.copy()
-        observation, slots = {}, positions.copy().T if positions.ndim > 1 else positions
+            return positions
+        observation, slots = {}, positions.T
         for part in self._parts:
             observation[part.name] = slots[part.at] if part.is_plain else part.read(slots[part.at])
         return observation

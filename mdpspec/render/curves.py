@@ -16,7 +16,7 @@ from mdpspec.render.figures import Canvas, plain, tidy
 from mdpspec.support.diagnostics import counted, error, listing, suggestion
 
 if TYPE_CHECKING:
-    from mdpspec.agents.results import Curve, Result
+    from mdpspec.experiment.results import Curve, Result
 
 MOST_CURVES = 8  # A sweep with more points shows only its study.
 SWEEP = "sweep"

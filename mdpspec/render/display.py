@@ -14,7 +14,7 @@ from mdpspec.render.basemap import has_map
 from mdpspec.support.diagnostics import SpecError, listing
 
 if TYPE_CHECKING:
-    from mdpspec.agents.results import Result
+    from mdpspec.experiment.results import Result
     from mdpspec.render.figures import Canvas
     from mdpspec.solvers.valuation import Valuation
 

@@ -12,8 +12,8 @@ from mdpspec.render.text import state_text
 from mdpspec.support.storage import ending_of, replacing
 
 if TYPE_CHECKING:
-    from mdpspec.agents.episodes import Episode
-    from mdpspec.agents.results import Result
+    from mdpspec.experiment.episodes import Episode
+    from mdpspec.experiment.results import Result
 
 MOST_STEPS = 300
 STEP_SECONDS, QUICKEST, WHOLE_SECONDS, LAST_SECONDS = 0.4, 0.06, 20, 1.5
@@ -36,7 +36,7 @@ def captions(model: Model, episode: "Episode") -> Iterator[tuple[str, str]]:
 
 def show_result(result: "Result", gifs: list[str], live: bool) -> None:
     """One more episode with what the first run learnt, in some files and in the terminal."""
-    from mdpspec.agents.episodes import play
+    from mdpspec.experiment.episodes import play
 
     steps = min(MOST_STEPS, result.model.objective.horizon or result.time_limit or MOST_STEPS)
     episode = play(result.model, result, seed=result.seed, steps=steps)

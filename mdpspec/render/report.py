@@ -19,10 +19,10 @@ from pygments import highlight
 from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
-from mdpspec.agents.episodes import play
 from mdpspec.core.grid import DIRECTIONS
 from mdpspec.core.model import Model
 from mdpspec.core.states import States
+from mdpspec.experiment.episodes import play
 from mdpspec.formats.naming import state_labels
 from mdpspec.render import REPORT_ENDINGS, display, theme
 from mdpspec.render.basemap import BaseMap, blank_states

@@ -6,8 +6,8 @@ from pytest import approx
 from support import SPECS
 
 import mdpspec
-from mdpspec.agents import runner
-from mdpspec.agents.minds import AGENTS
+from mdpspec.agents import AGENTS
+from mdpspec.simulate import interface
 from mdpspec.support import jit
 from mdpspec.support.progress import reporting_to
 
@@ -45,7 +45,7 @@ def everything(result):
 @pytest.fixture
 def interpreted(monkeypatch):
     """Compiling every agent would take most of the time that these tests have."""
-    monkeypatch.setattr(runner, "sized", lambda kernel, work: jit.interpreted(kernel))
+    monkeypatch.setattr(interface, "sized", lambda kernel, work: jit.interpreted(kernel))
 
 
 @pytest.mark.parametrize("agent", LEARNERS)
@@ -92,7 +92,7 @@ def test_compiled_and_interpreted_agents_agree_to_the_bit(agent, monkeypatch):
     options = {"alpha": "1/n^0.6"} if agent in LEARNERS else {}
     found = []
     for speed in (jit.interpreted, jit.compiled):
-        monkeypatch.setattr(runner, "sized", lambda kernel, work, speed=speed: speed(kernel))
+        monkeypatch.setattr(interface, "sized", lambda kernel, work, speed=speed: speed(kernel))
         result = mdpspec.run(model, agent, steps=500, checkpoints=1, seed=1, **options)
         found.append(everything(result))
     assert found[0] == found[1]
@@ -103,7 +103,7 @@ def test_the_step_function_gives_the_same_run_compiled(monkeypatch):
     model = mdpspec.loads(spec + "    n' ~ uniform(0..2)\n    track seen = n'\nhorizon 300")
     found = []
     for speed in (jit.interpreted, jit.compiled):
-        monkeypatch.setattr(runner, "sized", lambda kernel, work, speed=speed: speed(kernel))
+        monkeypatch.setattr(interface, "sized", lambda kernel, work, speed=speed: speed(kernel))
         found.append(mdpspec.run(model, "epsilon-greedy", episodes=1, seed=1))
     assert everything(found[0]) == everything(found[1])
     assert found[0].tracked["seen"] == approx(300, abs=50)
@@ -122,18 +122,18 @@ def test_the_random_agent_earns_its_value_and_its_regret_is_the_shortfall():
     model = mdpspec.loads(ORCHARD)
     result = mdpspec.run(model, "random", episodes=2000, runs=2, seed=0)
 
-    def worth(ripe, left, picking):
+    def expected(ripe, left, picking):
         if not left:
             return 0
-        pick = picking(ripe) + worth(False, left - 1, picking)
-        wait = 0.9 * worth(True, left - 1, picking) + 0.1 * worth(False, left - 1, picking)
+        pick = picking(ripe) + expected(False, left - 1, picking)
+        wait = 0.9 * expected(True, left - 1, picking) + 0.1 * expected(False, left - 1, picking)
         return pick if ripe else (pick + wait) / 2
 
-    value = worth(False, 3, lambda ripe: 4 if ripe else 1)
+    value = expected(False, 3, lambda ripe: 4 if ripe else 1)
     assert result.policy_value == approx(value)
     assert result.mean_return == approx(value, abs=4 * result.standard_error)
     assert result.regret / 2000 == approx(4.87 - value, abs=0.08)
-    assert result.tracked["picked"] == approx(worth(False, 3, lambda ripe: 1), abs=0.05)
+    assert result.tracked["picked"] == approx(expected(False, 3, lambda ripe: 1), abs=0.05)
     assert (result.steps, result.mean_steps) == (12_000, 3)
 
 
@@ -255,6 +255,6 @@ def test_play_shows_one_episode_of_a_fixed_or_learnt_policy():
         assert episode.actions == ["up", *["right"] * 11, "down"]
         assert [state.pos for state in episode.states[::13]] == [(3, 0), (3, 11)]
         assert (sum(episode.rewards), episode.terminated) == (-13, True)
-    wander = mdpspec.play(load("sysadmin", n=50), steps=3, seed=0)
-    assert (len(wander.states), wander.terminated) == (4, False)
-    assert wander.states[0].running == (True,) * 50
+    sampled = mdpspec.play(load("sysadmin", n=50), steps=3, seed=0)
+    assert (len(sampled.states), sampled.terminated) == (4, False)
+    assert sampled.states[0].running == (True,) * 50

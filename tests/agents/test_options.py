@@ -6,8 +6,8 @@ from pytest import approx
 from support import SPECS
 
 import mdpspec
-from mdpspec.agents.options import rate, schedule, turn
-from mdpspec.simulation.lottery import lottery
+from mdpspec.agents.options import advance, rate, schedule
+from mdpspec.simulate.alias import alias_table
 
 
 @pytest.mark.parametrize(
@@ -25,9 +25,9 @@ from mdpspec.simulation.lottery import lottery
     ],
 )
 def test_a_schedule_in_a_run_of_101_episodes(text, tick, count, value):
-    dials = schedule("x", text).dial(101)[None]
-    turn(dials, tick)
-    assert rate(dials[0], count) == approx(value)
+    schedules = schedule("x", text).as_array(101)[None]
+    advance(schedules, tick)
+    assert rate(schedules[0], count) == approx(value)
 
 
 def test_a_run_follows_its_schedule():
@@ -70,10 +70,10 @@ def test_a_request_that_makes_no_sense_is_refused_with_the_reason(spec, agent, a
 
 
 @given(st.lists(st.lists(st.floats(1e-12, 1), min_size=1, max_size=9), min_size=1, max_size=4))
-def test_a_lottery_gives_each_ticket_its_chance(rows):
+def test_an_alias_table_gives_each_slot_its_probability(rows):
     lengths = [len(row) for row in rows]
-    chances = np.concatenate([np.divide(row, sum(row)) for row in rows])
-    tickets = lottery(np.cumsum([0, *lengths]), chances)
-    kept = tickets.keep.clip(0, 1)
-    weights = kept + np.bincount(tickets.other, 1 - kept, len(kept))
-    assert weights / np.repeat(lengths, lengths) == approx(chances, abs=1e-14)
+    probabilities = np.concatenate([np.divide(row, sum(row)) for row in rows])
+    table = alias_table(np.cumsum([0, *lengths]), probabilities)
+    kept = table.keep.clip(0, 1)
+    weights = kept + np.bincount(table.alias, 1 - kept, len(kept))
+    assert weights / np.repeat(lengths, lengths) == approx(probabilities, abs=1e-14)

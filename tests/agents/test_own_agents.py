@@ -12,8 +12,7 @@ from pytest import approx
 from support import SPECS, run_cli
 
 import mdpspec
-from mdpspec.agents import experiments, runner
-from mdpspec.support import jit
+from mdpspec.experiment import jobs
 
 LEARNER = """
 import numpy as np
@@ -117,32 +116,22 @@ def test_a_fault_in_an_agent_is_the_users(tmp_path, body, words):
     assert (done.exit_code, words in done.stderr) == (1, True), done.stderr
 
 
-def test_the_compiled_loop_shows_an_agent_the_same_run(agents, monkeypatch):
-    found = []
-    for speed in (jit.interpreted, jit.compiled):
-        monkeypatch.setattr(runner, "sized", lambda kernel, work, speed=speed: speed(kernel))
-        model = mdpspec.load(SPECS / "gambler.mdp", goal=10)
-        found.append(figures(mdpspec.run(model, f"{agents}:Learner", episodes=50, seed=0)))
-    assert found[0] == found[1]
-
-
 @pytest.mark.parametrize("method", ["act", "learn"])
 @pytest.mark.parametrize(("raised", "seen"), [(KeyError, mdpspec.SpecError), (SystemExit,) * 2])
-def test_an_exception_stops_the_compiled_loop(method, raised, seen, monkeypatch):
+def test_an_exception_stops_the_run(method, raised, seen):
     calls = []
 
     def fail(*_):
         calls.append(method)
         raise raised
 
-    monkeypatch.setattr(runner, "sized", lambda kernel, work: jit.compiled(kernel))
     agent = type("Failing", (), {"act": lambda *_: 0} | {method: fail})
     with pytest.raises(seen):
         mdpspec.run(mdpspec.load(SPECS / "maze.mdp"), agent)
     assert calls == [method]
 
 
-def test_an_exception_that_cannot_be_printed_is_not_lost(monkeypatch):
+def test_an_exception_that_cannot_be_printed_is_not_lost():
     class Unprintable(Exception):
         def __str__(self):
             raise LookupError
@@ -150,7 +139,6 @@ def test_an_exception_that_cannot_be_printed_is_not_lost(monkeypatch):
     def learn(*_):
         raise Unprintable
 
-    monkeypatch.setattr(runner, "sized", lambda kernel, work: jit.compiled(kernel))
     agent = type("Failing", (), {"act": lambda *_: 0, "learn": learn})
     with pytest.raises(LookupError):
         mdpspec.run(mdpspec.load(SPECS / "maze.mdp"), agent, steps=5)
@@ -158,7 +146,7 @@ def test_an_exception_that_cannot_be_printed_is_not_lost(monkeypatch):
 
 def test_a_fault_in_a_worker_process_names_the_agents_file(tmp_path, monkeypatch):
     (tmp_path / "bad.py").write_text("class Bad:\n    def act(self, *_):\n        return 1 / 0\n")
-    monkeypatch.setattr(experiments, "PYTHON_STEPS", 0)
+    monkeypatch.setattr(jobs, "PYTHON_STEPS", 0)
     agent = f"{tmp_path}/bad.py:Bad"
     done = run_cli("run", SPECS / "maze.mdp", "--agent", agent, "--runs", 2, "--workers", 2)
     assert "bad.py:3: error" in done.stderr and "return 1 / 0" in done.stderr
@@ -182,7 +170,7 @@ def test_an_agents_policy_may_be_a_function_of_the_state_and_the_step(tmp_path):
 def test_worker_processes_give_the_same_result(agents, monkeypatch):
     model, arguments = mdpspec.load(SPECS / "maze.mdp"), {"runs": 4, "seed": 0}
     here = mdpspec.run(model, f"{agents}:Learner", workers=1, **arguments)
-    monkeypatch.setattr(experiments, "PYTHON_STEPS", 0)
+    monkeypatch.setattr(jobs, "PYTHON_STEPS", 0)
     assert figures(mdpspec.run(model, f"{agents}:Learner", workers=2, **arguments)) == figures(here)
 
 

@@ -8,7 +8,7 @@ from pytest import approx
 from support import SPECS, run_cli
 
 import mdpspec
-from mdpspec.agents import experiments
+from mdpspec.experiment import jobs
 
 DOORS = """
 param prize = 1
@@ -81,7 +81,7 @@ def test_returns_hold_every_episode_or_none(length, monkeypatch):
     assert len(result.returns) == result.episodes == 1000
     assert result.returns.mean() == approx(result.mean_return) == approx(3, abs=0.2)
     assert result.returns[:250].tolist() == mdpspec.run(model, seed=0, **length).returns.tolist()
-    monkeypatch.setattr(experiments, "MOST_RETURNS", 999)
+    monkeypatch.setattr(jobs, "MOST_RETURNS", 999)
     assert mdpspec.run(model, runs=4, seed=0, **length).returns is None
 
 

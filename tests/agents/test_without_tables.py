@@ -4,8 +4,8 @@ import pytest
 from pytest import approx
 
 import mdpspec
-from mdpspec.agents import runner
-from mdpspec.simulation import worlds
+from mdpspec import simulate
+from mdpspec.simulate import interface
 from mdpspec.support import jit
 
 # Under `onward`, the episode takes a geometric number of steps for each of three rungs.
@@ -25,10 +25,10 @@ COUNTER = "state n: 0..1 = 0\naction up: n' = min(n + 1, 1)\n"
 
 @pytest.fixture(params=[jit.interpreted, jit.compiled], ids=["interpreted", "compiled"])
 def speed(request, monkeypatch):
-    monkeypatch.setattr(runner, "sized", lambda kernel, work: request.param(kernel))
+    monkeypatch.setattr(interface, "sized", lambda kernel, work: request.param(kernel))
 
 
-def test_an_unbuilt_model_obeys_guards_and_policies(speed):
+def test_a_generative_model_obeys_guards_and_policies(speed):
     model = mdpspec.loads(LADDER.format(spare=0))
     wander, climb = mdpspec.compare(model, ["random", "onward"], build=False, episodes=1500, seed=0)
     # On the two upper rungs it rests once for each of the two tries.
@@ -46,12 +46,12 @@ def test_an_unbuilt_model_obeys_guards_and_policies(speed):
         (COUNTER + "horizon 1\nfinal reward 1 / (1 - n)", "zero"),
     ],
 )
-def test_a_fault_in_an_unbuilt_model_is_reported(spec, words, speed):
+def test_a_fault_in_a_generative_model_is_reported(spec, words, speed):
     with pytest.raises(mdpspec.SpecError, match=words):
         mdpspec.run(mdpspec.loads(spec), build=False, episodes=1)
 
 
-def test_a_long_episode_of_an_unbuilt_model_is_not_cut():
+def test_a_long_episode_of_a_generative_model_is_not_cut():
     spec = "state n: 0..1500 = 0\naction up:\n    n' = n + 1\n    reward 1\n"
     for ending in ("terminal when n == 1500", "    if n' == 1500: end"):
         result = mdpspec.run(mdpspec.loads(spec + ending), build=False, episodes=1)
@@ -60,9 +60,9 @@ def test_a_long_episode_of_an_unbuilt_model_is_not_cut():
 
 @pytest.mark.parametrize("spare", [0, 3, 1000], ids=["every key", "dense keys", "sparse keys"])
 def test_stepping_a_built_model_finds_its_states(spare, monkeypatch):
-    monkeypatch.setattr(worlds, "CACHED_TRANSITIONS", 0)
+    monkeypatch.setattr(simulate, "CACHED_TRANSITIONS", 0)
     model = mdpspec.loads(LADDER.format(spare=spare) + "discount 0.5")
-    assert worlds.is_quicker_stepped(model)
+    assert isinstance(simulate.numbered_simulator(model, sequential=True), simulate.LookupSimulator)
     episode = mdpspec.play(model, [1, 1, 1, -1], seed=0)
     assert sorted({state.rung for state in episode.states}) == [0, 1, 2, 3]
     result = mdpspec.run(model, "q-learning", alpha="1/n^0.7", epsilon=1, episodes=400, seed=0)

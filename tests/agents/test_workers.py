@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 import mdpspec
-from mdpspec.agents.workers import Pool, Watch, in_order, threads
+from mdpspec.experiment.executors import Pool, Watch, in_order, threads
 
 # A scheduler, or with an address a worker, on this machine alone. It prints where it listens.
 DASK = """

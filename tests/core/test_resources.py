@@ -52,16 +52,16 @@ def test_a_cpu_quota_bounds_the_cores(cgroups, own, files, cores):
 
 @pytest.mark.parametrize(("pool", "steps"), [("threads", 10**9), ("processes", 0)])
 def test_an_experiment_takes_as_many_workers_as_the_quota(cgroups, monkeypatch, pool, steps):
-    from mdpspec.agents import experiments, workers
+    from mdpspec.experiment import executors, jobs
 
     class First:
         def act(self, state, offered, step):
             return offered[0]
 
     cgroups("0::/", {"cpu.max": "300000 100000"})
-    counts, threads = [], workers.threads
-    monkeypatch.setattr(experiments, "PYTHON_STEPS", steps)
-    monkeypatch.setattr(workers, pool, lambda work, n: counts.append(n) or threads(work, 1))
+    counts, threads = [], executors.threads
+    monkeypatch.setattr(jobs, "PYTHON_STEPS", steps)
+    monkeypatch.setattr(executors, pool, lambda work, n: counts.append(n) or threads(work, 1))
     agent = "random" if pool == "threads" else First
     mdpspec.run(mdpspec.loads("action go: end"), agent, episodes=2, runs=9)
     assert counts == [3]

@@ -12,7 +12,7 @@ from pytest import approx
 from support import SPECS
 
 import mdpspec
-from mdpspec.gym import drivers
+from mdpspec.simulate import interface
 from mdpspec.support import jit
 
 SMALL = {"field": {"n": 8}, "tandem": {"capacity": 5}, "tandem_average": {"capacity": 5}}
@@ -194,7 +194,7 @@ moves left
     assert seen["vector"].tolist() == [5, 1, 1, 1, 1, 1]
 
 
-def test_two_to_the_fifty_states_are_simulated_unbuilt():
+def test_two_to_the_fifty_states_are_simulated_without_tables():
     with mdpspec.raise_limits(states=1):
         env = load("sysadmin", n=50).env(observation="dict")
         running, _ = env.reset(seed=0)
@@ -245,13 +245,13 @@ def walk(env, steps):
 
 
 @pytest.mark.parametrize("name", ["frozen_lake", "blackjack"])
-def test_numbers_drawn_in_advance_never_show(name):
-    ahead, one_by_one = load(name).env(), load(name).env()
-    one_by_one.np_random = np.random.default_rng(5)
-    assert ahead.reset(seed=5)[0] == one_by_one.reset()[0]
-    assert walk(ahead, 600) == walk(one_by_one, 600)
-    assert ahead.np_random.bit_generator.state == one_by_one.np_random.bit_generator.state
-    assert walk(ahead, 50) == walk(one_by_one, 50)
+def test_a_seed_and_its_generator_give_the_same_episodes(name):
+    seeded, given = load(name).env(), load(name).env()
+    given.np_random = np.random.default_rng(5)
+    assert seeded.reset(seed=5)[0] == given.reset()[0]
+    assert walk(seeded, 600) == walk(given, 600)
+    assert seeded.np_random.bit_generator.state == given.np_random.bit_generator.state
+    assert walk(seeded, 50) == walk(given, 50)
 
 
 def test_restoring_the_generator_repeats_an_episode():
@@ -269,12 +269,14 @@ def test_restoring_the_generator_repeats_an_episode():
 
 def test_an_episode_goes_on_alike_when_its_code_is_compiled(monkeypatch):
     walks = []
-    for interpreted_calls in (99, 1):
-        speeds = iter([jit.interpreted] * interpreted_calls + [jit.compiled])
-        monkeypatch.setattr(drivers, "sized", lambda kernel, _, speeds=speeds: next(speeds)(kernel))
+    for interpreted_calls in (99, 2):
+        speeds = iter([jit.interpreted] * interpreted_calls + [jit.compiled] * 2)
+        monkeypatch.setattr(
+            interface, "sized", lambda kernel, _, speeds=speeds: next(speeds)(kernel)
+        )
         env = load("blackjack").env(observation="dict")
         env.reset(seed=0)
-        walks.append(repr(walk(env, 300)))
+        walks.append(repr(walk(env, 700)))
     assert walks[0] == walks[1]
 
 

@@ -140,11 +140,11 @@ def test_samples_fit_the_paths(spec, seed):
     paths = attempt(spec.paths, state, spec.actions[number])
     if paths in (FAULT, None):
         return
-    simulator, law, seen = model.simulator(), law_of(paths), Counter()
+    sampler, law, seen = model.sampler(), law_of(paths), Counter()
     for _ in range(count):
-        simulator.place(model.space.positions(state))
-        figures, has_ended = simulator.step(number, rng)
-        seen[rounded(None if has_ended else model.space.state(simulator.positions), *figures)] += 1
+        sampler.place(model.space.positions(state))
+        figures, has_ended = sampler.step(number, rng)
+        seen[rounded(None if has_ended else model.space.state(sampler.positions), *figures)] += 1
     assert seen.keys() <= law.keys()
     for outcome, probability in law.items():
         low, high = stats.binom.interval(1 - 1e-8, count, min(probability, 1))

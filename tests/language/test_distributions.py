@@ -53,11 +53,11 @@ def drawn_into_x(law, use="z"):
 
 
 def samples(model, count=400):
-    simulator, rng, found = model.simulator(), np.random.default_rng(0), []
+    sampler, rng, found = model.sampler(), np.random.default_rng(0), []
     for _ in range(count):
-        simulator.start(rng)
-        (reward,), _ = simulator.step(0, rng)
-        found.append((reward, model.space.state(simulator.positions)[-1]))
+        sampler.start(rng)
+        (reward,), _ = sampler.step(0, rng)
+        found.append((reward, model.space.state(sampler.positions)[-1]))
     return np.array(found).T
 
 

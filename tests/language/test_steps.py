@@ -357,11 +357,11 @@ def test_drawn_parameters_follow_their_laws_and_their_seed():
 
 
 def test_a_model_too_large_to_build_can_be_simulated():
-    simulator = load("state on[1..200]: bool\naction go: on' ~ bernoulli(0.9)").simulator()
+    sampler = load("state on[1..200]: bool\naction go: on' ~ bernoulli(0.9)").sampler()
     rng = np.random.default_rng(0)
-    simulator.start(rng)
-    simulator.step(0, rng)
-    assert 160 < sum(simulator.positions) < 200
+    sampler.start(rng)
+    sampler.step(0, rng)
+    assert 160 < sum(sampler.positions) < 200
 
 
 def test_a_policy_may_come_from_a_table_of_symbols_or_a_function():

@@ -1,4 +1,4 @@
-"""Facts about a built model that decide which agents fit it and how a run is laid out."""
+"""Facts about a built model that decide which agents fit it and how long a run is."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -62,3 +62,8 @@ def context_entries(model: Model) -> Ints:
             arms = tables.action[tables.first_choice[state] : tables.first_choice[state + 1]]
             first[state] = earliest.setdefault((context.tobytes(), arms.tobytes()), first[state])
     return first
+
+
+def transition_count(model: Model) -> int:
+    """The size of the tables, for estimates of work."""
+    return len(model.tables.target)

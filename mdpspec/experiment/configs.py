@@ -1,41 +1,42 @@
-"""From the agents, options and sweeps that a user asks for to the entrants of an experiment."""
+"""From the agents, options and sweeps that a user asks for to a configuration for each."""
 
 import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from mdpspec.agents import bandits, control, fixed, own  # noqa: F401  (they fill AGENTS)
-from mdpspec.agents.minds import AGENTS
+from mdpspec.agents import AGENTS, bandits
+from mdpspec.agents.base import Settings
 from mdpspec.core.model import Model
+from mdpspec.experiment import python_agents
 from mdpspec.support.diagnostics import error, listing, suggestion
 
 Sweep = dict[str, list[Any]]
 
 
-class Entrant(NamedTuple):
+class AgentConfig(NamedTuple):
     """One agent at one point of a sweep."""
 
     name: str
-    kind: Literal["rule", "policy", "own"]
+    kind: Literal["built-in", "policy", "python"]
     source: Any  # A key of AGENTS; a policy in any form; the user's class or object.
-    settings: dict[str, Any]
-    swept: dict[str, Any]  # The settings that set it apart from its namesakes.
+    settings: Settings
+    swept: Settings  # The settings that the sweep set.
 
 
-def identify(model: Model, agent: Any) -> Entrant:
+def identify(model: Model, agent: object) -> AgentConfig:
     """What a user means by an agent. A spec's own policy overrides a built-in name."""
     if hasattr(agent, "act"):
-        return Entrant(own.name_of(agent), "own", agent, {}, {})
+        return AgentConfig(python_agents.name_of(agent), "python", agent, {}, {})
     if not isinstance(agent, str | os.PathLike):
-        return Entrant(getattr(agent, "__name__", "policy"), "policy", agent, {}, {})
+        return AgentConfig(getattr(agent, "__name__", "policy"), "policy", agent, {}, {})
     name = os.fspath(agent)
     if name in (*model.policy_names, "optimal") or name.lower().endswith(".csv"):
-        return Entrant(name, "policy", name, {}, {})
+        return AgentConfig(name, "policy", name, {}, {})
     if name in AGENTS or name == "thompson":
-        return Entrant(name, "rule", name, {}, {})
+        return AgentConfig(name, "built-in", name, {}, {})
     if ".py:" in name:
-        return identify(model, own.load_class(name))
+        return identify(model, python_agents.load_class(name))
     known = [*model.policy_names, "optimal", "thompson", *AGENTS]
     hint = suggestion(name, known) or f"try {listing(known, 'or', most=len(known))}"
     if name.endswith(".py"):
@@ -43,31 +44,31 @@ def identify(model: Model, agent: Any) -> Entrant:
     raise error(f"there is no agent `{name}`", hint=hint)
 
 
-def is_fixed(entrant: Entrant) -> bool:
-    return entrant.kind == "policy" or (entrant.kind == "rule" and entrant.source == "random")
+def is_fixed(config: AgentConfig) -> bool:
+    return config.kind == "policy" or (config.kind == "built-in" and config.source == "random")
 
 
-def has_policy(entrant: Entrant) -> bool:
+def has_policy(config: AgentConfig) -> bool:
     """Whether it learns a policy that can be evaluated."""
-    return hasattr(entrant.source, "policy") if entrant.kind == "own" else not is_fixed(entrant)
+    return hasattr(config.source, "policy") if config.kind == "python" else not is_fixed(config)
 
 
-def needs_no_tables(model: Model, entrant: Entrant) -> bool:
-    return isinstance(entrant.source, str) and entrant.source in ("random", *model.policy_names)
+def needs_no_tables(model: Model, config: AgentConfig) -> bool:
+    return isinstance(config.source, str) and config.source in ("random", *model.policy_names)
 
 
-def option_names(entrant: Entrant, given: Sequence[str] = ()) -> list[str]:
-    if entrant.kind == "own":
-        return own.option_names(entrant.source, [key.rpartition(".")[2] for key in given])
-    if entrant.kind == "policy":
+def option_names(config: AgentConfig, given: Sequence[str] = ()) -> list[str]:
+    if config.kind == "python":
+        return python_agents.option_names(config.source, [key.rpartition(".")[2] for key in given])
+    if config.kind == "policy":
         return []
-    if entrant.source == "thompson":
+    if config.source == "thompson":
         return [*AGENTS["thompson-bernoulli"].options, *AGENTS["thompson-gaussian"].options]
-    return list(AGENTS[entrant.source].options)
+    return list(AGENTS[config.source].options)
 
 
 def split_sweep(
-    model: Model, agents: Sequence[Entrant], sweep: Mapping[str, Any]
+    model: Model, agents: Sequence[AgentConfig], sweep: Mapping[str, Any]
 ) -> tuple[Sweep, Sweep]:
     """The sweeps of the spec's parameters, and those of agents' options."""
     params: Sweep = {}
@@ -91,9 +92,9 @@ def grid(sweep: Sweep) -> Iterator[dict[str, Any]]:
     return (dict(zip(sweep, point, strict=True)) for point in itertools.product(*sweep.values()))
 
 
-def entrants(
-    model: Model, agents: Sequence[Entrant], options: Mapping[str, Any], sweep: Sweep
-) -> list[Entrant]:
+def configure(
+    model: Model, agents: Sequence[AgentConfig], options: Mapping[str, Any], sweep: Sweep
+) -> list[AgentConfig]:
     """Each agent at each point of those sweeps that concern it."""
     agents = [_particular(model, agent) for agent in agents]
     keys = [*options, *sweep]
@@ -111,40 +112,42 @@ def entrants(
     return found
 
 
-def _particular(model: Model, agent: Entrant) -> Entrant:
-    is_thompson = agent.kind == "rule" and agent.source == "thompson"
+def _particular(model: Model, agent: AgentConfig) -> AgentConfig:
+    is_thompson = agent.kind == "built-in" and agent.source == "thompson"
     return agent._replace(source=bandits.thompson_for(model)) if is_thompson else agent
 
 
-def _option_of(agent: Entrant, key: str, keys: Sequence[str]) -> str | None:
+def _option_of(agent: AgentConfig, key: str, keys: Sequence[str]) -> str | None:
     """The agent's option that `option` or `name.option` sets, if any. `lambda_` is `lambda`."""
     owner, _, name = key.rpartition(".")
-    name = name.removesuffix("_") if agent.kind == "rule" else name
+    name = name.removesuffix("_") if agent.kind == "built-in" else name
     return (
         name if owner in ("", "agent", agent.name) and name in option_names(agent, keys) else None
     )
 
 
-def _meant_for(agent: Entrant, given: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+def _meant_for(agent: AgentConfig, given: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
     """A key that names the agent overrides one that does not."""
     ordered = sorted(given, key=lambda key: key.startswith(f"{agent.name}."))
     return {name: given[key] for key in ordered if (name := _option_of(agent, key, keys))}
 
 
-def _settings(model: Model, entrant: Entrant, given: dict[str, Any]) -> dict[str, Any]:
-    if entrant.kind != "rule":
+def _settings(model: Model, config: AgentConfig, given: dict[str, Any]) -> dict[str, Any]:
+    if config.kind != "built-in":
         return given
-    agent = AGENTS[entrant.source]
+    agent = AGENTS[config.source]
     settings = {name: option.default for name, option in agent.options.items()}
     if "gamma" in settings:
         settings["gamma"] = model.objective.discount
     settings |= {name: agent.options[name].read(name, value) for name, value in given.items()}
-    if misfit := agent.misfit(model, settings):
-        raise error(f"`{entrant.name}` does not fit: {misfit[0]}", model.name, misfit[1])
+    if incompatibility := agent.incompatibility(model, settings):
+        raise error(
+            f"`{config.name}` does not fit: {incompatibility[0]}", model.name, incompatibility[1]
+        )
     return settings
 
 
-def _unknown_option(model: Model, agents: Sequence[Entrant], key: str) -> Exception:
+def _unknown_option(model: Model, agents: Sequence[AgentConfig], key: str) -> Exception:
     known = list(dict.fromkeys(name for agent in agents for name in option_names(agent)))
     hint = suggestion(key, [*known, *model.params])
     if key in model.params:

@@ -1,0 +1,192 @@
+"""What an agent is, and the parts from which update rules are made.
+
+An agent's tables have an entry for each state and offered action, and under a horizon for each step
+as well. An algorithm is a `choose(agent, obs, rng)` that returns an entry, and a
+`learn(agent, step, rng)`. Both are kernels (see `jit`), and neither knows the loop that calls it.
+To add one, write its `learn` under `@register` in control.py or bandits.py.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from mdpspec.agents.options import Option, counted_rate, rate
+from mdpspec.core.model import Model
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.jit import inlined
+
+Learn = TypeVar("Learn", bound=Callable[..., None])
+Settings = dict[str, Any]  # The value of each option.
+
+
+class Observation(NamedTuple):
+    """A state, and the entries `first` up to `last` for its actions: none after termination."""
+
+    state: int
+    time: int
+    first: int
+    last: int
+
+
+class Transition(NamedTuple):
+    """(s, a, r, s'), with the pair (s, a) as an entry."""
+
+    obs: Observation
+    entry: int
+    reward: float
+    next_obs: Observation
+    done: bool  # Terminated or truncated.
+
+
+class AgentState(NamedTuple):
+    """What an agent has learnt. A figure for a whole state is kept at its first entry."""
+
+    values: Reals  # Q(s, a)
+    counts: Ints  # N(s, a): the updates so far.
+    visits: Ints  # N(s): the choices so far.
+    alpha: Reals  # These three are schedules; see `options`.
+    epsilon: Reals
+    gamma: Reals
+    first_tie: bool
+    extra: Any  # The algorithm's own, from its `make_extra`.
+
+
+class Setup(NamedTuple):
+    """What an agent's first state is made from."""
+
+    model: Model
+    entries: int
+    settings: Settings
+    schedules: dict[str, Reals]
+
+    def zeros(self, kind: type = float) -> Array:
+        return np.zeros(self.entries, kind)
+
+
+class Algorithm(NamedTuple):
+    name: str
+    choose: Callable[..., int]
+    learn: Callable[..., None]
+    options: dict[str, Option]
+    make_extra: Callable[[Setup], object] = lambda setup: 0
+    # Why the agent cannot work on a model with these settings, and a hint; None if it can.
+    incompatibility: Callable[[Model, Settings], tuple[str, str] | None] = lambda *_: None
+    # The greedy policy takes the best of these. None for an agent that does not learn.
+    scores: Callable[[AgentState], Reals] | None = lambda agent: agent.values
+    values_are_q: bool = True  # Rather than counts, preferences or rescaled rewards.
+    stationary: bool = False  # One table serves every step, even under a horizon.
+    uses_simulator: bool = False  # `choose` takes the simulator's data as its first argument.
+
+
+AGENTS: dict[str, Algorithm] = {}
+
+ALPHA = Option(0.1, "counted", 0, 1)
+EPSILON = Option(0.1, "counted", 0, 1)
+INITIAL = Option(0.0)
+TIES = Option("random", "word", words=("random", "first"))
+
+
+def register(name: str, choose: Callable[..., int], **traits: Any) -> Callable[[Learn], Learn]:
+    """Register the decorated function as a `learn`. `traits` are fields of `Algorithm`."""
+
+    def decorate(learn: Learn) -> Learn:
+        AGENTS[name] = Algorithm(name, choose, learn, **traits)
+        return inlined(learn)
+
+    return decorate
+
+
+@inlined
+def td_update(values: Reals, counts: Ints, alpha: Reals, entry: int, target: float) -> float:
+    """Q(s, a) += alpha (target - Q(s, a)). Returns the change."""
+    change: float = counted_rate(alpha, counts, entry) * (target - values[entry])
+    values[entry] += change
+    return change
+
+
+@inlined
+def visit(agent: AgentState, obs: Observation) -> int:
+    """Count a choice made in a state; returns the new count."""
+    agent.visits[obs.first] += 1
+    return agent.visits[obs.first]  # type: ignore[no-any-return]
+
+
+@inlined
+def max_value(values: Reals, obs: Observation) -> float:
+    """max_a Q(s, a); 0 after termination."""
+    if obs.first == obs.last:
+        return 0.0
+    highest: float = values[obs.first]
+    for entry in range(obs.first + 1, obs.last):
+        value = values[entry]
+        highest = value if value > highest else highest
+    return highest
+
+
+@inlined
+def greedy(values: Reals, obs: Observation, first_tie: bool, rng: Generator) -> int:
+    """An entry with the highest value."""
+    highest, chosen, ties = values[obs.first], obs.first, 1
+    for entry in range(obs.first + 1, obs.last):
+        value = values[entry]
+        if value > highest:
+            highest, chosen, ties = value, entry, 0
+        ties += value == highest
+    if ties > 1 and not first_tie:
+        skipped = int(rng.random() * ties)
+        while skipped > 0:
+            chosen += 1
+            skipped -= values[chosen] == highest
+    return chosen
+
+
+@inlined
+def uniform_entry(obs: Observation, point: float) -> int:
+    """The entry at a point from 0 up to 1."""
+    return min(obs.first + int(point * (obs.last - obs.first)), obs.last - 1)
+
+
+@inlined
+def epsilon_greedy(agent: AgentState, obs: Observation, rng: Generator) -> int:
+    """With probability epsilon any entry, the best included; else the best."""
+    epsilon, point = counted_rate(agent.epsilon, agent.visits, obs.first), rng.random()
+    if point < epsilon:
+        return uniform_entry(obs, point / epsilon)
+    return greedy(agent.values, obs, agent.first_tie, rng)
+
+
+@inlined
+def expected_value(agent: AgentState, obs: Observation) -> float:
+    """The mean value of what `epsilon_greedy` would choose next; 0 after termination."""
+    if obs.first == obs.last:
+        return 0.0
+    total, epsilon = 0.0, rate(agent.epsilon, agent.visits[obs.first] + 1)
+    for entry in range(obs.first, obs.last):
+        total += agent.values[entry]
+    return (1 - epsilon) * max_value(agent.values, obs) + epsilon * total / (obs.last - obs.first)
+
+
+@inlined
+def softmax(values: Reals, obs: Observation, temperature: float, probabilities: Reals) -> None:
+    """Set the probabilities of a state's actions in proportion to exp(value / temperature)."""
+    highest, total = max_value(values, obs), 0.0
+    for entry in range(obs.first, obs.last):
+        probabilities[entry] = math.exp((values[entry] - highest) / temperature)
+        total += probabilities[entry]
+    for entry in range(obs.first, obs.last):
+        probabilities[entry] /= total
+
+
+@inlined
+def sample_entry(probabilities: Reals, obs: Observation, rng: Generator) -> int:
+    """An entry drawn with its probability; -1 if all are 0."""
+    point, chosen = rng.random(), -1
+    for entry in range(obs.first, obs.last):
+        if probabilities[entry] > 0:
+            chosen, point = entry, point - probabilities[entry]
+            if point < 0:
+                break
+    return chosen

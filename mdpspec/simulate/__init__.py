@@ -1,0 +1,31 @@
+"""Sampling a model's episodes, from its tables or from the spec's step function.
+
+`interface.py` states what every simulator offers. `tabular.py` and `step_function.py` implement it,
+and `batch.py` advances many episodes in one call.
+"""
+
+from mdpspec.core.model import Model
+from mdpspec.simulate.interface import Simulator
+from mdpspec.simulate.step_function import LookupSimulator
+from mdpspec.simulate.tabular import TableSimulator
+from mdpspec.simulate.traits import transition_count
+
+# Tables of more transitions miss the cache so often that a light step function is quicker.
+CACHED_TRANSITIONS, LIGHT_TRANSITIONS, LIGHT_WEIGHT = 2_000_000, 16, 2
+
+
+def numbered_simulator(model: Model, sequential: bool = False) -> Simulator:
+    """A simulator whose states are the model's numbers, so the model is built.
+
+    `sequential` says that each step waits for the one before, and so for each miss of the cache.
+    """
+    if (sequential and _is_step_function_quicker(model)) or model.draws is None:
+        return LookupSimulator(model)
+    return TableSimulator(model)
+
+
+def _is_step_function_quicker(model: Model) -> bool:
+    is_large = (
+        CACHED_TRANSITIONS < transition_count(model) <= LIGHT_TRANSITIONS * len(model.tables.action)
+    )
+    return is_large and model.source is not None and model.sampler().code.weight <= LIGHT_WEIGHT

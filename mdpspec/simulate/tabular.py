@@ -1,0 +1,128 @@
+"""Simulates a built model from its tables, with an alias table for each choice's outcomes."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.random import Generator
+
+from mdpspec.core.model import Model
+from mdpspec.simulate.alias import INDEX, AliasTable, alias_table, draw
+from mdpspec.simulate.interface import Interface, Simulator
+from mdpspec.simulate.traits import once_per_model
+from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.jit import inlined
+
+Source = TypeVar("Source")
+
+
+class Numbered(NamedTuple, Generic[Source]):
+    """The states and choices of a built model, with `end` as the last state."""
+
+    action: Ints
+    end: int
+    horizon: int
+    action_count: int
+    first_choice: Ints
+    starts: AliasTable
+    start_state: Ints
+    final_reward: Reals  # Discounted by one step.
+    source: Source  # Of next states and rewards.
+
+
+class OutcomeTable(NamedTuple):
+    outcomes: AliasTable
+    target: Ints
+    figures: Reals
+
+
+def numbered(model: Model, source: Source) -> Numbered[Source]:
+    return Numbered(*_numbered(model)[:-1], source)
+
+
+@inlined
+def _initial(sim: Numbered[Source], row: int, rng: Generator) -> int:
+    return int(sim.start_state[draw(sim.starts, 0, rng)]) & INDEX
+
+
+@inlined
+def _actions(sim: Numbered[Source], state: int, at_horizon: bool) -> tuple[int, int]:
+    first_choice = sim.first_choice
+    return first_choice[state], first_choice[state + 1]
+
+
+@inlined
+def _find_choice(sim: Numbered[Source], state: int, action: int) -> int:
+    """By binary search, unless the state offers every action."""
+    low, last = _actions(sim, state, False)
+    if last - low == sim.action_count:
+        return low + action
+    high = last
+    while low < high:
+        middle = (low + high) // 2
+        if sim.action[middle] < action:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < last and sim.action[low] == action else -1
+
+
+@inlined
+def _sample(
+    sim: Numbered[OutcomeTable], state: int, choice: int, row: int, rng: Generator
+) -> tuple[int, int]:
+    source = sim.source
+    outcome = draw(source.outcomes, choice, rng)
+    return source.target[outcome] & INDEX, outcome
+
+
+@inlined
+def _figure(sim: Numbered[OutcomeTable], outcome: int, k: int) -> float:
+    figure: float = sim.source.figures[outcome, k]
+    return figure
+
+
+@inlined
+def _final_reward(sim: Numbered[Source], state: int) -> float:
+    return float(sim.final_reward[state])
+
+
+class TableSimulator(Simulator):
+    interface = Interface(_initial, _actions, _find_choice, _sample, _figure, _final_reward)
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._data = numbered(model, _outcome_table(model))
+
+    def data(self, compiled: bool) -> Numbered[OutcomeTable]:
+        return self._data
+
+
+@once_per_model
+def _numbered(model: Model) -> Numbered[None]:
+    tables = model.tables
+    starts = np.flatnonzero(tables.start)
+    final = np.zeros(tables.state_count + 1)
+    if tables.final_reward is not None:
+        final[:-1] = model.objective.discount * tables.final_reward
+    return Numbered(
+        np.ascontiguousarray(tables.action, np.int32),
+        tables.state_count,
+        model.objective.horizon or 0,
+        len(model.actions),
+        np.append(tables.first_choice, tables.first_choice[-1]).astype(np.int32),
+        alias_table(np.array([0, len(starts)]), tables.start[starts]),
+        starts,
+        final,
+        None,
+    )
+
+
+@once_per_model
+def _outcome_table(model: Model) -> OutcomeTable:
+    draws = model.draws
+    assert draws is not None
+    return OutcomeTable(
+        alias_table(draws.first_outcome, draws.probability),
+        np.ascontiguousarray(draws.target, np.int32),
+        np.ascontiguousarray(draws.figures),
+    )

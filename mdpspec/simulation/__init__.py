@@ -1,1 +1,0 @@
-"""A built model in the form that agents and environments step through."""
