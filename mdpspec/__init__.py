@@ -4,23 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mdpspec.api.converters import from_arrays as from_arrays
+    from mdpspec.api.converters import from_gymnasium as from_gymnasium
+    from mdpspec.api.evaluations import Evaluation as Evaluation
+    from mdpspec.api.evaluations import evaluate as evaluate
     from mdpspec.api.experiments import compare as compare
     from mdpspec.api.experiments import run as run
     from mdpspec.api.loading import load as load
     from mdpspec.api.loading import loads as loads
+    from mdpspec.api.model import Model as Model
+    from mdpspec.api.solutions import Solution as Solution
+    from mdpspec.api.solutions import solve as solve
     from mdpspec.core.grid import Cell as Cell
-    from mdpspec.core.model import Model as Model
     from mdpspec.experiment.episodes import play as play
-    from mdpspec.formats.array_import import from_arrays as from_arrays
     from mdpspec.formats.comparison import diff as diff
-    from mdpspec.formats.gymnasium_import import from_gymnasium as from_gymnasium
     from mdpspec.render.playback import save_gif as save_gif
     from mdpspec.render.report import save_report as save_report
-    from mdpspec.solvers.evaluation import Evaluation as Evaluation
-    from mdpspec.solvers.evaluation import evaluate as evaluate
     from mdpspec.solvers.objectives import PrecisionWarning as PrecisionWarning
-    from mdpspec.solvers.solution import Solution as Solution
-    from mdpspec.solvers.solution import solve as solve
     from mdpspec.solvers.textbook import iterates as iterates
     from mdpspec.support.diagnostics import SpecError as SpecError
     from mdpspec.support.limits import raise_limits as raise_limits
@@ -32,7 +32,7 @@ _HOMES = {
     "SpecError": "support.diagnostics",
     "Cell": "core.grid",
     "raise_limits": "support.limits",
-    "Model": "core.model",
+    "Model": "api.model",
     "run": "api.experiments",
     "compare": "api.experiments",
     "play": "experiment.episodes",
@@ -40,13 +40,13 @@ _HOMES = {
     "save_gif": "render.playback",
     "load_ipython_extension": "api.notebook",
     "diff": "formats.comparison",
-    "from_arrays": "formats.array_import",
-    "from_gymnasium": "formats.gymnasium_import",
-    "evaluate": "solvers.evaluation",
-    "Evaluation": "solvers.evaluation",
+    "from_arrays": "api.converters",
+    "from_gymnasium": "api.converters",
+    "evaluate": "api.evaluations",
+    "Evaluation": "api.evaluations",
     "PrecisionWarning": "solvers.objectives",
-    "solve": "solvers.solution",
-    "Solution": "solvers.solution",
+    "solve": "api.solutions",
+    "Solution": "api.solutions",
     "iterates": "solvers.textbook",
 }
 __all__ = list(_HOMES)

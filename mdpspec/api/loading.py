@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from mdpspec import formats
-from mdpspec.api.compiler import SpecModel, read_outline
-from mdpspec.core.model import Model
+from mdpspec.api.compiler import compile_spec
+from mdpspec.api.imported import ImportedModel
+from mdpspec.api.model import Model
 from mdpspec.data.not_specs import not_a_spec
 from mdpspec.data.text import decode
 from mdpspec.ir import balls as precise
@@ -33,7 +34,7 @@ def load(path: str | os.PathLike[str], /, **params: Any) -> Model:
         raise _missing(path)
     with input_file(path).open("rb") as file:
         if formats.holds_model(path, b""):  # By its ending alone.
-            return _opened(path, file, params)
+            return open_stored(path, file, params)
         # Whole lines, and whole units of UTF-16, so that the head of a longer file is still text.
         content = file.read(limit("source")) + file.readline(limit("source"))
         content += file.read(len(content) % 2 * content.startswith((b"\xff\xfe", b"\xfe\xff")))
@@ -53,17 +54,17 @@ def loads(text: str, /, **params: Any) -> Model:
 
 def _model(path: str, content: bytes, folder: Path | None, params: dict[str, Any]) -> Model:
     if formats.holds_model(path, content):
-        return _opened(path, io.BytesIO(content), params)
+        return open_stored(path, io.BytesIO(content), params)
     try:
         file = SpecFile(decode(path, content), folder)
-        return SpecModel(Path(path).stem.strip("<>"), file, read_outline(file), params)
+        return compile_spec(Path(path).stem.strip("<>"), file, params)
     except SpecError as problem:
         raise not_a_spec(path, content) or problem from None
 
 
-def _opened(path: str, file: BinaryIO, params: dict[str, Any]) -> Model:
+def open_stored(path: str, file: BinaryIO, params: dict[str, Any]) -> Model:
     settings = {name: _setting(name, value) for name, value in params.items()}
-    return formats.read_model(path, file, settings)
+    return ImportedModel(formats.read_model(path, file, settings))
 
 
 def _setting(name: str, value: Any) -> Any:

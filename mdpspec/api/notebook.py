@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from mdpspec.api.compiler import SpecModel, read_outline
+from mdpspec.api.compiler import compile_spec
 from mdpspec.api.loading import Constant
-from mdpspec.core.model import Model
+from mdpspec.api.model import Model
 from mdpspec.data.text import decode
 from mdpspec.lang.check.files import SpecFile
 from mdpspec.support.diagnostics import SpecError
@@ -39,4 +39,4 @@ def load_ipython_extension(shell: Any) -> None:
 def _compiled(name: str, cell: str, params: dict[str, Constant]) -> Model:
     # The magic's own line comes first, so that line numbers are the cell's.
     file = SpecFile(decode("<cell>", f"\n{cell}".encode(errors="replace")), Path.cwd())
-    return SpecModel(name, file, read_outline(file), params)
+    return compile_spec(name, file, params)

@@ -1,17 +1,28 @@
 """What a valid spec says, but probably does not mean. Only some of it needs the model built."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from mdpspec.build.model import CompiledModel
 from mdpspec.core.grid import Grid
-from mdpspec.core.model import Model
 from mdpspec.ir.nodes import Program
+from mdpspec.lang.check.files import SpecFile
 from mdpspec.lang.check.lints import strings_in
 from mdpspec.lang.check.outline import Outline
 from mdpspec.lang.syntax import nodes as syntax
-from mdpspec.support.arrays import Bools
 from mdpspec.support.diagnostics import Diagnostic, counted, listing, suggestion
+
+
+def spec_warnings(file: SpecFile, outline: Outline, model: CompiledModel) -> list[Diagnostic]:
+    return [
+        *(each for found in file.warnings.values() for each in found),
+        *unread_params(outline),
+        *unmatched_strings(outline, model.params),
+        *unoffered_actions(model),
+        *missing_cells(model.program, outline),
+        *unreached_cells(model, outline),
+    ]
 
 
 def unread_params(outline: Outline) -> Iterator[Diagnostic]:
@@ -40,8 +51,8 @@ def unmatched_strings(outline: Outline, params: Mapping[str, object]) -> Iterato
             yield Diagnostic(message, param.span, hint, severity="warning")
 
 
-def unoffered_actions(model: Model, program: Program) -> Iterator[Diagnostic]:
-    guarded = [action for action in program.actions if action.guard]
+def unoffered_actions(model: CompiledModel) -> Iterator[Diagnostic]:
+    guarded = [action for action in model.program.actions if action.guard]
     is_used = np.zeros(len(model.actions), bool)
     is_used[model.tables.action if guarded else []] = True
     for numbers, span, _ in guarded:
@@ -74,14 +85,13 @@ def _has_goal_and_other_maps(grid: Grid, outline: Outline) -> bool:
     return is_param and bool((grid.reward[grid.terminal] > 0).any())
 
 
-def unreached_cells(
-    model: Model, outline: Outline, reachable: Callable[[], Bools]
-) -> Iterator[Diagnostic]:
+def unreached_cells(model: CompiledModel, outline: Outline) -> Iterator[Diagnostic]:
     grid = model.grid
     if grid is None or not grid.terminal.any():
         return
     unreached = grid.terminal.copy()
-    positions = model.space.unpack(model.states.keys[model.tables.terminal & reachable()])[:, 0]
+    reached = model.tables.terminal & model.reachable()
+    positions = model.space.unpack(model.states.keys[reached])[:, 0]
     unreached.flat[grid.places[positions]] = False
     if count := int(unreached.sum()):
         row, col = np.argwhere(unreached)[0]

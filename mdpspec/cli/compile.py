@@ -6,7 +6,7 @@ import click
 import numpy as np
 
 from mdpspec import formats
-from mdpspec.api.compiler import SpecModel
+from mdpspec.api.model import SpecModel
 from mdpspec.cli import options
 from mdpspec.cli.printing import say, say_json, say_table, warn
 from mdpspec.core.model import Model

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from mdpspec.api.model import Model
 from mdpspec.cli.options import (
     Command,
     json_option,
@@ -15,7 +16,6 @@ from mdpspec.cli.options import (
     set_option,
 )
 from mdpspec.cli.printing import say, say_json, warn
-from mdpspec.core.model import Model
 from mdpspec.formats.comparison import Comparison, diff
 from mdpspec.support.diagnostics import counted, error, printable
 

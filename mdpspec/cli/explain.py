@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from mdpspec.api import loading
-from mdpspec.api.compiler import SpecModel
+from mdpspec.api.model import SpecModel
 from mdpspec.build.tracing import Tracer
 from mdpspec.cli import options
 from mdpspec.cli.printing import say, say_json, say_table, warn

@@ -3,14 +3,14 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mdpspec.api.solutions import Solution, solve
 from mdpspec.cli.printing import relayed_warnings, warn
 from mdpspec.cli.rounding import Rounding, rounding_for
 from mdpspec.core.model import Model
 from mdpspec.solvers.objectives import PrecisionWarning
-from mdpspec.solvers.solution import Solution, solve
 
 if TYPE_CHECKING:
-    from mdpspec.solvers.evaluation import Evaluation
+    from mdpspec.api.evaluations import Evaluation
 
 
 class Findings(NamedTuple):
@@ -58,6 +58,6 @@ class Question:
         return Findings(solution, evaluation, figures)
 
     def _evaluate(self, policy: str | Solution) -> "Evaluation":
-        from mdpspec.solvers.evaluation import evaluate
+        from mdpspec.api.evaluations import evaluate
 
         return evaluate(self.model, policy, **self._accuracy)

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import click
 
 from mdpspec.api import loading
+from mdpspec.api.model import Model
 from mdpspec.cli.printing import ProgressLine
-from mdpspec.core.model import Model
 from mdpspec.support.diagnostics import listing
 from mdpspec.support.limits import DEFAULTS, raise_limits
 from mdpspec.support.progress import reporting_to

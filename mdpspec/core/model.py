@@ -1,9 +1,9 @@
-"""The compiled MDP, as users and every consumer see it."""
+"""A model's data, as every consumer reads it. `api.model` adds what users can do with one."""
 
 import operator
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -12,17 +12,6 @@ from mdpspec.core.states import Space, States
 from mdpspec.core.tables import Draws, Objective, Tables
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.diagnostics import Diagnostic, Source, error, listing, suggestion
-
-if TYPE_CHECKING:
-    from os import PathLike
-
-    from networkx import MultiDiGraph
-
-    from mdpspec.api.compiler import Recipe
-    from mdpspec.api.environments import SpecEnv, SpecVectorEnv
-    from mdpspec.build.sampling import Sampler
-    from mdpspec.formats.matrices import Arrays
-    from mdpspec.render.graphs import Drawing
 
 StateLike: TypeAlias = int | np.integer[Any] | Sequence[Any] | Mapping[str, Any]
 ActionLike: TypeAlias = int | np.integer[Any] | str
@@ -37,15 +26,21 @@ class Outcome(NamedTuple):
     done: bool
 
 
-class Model:
-    """A finite MDP given by its tables. `SpecModel` builds them from a spec, on first use.
+class Recipe(NamedTuple):
+    """All that it takes to compile a model again, on any machine."""
 
-    A state is given by its number, a tuple of values or a mapping from names to values; an action
-    by its number or its name.
-    """
+    source: Source
+    files: Mapping[str, bytes]
+    params: Mapping[str, Any]
+    clocked: bool
+    drawn: Reals  # The values of every `param ~`, in the order in which they are drawn.
+
+
+class Model:
+    """A finite MDP given by its tables. `CompiledModel` builds them on first use."""
 
     source: Source | None = None  # The text of the spec, if there is one.
-    recipe: "Recipe | None" = None  # A saved model may have this too.
+    recipe: Recipe | None = None  # A saved model may have this too.
     params: Mapping[str, Any] = {}  # Each parameter's value; None where it is drawn.
     policy_names: tuple[str, ...] = ()
     has_drawn_params = False
@@ -149,41 +144,6 @@ class Model:
         table[..., tables.choice_states(), tables.action] = by_choice
         return table
 
-    def graph(self) -> "MultiDiGraph[int]":
-        """A networkx graph: a node for each state number, an edge for each transition."""
-        from mdpspec.formats.network import to_networkx
-
-        return to_networkx(self)
-
-    def draw(self, **view: Any) -> "Drawing":
-        """The transition graph as a picture; `View` lists the ways to keep a part of it."""
-        from mdpspec.render.graphs import Drawing, View
-
-        return Drawing(self, View(**view))
-
-    def plot(self, values: Any = None, policy: Any = None, **how: Any) -> Any:
-        """Lay your own figures on the map or chart, and return the axes; see `plot_model`."""
-        from mdpspec.render.plots import plot_model
-
-        return plot_model(self, values, policy, **how)
-
-    def _repr_html_(self) -> str:
-        from mdpspec.render.display import model_html
-
-        return model_html(self)
-
-    def arrays(self, dense: bool = False) -> "Arrays":
-        """Matrices for other solvers: `.P` and `.R` for pymdptoolbox, `.pairs` for QuantEcon."""
-        from mdpspec.formats.matrices import Arrays
-
-        return Arrays(self, dense)
-
-    def save(self, path: "str | PathLike[str]") -> list[Diagnostic]:
-        """Write .npz, .csv, .drn or Cassandra's .mdp. Each warning says what was not kept."""
-        from mdpspec.formats import export
-
-        return export(self, path)
-
     def not_offered(self, state: object, action: int) -> Exception:
         """The error for an action that a state does not offer."""
         return error(f"`{self.actions[action]}` is not offered at {state}")
@@ -198,13 +158,13 @@ class Model:
         """The error for a named policy that reaches a state where `policy_actions` has -1."""
         return error(f"the policy `{name}` picks no offered action at {self.states[state]}")
 
-    def with_params(self, /, **params: Any) -> "Model":
+    def with_params(self, /, **params: Any) -> Self:
         """The same spec with some parameters replaced."""
         for name in params:
             raise error(f"there is no parameter `{name}`", self.name, "only a spec has parameters")
         return self
 
-    def with_draw(self, seed: "int | np.random.SeedSequence") -> "Model":
+    def with_draw(self, seed: "int | np.random.SeedSequence") -> Self:
         """The same spec with its `param ~` drawn from this seed. A loaded model used seed 0."""
         return self
 
@@ -220,21 +180,9 @@ class Model:
         figures = np.column_stack([tables.transition_rewards(), *tracked])
         return Draws(tables.first_transition, tables.target, tables.probability, figures)
 
-    def sampler(self) -> "Sampler":
-        """A fresh runner of the spec's step function, which needs no tables."""
-        raise error("this model has no spec to simulate", self.name)
-
-    def env(self, **arguments: Any) -> "SpecEnv":
-        """A Gymnasium environment; see `SpecEnv` for the arguments."""
-        from mdpspec.api.environments import SpecEnv
-
-        return SpecEnv(self, **arguments)
-
-    def vector_env(self, num_envs: int, **arguments: Any) -> "SpecVectorEnv":
-        """Many environments that step together; see `SpecVectorEnv` for the arguments."""
-        from mdpspec.api.environments import SpecVectorEnv
-
-        return SpecVectorEnv(self, num_envs, **arguments)
+    def generative(self) -> "Model":
+        """The model whose step function simulates this one where `draws` cannot."""
+        return self
 
     @cached_property
     def _action_numbers(self) -> dict[str, int]:

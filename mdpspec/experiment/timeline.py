@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpspec.build.model import sampler_of
 from mdpspec.core.model import Model
 from mdpspec.simulate.traits import can_end, is_bandit, transition_count
 from mdpspec.support.arrays import Ints
@@ -87,7 +88,7 @@ def make_timeline(model: Model, requested: RunOptions, built: bool) -> Timeline:
 
 
 def is_endless(model: Model, built: bool) -> bool:
-    return not (can_end(model) if built else model.sampler().has_ending)
+    return not (can_end(model) if built else sampler_of(model).has_ending)
 
 
 def _default_limit(model: Model, requested: RunOptions, built: bool) -> int:

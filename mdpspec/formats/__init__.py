@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from mdpspec.core.model import Model
 from mdpspec.data.text import decode
+from mdpspec.formats.stored import StoredModel
 from mdpspec.support.diagnostics import Diagnostic, SpecError, error, listing
 
 
@@ -61,7 +62,7 @@ def holds_model(path: str, content: bytes) -> bool:
     return (ending in FORMATS and ending != SPEC_ENDING) or bool(_by_content(path, content))
 
 
-def read_model(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
+def read_model(path: str, file: BinaryIO, settings: dict[str, object]) -> StoredModel:
     """The model in a file. `settings` may replace its `discount`, `horizon` and the like."""
     row = FORMATS.get(Path(path).suffix.lower())
     if row and not row.reads:
@@ -70,7 +71,7 @@ def read_model(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
     if row is None:
         ending = _by_content(path, file.read()) or SPEC_ENDING
         file.seek(0)
-    model: Model = _module(ending).read(path, file, settings)
+    model: StoredModel = _module(ending).read(path, file, settings)
     return model
 
 

@@ -17,7 +17,7 @@ from mdpspec.core.grid import Grid, Kind
 from mdpspec.core.model import Model
 from mdpspec.core.states import Space, States, sortable
 from mdpspec.core.tables import Accuracy, Draws, Objective, Tables
-from mdpspec.formats.carried_spec import CarryingModel, read_recipe, recipe_entry
+from mdpspec.formats.carried_spec import read_recipe, recipe_entry
 from mdpspec.formats.losses import MEAN_REWARDS, ONE_DRAW, adds_to, kept_draws
 from mdpspec.formats.members import Members, as_member, require, texts, write_members
 from mdpspec.formats.stored import StoredModel, settled
@@ -92,7 +92,7 @@ def _grid_entry(grid: Grid, arrays: dict[str, Any]) -> dict[str, Any]:
     return {"marks": grid.mark_names, "kinds": kinds, "framed": grid.framed}
 
 
-def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
+def read(path: str, file: BinaryIO, settings: dict[str, object]) -> StoredModel:
     try:
         model = _model(_Archive(path, file))
     except (*_DAMAGE, *_MISFITS) as problem:
@@ -121,8 +121,7 @@ def _model(archive: _Archive) -> StoredModel:
     actions, grid = texts(about["actions"]), _grid(archive) if about["grid"] else None
     tables = _tables(archive, len(actions))
     states = _states(archive, tables.state_count, grid)
-    kind = CarryingModel if about.get("spec") else StoredModel
-    model = kind(archive.path, _objective(archive), actions, states, tables, grid)
+    model = StoredModel(archive.path, _objective(archive), actions, states, tables, grid)
     model.has_fixed_discount = bool(about.get("fixed_discount"))
     model.has_fixed_horizon = bool(about.get("fixed_horizon"))
     model.is_bandit, model.policy_names = bool(about["bandit"]), texts(about["policies"])

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from mdpspec.core.model import Model
 from mdpspec.core.tables import Accuracy, Tables
 from mdpspec.formats import outside
 from mdpspec.formats.rows import means, offsets
+from mdpspec.formats.stored import StoredModel
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import error, listing, suggestion
 from mdpspec.support.floats import UNIT
@@ -62,7 +62,7 @@ def from_arrays(
     states: Sequence[str] | None = None,
     actions: Sequence[str] | None = None,
     layout: str = "action-first",
-) -> Model:
+) -> StoredModel:
     """A model in which `P[a]` is the S x S matrix of action a, dense or sparse.
 
     With `layout="state-first"` it is QuantEcon's `P[s, a, next]`. `R` is S x A, or S for a reward

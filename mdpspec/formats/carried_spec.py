@@ -4,47 +4,18 @@ The spec is data like any other, and reads only the files that were saved with i
 when the model is first simulated, so opening and solving never depend on it.
 """
 
-import copy
 import os
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
-from mdpspec.api.compiler import Constant, Recipe, SpecModel
-from mdpspec.build.sampling import Sampler
 from mdpspec.core.grid import Cell
-from mdpspec.core.model import Model
-from mdpspec.formats.matching import same_space
+from mdpspec.core.model import Recipe
 from mdpspec.formats.members import Members, as_member, require, texts
-from mdpspec.formats.stored import StoredModel
-from mdpspec.support.diagnostics import Source, error
-
-
-class CarryingModel(StoredModel):
-    """Saved tables, with the spec that simulates them."""
-
-    recipe: Recipe
-
-    def sampler(self) -> Sampler:
-        return self._spec.sampler()
-
-    @cached_property
-    def _spec(self) -> SpecModel:
-        """Kernels pass states and actions between the two unchecked, so those must be the same."""
-        spec = SpecModel.from_recipe(self.name, self.recipe)
-        if not _fit(self, copy.copy(spec)):  # The copy is built, and its tables are not kept.
-            raise error("this saved model is damaged: its spec does not fit its tables", self.path)
-        return spec
-
-
-def _fit(first: Model, second: Model) -> bool:
-    names = {(m.actions, m.tracked_names, m.objective.clocked) for m in (first, second)}
-    offers = ((m.states.keys, m.tables.first_choice, m.tables.action) for m in (first, second))
-    alike = len(names) == 1 and same_space(first.space, second.space)
-    return alike and all(map(np.array_equal, *offers))
+from mdpspec.lang.check.declarations import Constant
+from mdpspec.support.diagnostics import Source
 
 
 def recipe_entry(recipe: Recipe, arrays: dict[str, Any]) -> dict[str, Any]:

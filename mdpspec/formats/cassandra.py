@@ -17,7 +17,6 @@ from mdpspec.data.probabilities import sum_hint, wrong_sum
 from mdpspec.data.spreadsheet import written
 from mdpspec.data.text import decode
 from mdpspec.formats.cassandra_parser import PREAMBLE, Parser, require_room
-from mdpspec.formats.clock import FLAGS, TextModel, flags_of
 from mdpspec.formats.losses import beyond_tables, refuse_final_reward
 from mdpspec.formats.naming import is_plain, named_states, numbered_states, plain_name, state_labels
 from mdpspec.formats.rows import (
@@ -29,7 +28,7 @@ from mdpspec.formats.rows import (
     idle_states,
     normalised,
 )
-from mdpspec.formats.stored import settled
+from mdpspec.formats.stored import FLAGS, StoredModel, flags_of, settled
 from mdpspec.support import progress
 from mdpspec.support.arrays import Array
 from mdpspec.support.diagnostics import SpecError, error
@@ -69,7 +68,7 @@ def _model(parsed: Parser, settings: dict[str, object]) -> Model:
         rows = rows.where(~(idle_states(rows, count) & (parsed.start == 0))[rows.state])
     states = named_states(names) if names else numbered_states(range(count))
     actions = list(map(parsed.actions.name, range(parsed.actions.count)))
-    model = TextModel(path, objective, actions, states, assemble(rows, parsed.start)[0])
+    model = StoredModel(path, objective, actions, states, assemble(rows, parsed.start)[0])
     model.remarks = parsed.warnings
     return model.with_flags(flags).with_params(**settings)
 

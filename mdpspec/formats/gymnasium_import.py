@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.core.model import Model
 from mdpspec.formats import outside
 from mdpspec.formats.rows import Rows, assemble, normalised
+from mdpspec.formats.stored import StoredModel
 from mdpspec.support.arrays import Bools
 from mdpspec.support.diagnostics import error
 
@@ -31,7 +31,7 @@ def from_gymnasium(
     horizon: int | None = None,
     average: bool = False,
     start: Any = None,
-) -> Model:
+) -> StoredModel:
     """The model in a table whose `P[s][a]` lists (probability, next state, reward, done).
 
     `env` is the table, an environment that has one, or an id. The outermost `P` counts; a wrapper

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Self
 
 from mdpspec.core.model import Model
 from mdpspec.core.tables import Objective, Tables
@@ -14,6 +14,8 @@ from mdpspec.support.diagnostics import Diagnostic, error, listing, suggestion
 from mdpspec.support.limits import LARGEST
 
 SETTINGS = ("discount", "horizon", "average", "time_limit")
+# What a text export says of a spec that counts `time` in its states, which are only names there.
+FLAGS = ("fixed_horizon", "fixed_discount")
 
 
 class StoredModel(Model):
@@ -32,7 +34,7 @@ class StoredModel(Model):
     def policy_actions(self, name: str) -> Ints:
         return self.policies[name] if name in self.policies else super().policy_actions(name)
 
-    def with_params(self, /, **params: Any) -> Model:
+    def with_params(self, /, **params: Any) -> Self:
         if self.has_fixed_horizon and params.get("horizon") is not None:
             message = "this model counts `time` in its states, so its horizon is fixed"
             raise error(message, self.path, "change it in the spec")
@@ -45,8 +47,20 @@ class StoredModel(Model):
         check_fit(changed.objective, self.tables, self.path)
         return changed
 
+    def with_flags(self, flags: Mapping[str, object]) -> Self:
+        self.has_fixed_horizon, self.has_fixed_discount = (bool(flags.get(f)) for f in FLAGS)
+        return self
+
     def warnings(self) -> list[Diagnostic]:
         return list(self.remarks)
+
+
+def flags_of(model: Model) -> list[str]:
+    """The flags that an export of this model must carry."""
+    clocked = model.objective.clocked or (
+        isinstance(model, StoredModel) and model.has_fixed_horizon
+    )
+    return [flag for flag, on in zip(FLAGS, (clocked, model.has_fixed_discount), strict=True) if on]
 
 
 def settled(objective: Objective, settings: Mapping[str, object], place: str) -> Objective:

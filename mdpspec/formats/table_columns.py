@@ -8,8 +8,7 @@ import numpy as np
 from mdpspec.data.numerals import readings
 from mdpspec.data.records import Records, find_header
 from mdpspec.data.spreadsheet import Sheet, bare_name, mapped
-from mdpspec.formats.clock import FLAGS
-from mdpspec.formats.stored import SETTINGS
+from mdpspec.formats.stored import FLAGS, SETTINGS
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import Span, error, listing, suggestion
 

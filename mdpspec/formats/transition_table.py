@@ -22,12 +22,11 @@ from mdpspec.data.spreadsheet import (
     take_sheet,
     write_csv,
 )
-from mdpspec.formats.clock import FLAGS, TextModel, flags_of
 from mdpspec.formats.losses import beyond_tables
 from mdpspec.formats.naming import named_states, numbered_states, state_labels
 from mdpspec.formats.reward_table import RewardTable, is_reward_header
 from mdpspec.formats.rows import Rows, assemble, closed, idle_states, normalised, stops, table_rows
-from mdpspec.formats.stored import SETTINGS, settled
+from mdpspec.formats.stored import FLAGS, SETTINGS, StoredModel, flags_of, settled
 from mdpspec.formats.table_columns import Table, header_roles, is_header, role_of
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import error, listing, suggestion
@@ -98,7 +97,7 @@ def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
     # An export from before the flags shows its clock only in the names of its states.
     if "horizon" not in given and all(map(_CLOCKED.fullmatch, names)):
         flags["fixed_horizon"] = True
-    model = TextModel(path, objective, reading.actions, states, tables).with_flags(flags)
+    model = StoredModel(path, objective, reading.actions, states, tables).with_flags(flags)
     model.draws, model.remarks = draws, table.sheet.warnings
     return model.with_params(**settings)
 

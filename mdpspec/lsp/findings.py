@@ -41,7 +41,7 @@ def _build(file: SpecFile, is_spec: bool) -> list[Diagnostic]:
     if not is_spec:
         content = io.BytesIO(file.source.text.encode(errors="replace"))
         return cassandra.read(file.source.path, content, {}).warnings()
-    model = compiler.SpecModel("spec", file, compiler.read_outline(file), {})
+    model = compiler.compile_spec("spec", file, {})
     _ = model.tables  # Building them finds the faults.
     return model.warnings()
 

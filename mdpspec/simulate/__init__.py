@@ -4,6 +4,7 @@
 and `batch.py` advances many episodes in one call.
 """
 
+from mdpspec.build.model import sampler_of
 from mdpspec.core.model import Model
 from mdpspec.simulate.interface import Simulator
 from mdpspec.simulate.step_function import LookupSimulator
@@ -28,4 +29,4 @@ def _is_step_function_quicker(model: Model) -> bool:
     is_large = (
         CACHED_TRANSITIONS < transition_count(model) <= LIGHT_TRANSITIONS * len(model.tables.action)
     )
-    return is_large and model.source is not None and model.sampler().code.weight <= LIGHT_WEIGHT
+    return is_large and model.source is not None and sampler_of(model).code.weight <= LIGHT_WEIGHT

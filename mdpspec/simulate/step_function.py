@@ -13,6 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from mdpspec.build import sampling
+from mdpspec.build.model import sampler_of
 from mdpspec.codegen.memory import ENDED, FINAL, FIRST_POLICY, MOVED, NO_ACTION, Machine
 from mdpspec.core.model import Model, Outcome, StateLike
 from mdpspec.core.states import State
@@ -41,7 +42,7 @@ class StepFunction(NamedTuple):
 class _StepSimulator(Simulator):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._sampler, self._registers = model.sampler(), np.full(CULPRIT + 1, -1)
+        self._sampler, self._registers = sampler_of(model), np.full(CULPRIT + 1, -1)
         self.work_per_step = WORK_PER_CALL * self._sampler.code.weight + len(model.space.slots)
 
     def fault(self) -> SpecError:

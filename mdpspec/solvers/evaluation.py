@@ -1,7 +1,6 @@
 """`evaluate`: the exact worth of a given policy, found by solving the problem that it leaves."""
 
 import math
-import os
 import pickle
 from functools import cached_property, partial
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from mdpspec.core.model import Model
-from mdpspec.render import is_picture
 from mdpspec.solvers import chains, graphs
 from mdpspec.solvers.horizon import Stages
 from mdpspec.solvers.objectives import Solved, check_input, solve_unstaged
@@ -82,17 +80,6 @@ class Evaluation(Valuation):
             find = chains.long_run_shares if objective.average else chains.expected_visits
             visits = find(chains.chain_of(problem, self._weights)[0], start)
         return np.where(problem.acting(), visits, 0)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the policy with its values, occupancy and Q-values as CSV, or as a picture."""
-        if is_picture(path):
-            from mdpspec.render.plots import save_valuation
-
-            save_valuation(self, path)
-            return
-        from mdpspec.solvers.policy_files import write_evaluation
-
-        write_evaluation(path, self, self._plan.weights, self.occupancy)
 
     def choice_chances(self, step: int = 0) -> Reals:
         """For each choice of the tables, how likely the policy is to take it in its state."""

@@ -85,7 +85,7 @@ def warn_if_wide(answer: Answer, bound: float, tolerance: float) -> None:
     else:
         cause = "the rounding of the model's probabilities, rewards and discount adds up to more"
     message = f"the tolerance {tolerance:g} is out of reach: {cause}; "
-    warnings.warn(f"{message}the bound reached is {bound:.2g}", PrecisionWarning, stacklevel=4)
+    warnings.warn(f"{message}the bound reached is {bound:.2g}", PrecisionWarning, stacklevel=5)
 
 
 def _unbounded(model: Model, loop: Loop) -> SpecError:

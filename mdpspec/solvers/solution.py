@@ -1,12 +1,10 @@
 """`solve`, and what it returns."""
 
-import os
 from functools import partial
 
 import numpy as np
 
 from mdpspec.core.model import Model, StateLike
-from mdpspec.render import is_picture
 from mdpspec.solvers.objectives import Solved, check_input, solve_unstaged
 from mdpspec.solvers.problem import picked, problem_of
 from mdpspec.solvers.searching import default_search
@@ -53,20 +51,6 @@ class Solution(Valuation):
         """The names of the best actions in a state."""
         numbers = np.flatnonzero(self.ties(step)[self.model.index(state)])
         return [self.model.actions[number] for number in numbers]
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the policy, values and Q-values as CSV, which `evaluate` reads back.
-
-        A name that ends in .png, .svg or .pdf gets the picture of `plot`.
-        """
-        if is_picture(path):
-            from mdpspec.render.plots import save_valuation
-
-            save_valuation(self, path)
-            return
-        from mdpspec.solvers.policy_files import write_solution
-
-        write_solution(path, self)
 
 
 def solve(model: Model, *, method: str | None = None, tolerance: float | None = None) -> Solution:

@@ -2,9 +2,9 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -37,19 +37,6 @@ class Valuation:
     def __repr__(self) -> str:
         kind, name = type(self).__name__, self.model.name
         return f"<{kind} of {name}: value {self.value:.10g} within {self.error_bound:.1g}>"
-
-    def _repr_html_(self) -> str:
-        from mdpspec.render.display import valuation_html
-
-        return valuation_html(self)
-
-    def plot(
-        self, ax: Any = None, *, at: Mapping[str, Any] | None = None, q: bool = False, step: int = 0
-    ) -> Any:
-        """Draw the values and the policy, or the Q-values, and return the Matplotlib axes."""
-        from mdpspec.render.plots import plot_valuation
-
-        return plot_valuation(self, ax, at, q, step)
 
     def values_at(self, step: int) -> Reals:
         """Each state's value at a step from 0 to the horizon; without one, at any step."""

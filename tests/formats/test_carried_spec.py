@@ -13,9 +13,8 @@ import pytest
 from support import SPECS, run_cli
 
 import mdpspec
-from mdpspec.api.loading import Constant
+from mdpspec.api.loading import Constant, open_stored
 from mdpspec.core.grid import Cell
-from mdpspec.formats import read_model
 
 SAVED = Path(__file__).with_name("saved")
 STALLS = {"rent": np.array([0.25, 1.0]), "shut": {2}, "bonus": {0: 0.5, 1: -0.5}}
@@ -133,7 +132,7 @@ def test_a_spec_that_is_not_the_models_own_is_refused(old, new, words):
     arrays, content = dict(np.load(SAVED / "stalls_version_2.npz")), io.BytesIO()
     arrays["spec_text"] = np.frombuffer(arrays["spec_text"].tobytes().replace(old, new), np.uint8)
     np.savez(content, **arrays)
-    model = read_model(str(SAVED / "a.npz"), content, {})
+    model = open_stored(str(SAVED / "a.npz"), content, {})
     with pytest.raises(mdpspec.SpecError, match=words):
         model.env()
 

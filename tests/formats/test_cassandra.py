@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import run_cli
 
 import mdpspec
-from mdpspec.formats import read_model
+from mdpspec.api.loading import open_stored
 from mdpspec.formats.overrides import ANY, Overrides
 
 PREAMBLE = "# A lamp.\ndiscount: 0.5\nvalues: reward\nstates: off on\nactions: wait flip\n"
@@ -17,7 +17,7 @@ ENTRIES = "T: wait\nidentity\nT: flip\nuniform\nR: wait : on : * 1\n"
 
 
 def parsed(text, **settings):
-    return read_model("a.mdp", io.BytesIO(text.encode()), settings)
+    return open_stored("a.mdp", io.BytesIO(text.encode()), settings)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import SPECS, run_cli
 
 import mdpspec
-from mdpspec.formats import read_model
+from mdpspec.api.loading import open_stored
 
 SAVED = Path(__file__).with_name("saved")
 NAMES = ["maze", "pixel_maze", "taxi", "gambler", "inventory", "secretary", "recycling_robot"]
@@ -109,7 +109,7 @@ def members():
 def reopened(arrays):
     content = io.BytesIO()
     np.savez_compressed(content, **arrays)
-    return read_model("a.npz", content, {})
+    return open_stored("a.npz", content, {})
 
 
 @pytest.mark.parametrize(
@@ -141,10 +141,10 @@ def test_damaged_bytes_give_an_error_or_the_same_model(data):
     at = data.draw(st.integers(0, len(content) - 1))
     damaged = content[:at] + data.draw(st.binary(min_size=1, max_size=1)) + content[at + 1 :]
     try:
-        model = read_model("a.npz", io.BytesIO(damaged), {})
+        model = open_stored("a.npz", io.BytesIO(damaged), {})
     except mdpspec.SpecError:
         return
-    assert mdpspec.diff(model, read_model("a.npz", io.BytesIO(content), {})).same
+    assert mdpspec.diff(model, open_stored("a.npz", io.BytesIO(content), {})).same
 
 
 def places(value):

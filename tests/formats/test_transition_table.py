@@ -7,7 +7,7 @@ import pytest
 from support import run_cli
 
 import mdpspec
-from mdpspec.formats import read_model
+from mdpspec.api.loading import open_stored
 
 HEADER = "state,action,next state,probability,reward\n"
 # Always running is worth v = 10 + 0.5 * (0.75 v + 0.25 w) when good, and w = -4 + 0.5 v when worn.
@@ -16,7 +16,7 @@ VALUES = [152 / 9, 40 / 9]
 
 
 def table(text, **settings):
-    return read_model("a.csv", io.BytesIO(text.encode()), settings)
+    return open_stored("a.csv", io.BytesIO(text.encode()), settings)
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from mdpspec.api.model import Model
 from mdpspec.core.domains import Domain, Variable
-from mdpspec.core.model import Model
 from mdpspec.core.states import Space, States
 from mdpspec.core.tables import Objective, Tables
 

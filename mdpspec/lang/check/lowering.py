@@ -7,7 +7,6 @@ from mdpspec.core.tables import Objective
 from mdpspec.ir import builder as sc
 from mdpspec.ir import nodes as ir
 from mdpspec.ir import traversal
-from mdpspec.ir.rounding import bound_errors
 from mdpspec.lang.check import conversion, expressions, moves, settings
 from mdpspec.lang.check.actions import Actions, Policies, hidden_from
 from mdpspec.lang.check.boards import Board
@@ -144,7 +143,7 @@ class _Lowering:
             final_reward=None if self.clocked else final_reward,
             policies=policies,
         )
-        return bound_errors(program), self._param_values()
+        return program, self._param_values()
 
     def _offered_and_terminal(self, actions: Actions) -> tuple[ir.Expr, ir.Expr]:
         offered, terminal = actions.offered(), self._terminal("state")

@@ -1,0 +1,115 @@
+"""The model that users hold. Each method imports its library on use, to keep commands quick."""
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
+
+from mdpspec.build.model import CompiledModel
+from mdpspec.codegen.code import Code
+from mdpspec.core import model as core
+from mdpspec.ir.nodes import Program
+from mdpspec.support.diagnostics import Diagnostic, Source
+
+if TYPE_CHECKING:
+    from os import PathLike
+
+    from networkx import MultiDiGraph
+
+    from mdpspec.api.environments import SpecEnv, SpecVectorEnv
+    from mdpspec.formats.matrices import Arrays
+    from mdpspec.render.graphs import Drawing
+
+
+class Model(core.Model):
+    """A finite MDP, from a spec, a file or arrays.
+
+    A state is given by its number, a tuple of values or a mapping from names to values; an action
+    by its number or its name.
+    """
+
+    def graph(self) -> "MultiDiGraph[int]":
+        """A networkx graph: a node for each state number, an edge for each transition."""
+        from mdpspec.formats.network import to_networkx
+
+        return to_networkx(self)
+
+    def draw(self, **view: Any) -> "Drawing":
+        """The transition graph as a picture; `View` lists the ways to keep a part of it."""
+        from mdpspec.render.graphs import Drawing, View
+
+        return Drawing(self, View(**view))
+
+    def plot(self, values: Any = None, policy: Any = None, **how: Any) -> Any:
+        """Lay your own figures on the map or chart, and return the axes; see `plot_model`."""
+        from mdpspec.render.plots import plot_model
+
+        return plot_model(self, values, policy, **how)
+
+    def _repr_html_(self) -> str:
+        from mdpspec.render.display import model_html
+
+        return model_html(self)
+
+    def arrays(self, dense: bool = False) -> "Arrays":
+        """Matrices for other solvers: `.P` and `.R` for pymdptoolbox, `.pairs` for QuantEcon."""
+        from mdpspec.formats.matrices import Arrays
+
+        return Arrays(self, dense)
+
+    def save(self, path: "str | PathLike[str]") -> list[Diagnostic]:
+        """Write .npz, .csv, .drn or Cassandra's .mdp. Each warning says what was not kept."""
+        from mdpspec.formats import export
+
+        return export(self, path)
+
+    def env(self, **arguments: Any) -> "SpecEnv":
+        """A Gymnasium environment; see `SpecEnv` for the arguments."""
+        from mdpspec.api.environments import SpecEnv
+
+        return SpecEnv(self, **arguments)
+
+    def vector_env(self, num_envs: int, **arguments: Any) -> "SpecVectorEnv":
+        """Many environments that step together; see `SpecVectorEnv` for the arguments."""
+        from mdpspec.api.environments import SpecVectorEnv
+
+        return SpecVectorEnv(self, num_envs, **arguments)
+
+
+class Origin(NamedTuple):
+    """What a front end tells the driver beside the program.
+
+    Models are pickled, so each function is one of a module's own, or a `partial` of one.
+    """
+
+    name: str
+    source: Source | None = None
+    params: Mapping[str, Any] = {}  # The value of every parameter,
+    given: Mapping[str, Any] = {}  # and those that the user set.
+    # Lowers and compiles the same text, with these values in place of `given`.
+    recompile: "Callable[[Mapping[str, Any]], SpecModel] | None" = None
+    warnings: Callable[[CompiledModel], list[Diagnostic]] | None = None
+    # The files that an .mdp spec read, for its `Recipe`. Other languages have none.
+    files: Mapping[str, bytes] | None = None
+
+
+class SpecModel(CompiledModel, Model):
+    """A model compiled from a text, which can be compiled again with other parameters."""
+
+    def __init__(self, origin: Origin, lowered: Program, code: Code) -> None:
+        super().__init__(origin.name, lowered, code)
+        self._origin, self.source, self.params = origin, origin.source, origin.params
+
+    @property
+    def recipe(self) -> core.Recipe | None:  # type: ignore[override]
+        files, given = self._origin.files, self._origin.given
+        if self.source is None or files is None:
+            return None
+        return core.Recipe(self.source, files, given, self.objective.clocked, self.code.drawn)
+
+    def with_params(self, /, **params: Any) -> Self:
+        if not (params and self._origin.recompile):
+            return super().with_params(**params)
+        other = cast(Self, self._origin.recompile({**self._origin.given, **params}))
+        return other.with_draw(self._seed) if self._seed != 0 else other
+
+    def warnings(self) -> list[Diagnostic]:
+        return self._origin.warnings(self) if self._origin.warnings else []
