@@ -12,6 +12,8 @@ from mdpspec.cli.printing import say, say_json, say_table, warn
 from mdpspec.core.model import Model
 from mdpspec.support.diagnostics import error, listing
 
+HEADINGS = {"shared_rows": "shared rows", "post_decision_states": "post-decision states"}
+
 
 @click.command("compile", cls=options.Command)
 @options.model_options
@@ -45,21 +47,26 @@ def command(
     if as_json:
         say_json({**size, "uniform_starts": uniform})
         return
-    say_table([(name, f"{count:,}") for name, count in size.items()], "<>")
+    say_table([(HEADINGS.get(name, name), f"{count:,}") for name, count in size.items()], "<>")
     if uniform:
         names = listing(f"`{name}`" for name in uniform)
         say(f"{names} {'start' if uniform[1:] else 'starts'} uniform by default")
 
 
 def _size(model: Model) -> dict[str, int]:
+    """What is stored. Choices that share a row store its transitions once."""
     tables = model.tables
-    return {
+    size = {
         "states": tables.state_count,
         "actions": len(model.actions),
         "starts": int(np.count_nonzero(tables.start)),
         "choices": len(tables.action),
         "transitions": len(tables.target),
     }
+    if tables.sharing:
+        size["shared_rows"] = len(tables.first_transition) - 1
+        size["post_decision_states"] = len(tables.sharing.posts)
+    return size
 
 
 def _stage(model: Model, stage: str, path: str) -> str:

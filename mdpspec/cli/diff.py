@@ -2,11 +2,11 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import click
 
-from mdpspec.api.model import Model
 from mdpspec.cli.options import (
     Command,
     json_option,
@@ -16,6 +16,7 @@ from mdpspec.cli.options import (
     set_option,
 )
 from mdpspec.cli.printing import say, say_json, warn
+from mdpspec.core.model import Model
 from mdpspec.formats.comparison import Comparison, diff
 from mdpspec.support.diagnostics import counted, error, printable
 
@@ -68,7 +69,7 @@ def _is_environment(name: str) -> bool:
     return not os.path.exists(name) and bool(re.fullmatch(r"[\w/-]+-v[0-9]+|[A-Z]\w+", name))
 
 
-def _open_files(paths: list[str], settings: dict[str, Any], seed: int | None) -> dict[str, Model]:
+def _open_files(paths: list[str], settings: dict[str, Any], seed: int | None) -> Mapping[str, Model]:
     """Each setting goes to every model that has it."""
     from mdpspec.formats.stored import SETTINGS
 

@@ -96,8 +96,7 @@ def _error_bound(solution: Solution, state: int) -> float:
 def _outcomes(model: Model, state: int, action: int, tracer: Tracer | None) -> list[dict[str, Any]]:
     positions = model.states.positions
     lines = tracer.lines_behind(positions(state), action) if tracer else {}
-    row = model.tables.transitions(model.choice(state, action))
-    has_ended = np.sort(model.tables.target[row]) == len(model.states)
+    outcomes = model.outcomes(state, action)
     return [
         {
             "probability": probability,
@@ -106,9 +105,8 @@ def _outcomes(model: Model, state: int, action: int, tracer: Tracer | None) -> l
             "done": done,
             "lines": lines.get(None if ended else tuple(positions(target)), []),
         }
-        for (probability, target, reward, done), ended in zip(
-            model.outcomes(state, action), has_ended, strict=True
-        )
+        for probability, target, reward, done in outcomes
+        for ended in [done and target == state]
     ]
 
 

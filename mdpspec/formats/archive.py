@@ -35,7 +35,7 @@ _MISFITS = (LookupError, ValueError, TypeError, AttributeError)
 
 
 def write(model: Model, path: str) -> list[str]:
-    tables, draws = model.tables, kept_draws(model)
+    tables, draws = model.flat_tables, kept_draws(model)
     parts = tables._asdict().items()
     arrays: dict[str, Any] = {name: part for name, part in parts if isinstance(part, np.ndarray)}
     if tables.reward_error is not None:

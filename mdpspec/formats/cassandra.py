@@ -101,7 +101,7 @@ def _rows(parsed: Parser, sign: float) -> Rows:
 
 def write(model: Model, path: str) -> list[str]:
     refuse_final_reward(model, path)
-    tables, objective = closed(model.tables), model.objective
+    tables, objective = closed(model.flat_tables), model.objective
     ending = ["end"] * (tables.state_count - len(model.states))
     states = _names(state_labels(model.states) + ending) if is_plain(model.states) else None
     actions = _names(model.actions)

@@ -45,7 +45,7 @@ def diff(first: Model, second: Model, *, most: int = 5, tolerance: float = 1e-9)
     """Compare objectives, starts and transitions. Rewards are compared by their expectations."""
     states, actions = match_states(first, second), match_actions(first, second)
     # `end` has no next state, so next to it all endings must count as one.
-    merged = any(m.tables.target.max() == len(m.states) for m in (first, second))
+    merged = any(m.flat_tables.target.max() == len(m.states) for m in (first, second))
     one, other = (
         _Side(model, states, actions, side, merged) for side, model in enumerate((first, second))
     )
@@ -77,7 +77,7 @@ class _Side:
     def __init__(
         self, model: Model, states: Matching, actions: Matching, side: int, merged: bool
     ) -> None:
-        tables = model.tables
+        tables = model.flat_tables
         self.model, self.shared, self.count = model, states.shared[side], states.size
         self.own = np.full(states.size, -1)
         self.own[self.shared] = np.arange(len(self.shared))
@@ -106,13 +106,13 @@ class _Side:
 
     def entries(self, choices: Ints) -> tuple[Ints, Reals, Reals]:
         """For each transition of these choices: a key, its probability and its share of reward."""
-        tables, rows = self.model.tables, np.flatnonzero(choices >= 0)
+        tables, rows = self.model.flat_tables, np.flatnonzero(choices >= 0)
         at, lengths = gather(tables.first_transition, choices[rows])
         keys = np.repeat(rows, lengths) * 2 * (self.count + 1) + self._outcome[tables.target[at]]
         return keys, tables.probability[at], tables.probability[at] * self._rewards[at]
 
     def outcomes(self, pair: int) -> list[str]:
-        choice, tables = int(self.choices(np.array([pair]))[0]), self.model.tables
+        choice, tables = int(self.choices(np.array([pair]))[0]), self.model.flat_tables
         if choice < 0:
             return ["not offered"]
         row, objective = tables.transitions(choice), self.model.objective
@@ -133,7 +133,7 @@ class _Side:
 
 def _differing(pairs: Ints, one: _Side, other: _Side, tolerance: float) -> Bools:
     differs, choices = np.zeros(len(pairs), bool), [side.choices(pairs) for side in (one, other)]
-    widths = [np.diff(side.model.tables.first_transition) for side in (one, other)]
+    widths = [np.diff(side.model.flat_tables.first_transition) for side in (one, other)]
     reach = offsets(np.maximum(widths[0][choices[0]], widths[1][choices[1]]))
     cuts = np.unique(np.searchsorted(reach, np.arange(0, reach[-1], TRANSITIONS_AT_ONCE)))
     for low, high in zip(cuts, [*cuts[1:], len(pairs)], strict=False):

@@ -25,7 +25,7 @@ def kept_draws(model: Model) -> Draws | None:
 def beyond_tables(model: Model, keeps_tracked: bool = False) -> list[str]:
     """What a file of bare transitions loses."""
     losses = []
-    if (draws := kept_draws(model)) is None or adds_to(draws, model.tables):
+    if (draws := kept_draws(model)) is None or adds_to(draws, model.flat_tables):
         losses.append(f"{MEAN_REWARDS}; .npz keeps their distributions")
     if model.has_drawn_params:
         losses.append(ONE_DRAW)

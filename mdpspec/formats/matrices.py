@@ -21,7 +21,7 @@ class Arrays:
     """
 
     def __init__(self, model: Model, dense: bool = False) -> None:
-        self._tables = tables = closed(model.tables)
+        self._tables = tables = closed(model.flat_tables)
         self._action_count, self._dense = len(model.actions), dense
         self.discount = model.objective.discount
         self.horizon = model.objective.stages

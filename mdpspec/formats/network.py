@@ -88,7 +88,8 @@ def _nodes(model: Model, kept: Bools | None = None) -> Iterator[tuple[int, str, 
 
 def _edges(model: Model, choices: Bools | None = None) -> tuple[Rows, Bools, Bools]:
     """The transitions; which of them run `end`; and which are done, by that or otherwise."""
-    tables, rows = model.tables, table_rows(model.tables)
+    tables = model.flat_tables
+    rows = table_rows(tables)
     if choices is not None:
         rows = rows.where(np.repeat(choices, np.diff(tables.first_transition)))
     ended, done = rows.target == tables.state_count, stops(tables)[rows.target]

@@ -21,7 +21,7 @@ TRANSITIONS_AT_ONCE = 20_000
 
 def write(model: Model, path: str) -> list[str]:
     refuse_final_reward(model, path)
-    tables, objective = closed(model.tables), model.objective
+    tables, objective = closed(model.flat_tables), model.objective
     # Storm sums undiscounted amounts only if none is negative, or else until a goal.
     as_costs = tables.reward.min() < 0 if _is_total(objective) else objective.minimise
     until_done = _is_total(objective) and as_costs and tables.reward.max() > 0

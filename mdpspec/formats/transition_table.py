@@ -40,7 +40,7 @@ MOST_STRAYS, MOST_COMPARED = 5, 10_000  # More strays are no slips; more states 
 
 
 def write(model: Model, path: str) -> list[str]:
-    tables, objective = closed(model.tables, add_end=False), model.objective
+    tables, objective = closed(model.flat_tables, add_end=False), model.objective
     rows, labels = table_rows(tables), state_labels(model.states)
     first_rows = tables.first_transition[tables.first_choice[:-1]]
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mdpspec.build.model import CompiledModel
 from mdpspec.core.grid import Grid, Kind
 from mdpspec.core.model import Model
 from mdpspec.render import theme
@@ -89,8 +90,11 @@ def blank_states(model: Model) -> Bools:
     tables, grid = model.tables, model.grid
     if grid is None or not has_map(model):
         return tables.terminal
-    entered = np.append(tables.start > 0, True)
-    entered[tables.target] = True
+    if tables.sharing and isinstance(model, CompiledModel):
+        entered = model.reachable()
+    else:
+        entered = np.append(tables.start > 0, True)
+        entered[tables.target] = True
     unseen = np.flatnonzero(~entered)
     blank = tables.terminal.copy()
     blank[unseen] |= grid.reward[cells_of(model, unseen)] != _usual_reward(grid)

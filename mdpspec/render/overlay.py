@@ -41,7 +41,7 @@ def of_valuation(found: Valuation, q: bool = False, step: int = 0, name: str = "
     when = f" at step {step}" if model.objective.stages and not model.is_bandit else ""
     title = f"{theme.short(model.name)}: {subject}{when}"
     # With a single state the actions' rewards tell which is best only if no action ends it.
-    q = q or (len(model.states) == 1 and bool(model.tables.target.any()))
+    q = q or (len(model.states) == 1 and bool(model.tables.sharing or model.tables.target.any()))
     action_values = _offered_only(model, found.q_at(step)) if q else None
     return Overlay(model, title, found.values_at(step), weights, action_values, word)
 

@@ -78,7 +78,8 @@ def _page(solution: Solution, seed: int) -> str:
 def _facts(solution: Solution) -> list[tuple[str, str]]:
     model, tables = solution.model, solution.model.tables
     counts = len(model.states), len(model.actions), len(tables.target), int((model.start > 0).sum())
-    size = ", ".join(map(counted, counts, ("state", "action", "transition", "start")))
+    transition = "shared transition" if tables.sharing else "transition"
+    size = ", ".join(map(counted, counts, ("state", "action", transition, "start")))
     return [display.headline(solution), ("size", size), *display.facts(model)]
 
 
@@ -227,7 +228,9 @@ def _episode(solution: Solution, seed: int) -> Json:
 
 
 def _sweeps(model: Model, states: Ints) -> list[Json]:
-    most, kept, due = min(MOST_SWEEPS, max(3, SWEEP_WORK // len(model.tables.target))), [], 0
+    tables = model.tables
+    work = tables.sharing.flat_size if tables.sharing else len(tables.target)
+    most, kept, due = min(MOST_SWEEPS, max(3, SWEEP_WORK // work)), [], 0
     for number, latest in enumerate(iterates(model)):
         if number >= due:
             kept.append(_sweep_data(number, latest, states))

@@ -16,7 +16,7 @@ from mdpspec.formats.naming import state_label
 from mdpspec.formats.rows import gather
 from mdpspec.render import theme
 from mdpspec.render.basemap import has_map
-from mdpspec.support.arrays import Bools, Ints
+from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import counted, error
 
 EDGES, MAP_EDGES, MOST_EDGES = 100, 600, 1500
@@ -72,9 +72,10 @@ def subgraph_of(model: Model, view: View, budget: int | None = None, steps: int 
         hint = "GraphML takes a larger graph"
         raise error(f"a drawing holds from 1 to {MOST_EDGES:,} edges", hint=hint)
     wanted, tables = _wanted(model, view), model.tables
-    size = int(np.diff(tables.first_transition) @ wanted)
-    if not view.is_local and size <= budget and len(model.states) <= 2 * budget:
-        choices = [choice_at(model, int(row), budget) for row in np.flatnonzero(wanted)]
+    rows = np.flatnonzero(wanted)
+    is_small = len(rows) <= budget and len(model.states) <= 2 * budget
+    if not view.is_local and is_small and _lengths(model, rows).sum() <= budget:
+        choices = [choice_at(model, int(row), budget) for row in rows]
         states = list(range(len(model.states)))
         return Subgraph(model, states, choices, set(), _title(model, view), "")
     centre, depth = _centre_and_depth(model, view)
@@ -84,7 +85,7 @@ def subgraph_of(model: Model, view: View, budget: int | None = None, steps: int 
     where, note = theme.short(state_label(model.states, centre), 70), ""
     title = _title(model, view) + f", around {where}" * view.is_local
     if shortened or not view.is_local:
-        whole = f"{counted(len(model.states), 'state')} and {counted(size, 'transition')}"
+        whole = f"{counted(len(model.states), 'state')} and {_size(model, rows)}"
         subject = "this neighbourhood is" if view.is_local else f"{whole} are"
         offered = int(wanted[tables.choices(centre)].sum())
         where = where if model.space.slots else "state"
@@ -96,7 +97,7 @@ def subgraph_of(model: Model, view: View, budget: int | None = None, steps: int 
 
 def kept_choices(model: Model, view: View) -> tuple[Bools, Bools]:
     """For each choice and each state, whether the view keeps it given any number of edges."""
-    wanted, tables = _wanted(model, view), model.tables
+    wanted, tables = _wanted(model, view), model.flat_tables
     near = np.full(tables.state_count + 1, not view.is_local)
     if view.is_local:
         centre, depth = _centre_and_depth(model, view)
@@ -160,7 +161,7 @@ def _breadth_first(
         state, distance = waiting.popleft()
         rows: Ints = np.array(model.tables.choices(state), np.int64)
         rows = rows[wanted[rows]]
-        lengths = model.tables.first_transition[rows + 1] - model.tables.first_transition[rows]
+        lengths = _lengths(model, rows)
         if lengths.sum() > budget and expanded:
             return choices, expanded, True
         most, shortened = budget, shortened or bool(lengths.sum() > budget)
@@ -181,17 +182,9 @@ def _breadth_first(
 
 def choice_at(model: Model, row: int, most: int) -> StateAction:
     """A row of the tables. Past `most` outcomes, the least likely become one edge to `REST`."""
-    tables, span = model.tables, model.tables.transitions(row)
-    targets, probabilities, own_rewards = (
-        tables.target[span],
-        tables.probability[span],
-        tables.transition_reward,
-    )
+    tables, (targets, probabilities, rewards) = model.tables, _transitions(model, row)
     order, sign = np.lexsort((targets, -probabilities)), model.objective.sign
     kept = order[: most - 1] if len(order) > most else order
-    rewards = (
-        np.full(len(targets), tables.reward[row]) if own_rewards is None else own_rewards[span]
-    )
     columns = (column[kept].tolist() for column in (targets, probabilities, rewards))
     edges = [
         Edge(END if target == tables.state_count else target, probability, sign * reward + 0.0)
@@ -201,5 +194,36 @@ def choice_at(model: Model, row: int, most: int) -> StateAction:
         probability = float(probabilities[rest].sum())
         mean = float(rewards[rest] @ probabilities[rest]) / probability
         edges.append(Edge(REST, probability, sign * mean + 0.0, len(rest)))
-    state = bisect_right(tables.first_choice.data, row) - 1
-    return StateAction(state, int(tables.action[row]), edges)
+    return StateAction(_owner(model, row), int(tables.action[row]), edges)
+
+
+def _transitions(model: Model, row: int) -> tuple[Ints, Reals, Reals]:
+    """A choice's targets, probabilities and rewards. Shared rows are expanded for it alone."""
+    tables = model.tables
+    if tables.sharing:
+        state = _owner(model, row)
+        outcomes = model.outcomes(state, int(tables.action[row]))
+        probabilities, targets, rewards, done = map(np.array, zip(*outcomes, strict=True))
+        targets[done & (targets == state)] = tables.state_count
+        return targets, probabilities, rewards
+    span, paid = tables.transitions(row), tables.transition_reward
+    rewards = np.full(span.stop - span.start, tables.reward[row]) if paid is None else paid[span]
+    return tables.target[span], tables.probability[span], rewards
+
+
+def _lengths(model: Model, rows: Ints) -> Ints:
+    """The number of transitions of each choice."""
+    if model.tables.sharing:
+        return np.array([len(_transitions(model, row)[0]) for row in rows.tolist()], np.int64)
+    first = model.tables.first_transition
+    return first[rows + 1] - first[rows]
+
+
+def _size(model: Model, rows: Ints) -> str:
+    if model.tables.sharing:  # Counting the transitions would expand every row.
+        return counted(len(rows), "choice")
+    return counted(int(_lengths(model, rows).sum()), "transition")
+
+
+def _owner(model: Model, row: int) -> int:
+    return bisect_right(model.tables.first_choice.data, row) - 1
