@@ -2,7 +2,6 @@
 
 import copy
 import math
-import re
 from functools import cached_property, lru_cache
 from types import CodeType, FunctionType
 from typing import Any
@@ -10,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from mdpspec.codegen import memory
-from mdpspec.codegen.emitter import MARK, view
+from mdpspec.codegen.emitter import Emitter
 from mdpspec.codegen.memory import Machine
-from mdpspec.codegen.segments import OTHERWISE, Label, Parameter, Segments
+from mdpspec.codegen.python_text import StepFunction
+from mdpspec.codegen.segments import OTHERWISE, Label, Segments
 from mdpspec.core import distributions
 from mdpspec.core.states import Space
 from mdpspec.ir import nodes as ir
@@ -20,11 +20,9 @@ from mdpspec.ir import traversal
 from mdpspec.support.arrays import Array
 from mdpspec.support.limits import limit
 
-LINES_PER_CALL = 40  # Interpreted, a call and its driver take about as long as this many lines.
-SHARED_LISTINGS, MOST_SHARED_WORDS = (
-    4,
-    15 * 10**6,
-)  # They reserve that memory, but touch little of it.
+STATEMENTS_PER_CALL = 40  # Interpreted, a call and its driver take as long as this many.
+SHARED_LISTINGS = 4
+MOST_SHARED_WORDS = 15 * 10**6  # They reserve that memory, but touch little of it.
 _KEPT_ROLES = ("next", "local", "loop"), ("error",)
 
 
@@ -40,7 +38,7 @@ class Code:
         segments = Segments(program.next, self._figures, _rewards_paid(program.step) > 1)
         segments.entries(self._entries())
         self.labels, self.checks = segments.labels, segments.out.checks
-        self.weight = 1 + (segments.heaviest + len(self.labels) // 2) // LINES_PER_CALL
+        self.weight = 1 + (segments.heaviest + len(self.labels) // 2) // STATEMENTS_PER_CALL
         self._live = segments.live()
         self._contents: list[tuple[int, Array]] = []
         self._tables: dict[str, tuple[int, Array]] = {}
@@ -48,7 +46,9 @@ class Code:
         self._size = memory.LABELS + memory.RECORD * len(self.labels)
         self._addresses = dict(self._fixed)
         self._lay_out()
-        self.source = self._source(segments.out.things)
+        self._assign_addresses(segments.out)
+        self._step = StepFunction({each.number: each.block for each in self.labels if each.block})
+        self.source = self._step.source
         self.widest_row = max(map(self._record, self.labels))
         self.drawn = np.zeros(program.drawn.length or 0)  # The values of every `param ~`.
         self.cutoff, self.far_value = memory.LARGEST_CUTOFF, 0.0
@@ -92,7 +92,7 @@ class Code:
         if compiled:
             from mdpspec.codegen.machine_code import step_address
 
-            return step_address(self.source)
+            return step_address(self._step)
         tables = {name: table.data for name, (_, table) in self._tables.items()}
         return FunctionType(_bytecode(self.source), {"math": math, **tables})
 
@@ -157,42 +157,22 @@ class Code:
         shape = np.column_stack([space.sizes, space.word, space.stride]).ravel()
         self._store([self._store(shape), space.words], memory.SHAPE)
 
-    def _source(self, things: list[Any]) -> str:
-        in_memory = set[ir.Var]().union(*self._live.values())
-        names = [self._name(thing, number, in_memory) for number, thing in enumerate(things)]
-        self.address(self.program.drawn)
-        lines = ["import math", "", "", "def step(label, ints, reals):"]
+    def _assign_addresses(self, emitted: Emitter) -> None:
+        """A scalar of the step's own stays in a register unless it is live at some label."""
+        live = set[ir.Var]().union(*self._live.values())
+        for var, variable in emitted.variables.items():
+            if var.length is not None or var in live or var.role not in ("local", "loop", "error"):
+                variable.address = self.address(var)
+        for constant, variable in emitted.constants.items():
+            variable.address = self._store(constant.payload)
+        # A table may be as large as a map, so all machines read the one copy where it lies.
+        for array, table in emitted.tables.values():
+            table.address = self._allocate(1)
+            self._tables[table.name] = table.address, np.ascontiguousarray(array, table.kind)
         for label in self.labels:
-            lines += [f"    if label == {label.number}:"] if label.lines else []
-            lines += [f"        {line}" for line in label.lines]
-        text = "\n".join([*lines, f"    return {memory.MOVED}", ""])
-        text = re.sub(f"{MARK}([0-9]+){MARK}", lambda found: names[int(found[1])], text)
-        return re.sub(
-            r"\[([0-9]+) \+ ([0-9]+)\]", lambda found: f"[{int(found[1]) + int(found[2])}]", text
-        )
-
-    def _name(self, thing: Any, number: int, in_memory: set[ir.Var]) -> str:
-        match thing:
-            case ir.Var(length=int()):
-                return str(self.address(thing))
-            case ir.Var(role="local" | "loop" | "error") if thing not in in_memory:
-                return f"v{number}"
-            case ir.Var():
-                return f"{view(thing)}[{self.address(thing)}]"
-            case ir.Expr():
-                return f"{view(thing)}[{self._store(thing.payload)}]"
-            case Parameter(label, position):
-                return str(_record_of(label) + memory.PARAMETERS + position)
-            case Label():
-                return str(thing.number)
-        return self._table(thing)
-
-    def _table(self, array: Array) -> str:
-        """A table may be as large as a map, so all machines read the one copy where it lies."""
-        kind = "float64" if array.dtype.kind == "f" else "int32" if array.itemsize <= 4 else "int64"
-        word = self._allocate(1)
-        self._tables[name := f"{kind}_at_{word}"] = word, np.ascontiguousarray(array, kind)
-        return name
+            for position, variable in label.parameters.items():
+                variable.address = _record_of(label) + memory.PARAMETERS + position
+        self.address(self.program.drawn)
 
     def _record(self, label: Label) -> int:
         """Fill in a label's record, and give the number of words that are live there."""

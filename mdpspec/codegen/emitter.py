@@ -1,65 +1,72 @@
-"""Writes IR expressions as Python. No text of the spec gets in: only numbers and fixed words."""
+"""Lowers expressions of the IR to the low-level IR: checks and loops become statements."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
-from mdpspec.codegen import memory
-from mdpspec.ir.nodes import Expr, Var
-from mdpspec.ir.operators import OPERATORS
+from mdpspec.codegen import lir, memory
+from mdpspec.ir import nodes as ir
+from mdpspec.support.arrays import Array
 
-MARK = "\x01"  # Encloses the number of something whose address is not yet known.
-LONGEST_INLINE = 160
+LARGEST_INLINE = 24  # Nodes in a value. Python limits how deeply brackets nest.
 
 
 class Emitter:
-    """Collects lines. An expression's checks and loops become lines before its use."""
+    """Appends to a block, and collects all that needs an address."""
 
     def __init__(self) -> None:
-        self.lines: list[str] = []
-        self.depth = 0
-        self.things: list[Any] = []  # Variables, constants, arrays and labels, as first met.
-        self.checks: list[Expr] = []
-        self.rounds = 1  # How often the current line runs in one call,
-        self.work = 0  # and how many lines run in all.
-        self._numbers: dict[int, int] = {}
-        self._known: dict[Expr, str] = {}
-        self._uses: Counter[Expr] = Counter()
-        self._temporaries = 0
+        self.block: lir.Block = []
+        self.variables: dict[ir.Var, lir.Variable] = {}
+        self.constants: dict[ir.Expr, lir.Variable] = {}
+        self.tables: dict[int, tuple[Array, lir.Table]] = {}  # By the array's identity.
+        self.checks: list[ir.Expr] = []
+        self.rounds = 1  # How often the current statement runs in one call,
+        self.work = 0  # and how many statements run in all.
+        self._known: dict[ir.Expr, lir.Value] = {}  # The common subexpressions in scope.
+        self._uses: Counter[ir.Expr] = Counter()
+        self._registers = 0
         self._lenient = False
 
-    def line(self, text: str) -> None:
-        self.lines.append("    " * self.depth + text)
+    def emit(self, statement: lir.Statement) -> None:
+        self.block.append(statement)
         self.work += self.rounds
 
+    def set(self, place: lir.Variable | lir.Element, value: lir.Value) -> None:
+        self.emit(lir.Set(place, lir.converted(value, place.type)))
+
+    def fork(self, test: lir.Value) -> lir.If:
+        """An `if` whose blocks are still to be filled."""
+        self.emit(statement := lir.If(test, [], []))
+        return statement
+
     @contextmanager
-    def indented(self, header: str, rounds: int = 1) -> Iterator[None]:
-        self.line(header)
-        known, count, outer = dict(self._known), len(self.lines), self.rounds
-        self.depth, self.rounds = self.depth + 1, outer * max(rounds, 1)
+    def inside(self, block: lir.Block, rounds: int = 1) -> Iterator[None]:
+        outer = self.block, self.rounds, self._known
+        self.block, self.rounds, self._known = block, self.rounds * max(rounds, 1), {**self._known}
         yield
-        if len(self.lines) == count:
-            self.line("pass")
-        self.depth, self.rounds, self._known = self.depth - 1, outer, known
+        self.block, self.rounds, self._known = outer
 
-    def mark(self, thing: object) -> str:
-        if id(thing) not in self._numbers:
-            self._numbers[id(thing)] = len(self.things)
-            self.things.append(thing)
-        return f"{MARK}{self._numbers[id(thing)]}{MARK}"
+    @contextmanager
+    def counting(self, counter: ir.Var, rounds: lir.Value, most: int) -> Iterator[None]:
+        self.emit(loop := lir.For(self.variable(counter), rounds, []))
+        with self.inside(loop.body, most):
+            yield
 
-    def place(self, var: Var, index: str | None = None) -> str:
-        if index is None:
-            return self.mark(var)
-        return f"{view(var)}[{self.mark(var)} + {index}]"
+    def temporary(self, type: lir.Type) -> lir.Variable:
+        self._registers += 1
+        return lir.Variable(type, self._registers)
 
-    def temporary(self) -> str:
-        self._temporaries += 1
-        return f"t{self._temporaries}"
+    def variable(self, var: ir.Var) -> lir.Variable:
+        if var not in self.variables:
+            self.variables[var] = self.temporary(_type(var))
+        return self.variables[var]
 
-    def values(self, *exprs: Expr) -> list[str]:
+    def place(self, var: ir.Var, position: lir.Value | None = None) -> lir.Variable | lir.Element:
+        first = self.variable(var)
+        return first if position is None else lir.element(first, position)
+
+    def values(self, *exprs: ir.Expr) -> list[lir.Value]:
         """The expressions of one statement, which may share their parts."""
         self._known, self._uses, waiting = {}, Counter(), list(exprs)
         while waiting:
@@ -68,126 +75,135 @@ class Emitter:
             waiting += expr.operands if self._uses[expr] == 1 else ()
         return [self._value(expr) for expr in exprs]
 
-    def _value(self, expr: Expr) -> str:
+    def named(self, value: lir.Value) -> lir.Value:
+        """The value, computed once."""
+        if isinstance(value, lir.Variable | lir.Constant):
+            return value
+        self.set(register := self.temporary(value.type), value)
+        return register
+
+    def _value(self, expr: ir.Expr) -> lir.Value:
         if expr not in self._known:
-            text = self._write(expr)
+            value = self._lower(expr)
             is_shared = self._uses[expr] > 1 and expr.size > 1
-            self._known[expr] = (
-                self.named(text) if is_shared or len(text) > LONGEST_INLINE else text
-            )
+            is_named = is_shared or lir.size(value) > LARGEST_INLINE
+            self._known[expr] = self.named(value) if is_named else value
         return self._known[expr]
 
-    def named(self, text: str) -> str:
-        if text.isidentifier():
-            return text
-        name = self.temporary()
-        self.line(f"{name} = {text}")
-        return name
-
-    def _write(self, expr: Expr) -> str:
+    def _lower(self, expr: ir.Expr) -> lir.Value:
         match expr.op:
-            case "constant":  # Other numbers are data, so that a new value needs no new code.
-                return (
-                    f"({expr.payload})"
-                    if expr.payload == -1
-                    else repr(expr.payload)
-                    if expr.payload in (0, 1)
-                    else self.mark(expr)
-                )
+            case "constant":
+                return self._constant(expr)
             case "read":
                 return self.place(expr.payload, *map(self._value, expr.operands))
             case "lookup":
-                index = self._value(expr.operands[0])
-                return f"{self.mark(expr.payload)}[{index}]"
+                return lir.element(self._table(expr.payload), self._value(expr.operands[0]))
             case "search":
                 return self._search(expr)
             case "choose":
-                return self._choose(*expr.operands)
+                return self._choose(expr)
             case "switch":
-                return self._switch(*expr.operands)
+                return self._switch(expr)
             case "reduce":
                 return self._reduce(expr)
             case "check":
                 return self._check(expr)
             case "lenient":
                 before, self._lenient = self._lenient, True
-                text, self._lenient = self._value(expr.operands[0]), before
-                return text
-        return OPERATORS[expr.op].code.format(*map(self._value, expr.operands))
+                value, self._lenient = self._value(expr.operands[0]), before
+                return value
+            case "same" | "then":
+                return [self._value(each) for each in expr.operands][-1]
+        return lir.apply(expr.op, *map(self._value, expr.operands))
 
-    def _choose(self, condition: Expr, yes: Expr, no: Expr) -> str:
-        test, result, start, texts = self._value(condition), self.temporary(), len(self.lines), []
-        for header, option in ((f"if {test}:", yes), ("else:", no)):
-            with self.indented(header):
-                texts.append(self._value(option))
-                self.line(f"{result} = {texts[-1]}")
-        if len(self.lines) > start + 4:
+    def _constant(self, expr: ir.Expr) -> lir.Value:
+        """Most numbers are data, so that a parameter's new value needs no new code."""
+        if expr.payload in (-1, 0, 1):
+            return lir.Constant(_type(expr), expr.payload)
+        return self.constants.setdefault(expr, lir.Variable(_type(expr)))
+
+    def _table(self, array: Array) -> lir.Table:
+        whole: lir.TableKind = "int32" if array.itemsize <= 4 else "int64"
+        table = lir.Table("float64" if array.dtype.kind == "f" else whole)
+        return self.tables.setdefault(id(array), (array, table))[1]
+
+    def _choose(self, expr: ir.Expr) -> lir.Value:
+        condition, *options = expr.operands
+        test, result, values = self._value(condition), self.temporary(_type(expr)), []
+        fork = self.fork(test)
+        for block, option in zip((fork.yes, fork.no), options, strict=True):
+            with self.inside(block):
+                values.append(self._value(option))
+                self.set(result, values[-1])
+        if len(fork.yes) + len(fork.no) > 2:
             return result
-        del self.lines[start:]
-        return f"({texts[0]} if {test} else {texts[1]})"
+        self.block.pop()  # Neither option needed a statement.
+        return lir.select(test, *values)
 
-    def _switch(self, index: Expr, *options: Expr) -> str:
-        number, result = self.named(self._value(index)), self.temporary()
+    def _switch(self, expr: ir.Expr) -> lir.Value:
+        index, *options = expr.operands
+        number, result = self.named(self._value(index)), self.temporary(_type(expr))
 
         def bisect(low: int, high: int) -> None:
             if high - low == 1:
-                self.line(f"{result} = {self._value(options[low])}")
+                self.set(result, self._value(options[low]))
                 return
-            with self.indented(f"if {number} < {(low + high) // 2}:"):
-                bisect(low, (low + high) // 2)
-            with self.indented("else:"):
-                bisect((low + high) // 2, high)
+            middle = (low + high) // 2
+            fork = self.fork(lir.apply("less", number, lir.integer(middle)))
+            with self.inside(fork.yes):
+                bisect(low, middle)
+            with self.inside(fork.no):
+                bisect(middle, high)
 
         bisect(0, len(options))
         return result
 
-    def _reduce(self, expr: Expr) -> str:
+    def _reduce(self, expr: ir.Expr) -> lir.Value:
         (op, counter), (count, first, term) = expr.payload, expr.operands
-        result = self.temporary()
-        self.line(f"{result} = {self._value(first)}")
-        header = f"for {self.mark(counter)} in range({self._value(count)}):"
-        with self.indented(header, int(count.high)):
-            self.line(f"{result} = {OPERATORS[op].code.format(result, self._value(term))}")
+        result = self.temporary(_type(expr))
+        self.set(result, self._value(first))
+        with self.counting(counter, self._value(count), int(count.high)):
+            self.set(result, lir.apply(op, result, self._value(term)))
         return result
 
-    def _search(self, expr: Expr) -> str:
-        wanted, low, count = (
-            self.named(self._value(expr.operands[0])),
-            self.temporary(),
-            self.temporary(),
-        )
-        array = f"{self.mark(expr.payload)}["
-        self.line(f"{low} = 0")
-        self.line(f"{count} = {len(expr.payload)}")
-        with self.indented(f"while {count} > 1:"):
-            self.line(f"{low} += {count} // 2 * ({array}{low} + {count} // 2] <= {wanted})")
-            self.line(f"{count} -= {count} // 2")
-        return f"({low} if {array}{low}] == {wanted} else -1)"
+    def _search(self, expr: ir.Expr) -> lir.Value:
+        """Binary search, without branches."""
+        wanted, table = self.named(self._value(expr.operands[0])), self._table(expr.payload)
+        low, count = self.temporary("integer"), self.temporary("integer")
+        self.set(low, lir.integer(0))
+        self.set(count, lir.integer(len(expr.payload)))
+        self.emit(loop := lir.While(lir.apply("less", lir.integer(1), count), []))
+        with self.inside(loop.body):
+            half = self.named(lir.apply("quotient", count, lir.integer(2)))
+            is_above = lir.apply("at_most", lir.element(table, lir.apply("add", low, half)), wanted)
+            self.set(low, lir.apply("add", low, lir.apply("multiply", half, is_above)))
+            self.set(count, lir.apply("subtract", count, half))
+        return lir.select(lir.apply("equal", lir.element(table, low), wanted), low, lir.integer(-1))
 
-    def _check(self, expr: Expr) -> str:
+    def _check(self, expr: ir.Expr) -> lir.Value:
         holds, value, *shown = expr.operands
+        test = self._value(holds)
         if self._lenient:
-            test, result = self._value(holds), self.temporary()
-            self.line(f"{result} = {_some_value(expr)}")
-            with self.indented(f"if {test}:"):
-                self.line(f"{result} = {self._value(value)}")
+            self.set(result := self.temporary(_type(expr)), _some_value(expr))
+            with self.inside(self.fork(test).yes):
+                self.set(result, self._value(value))
             return result
-        with self.indented(f"if not {self._value(holds)}:"):
-            texts = [self._value(each) for each in shown]
-            for place, (each, text) in enumerate(zip(shown, texts, strict=True)):
-                self.line(f"{view(each)}[{memory.SHOWN + place}] = {text}")
-            self.line(f"return {memory.FIRST_CHECK - len(self.checks)}")
+        with self.inside(self.fork(test).no):
+            values = [self._value(each) for each in shown]
+            for place, (each, found) in enumerate(zip(shown, values, strict=True)):
+                self.set(lir.Variable(_type(each), address=memory.SHOWN + place), found)
+            self.emit(lir.Return(memory.FIRST_CHECK - len(self.checks)))
             self.checks.append(expr)
         return self._value(value)
 
 
-def view(thing: Var | Expr) -> str:
-    return "reals" if thing.type.kind == "real" else "ints"
+def _type(thing: ir.Var | ir.Expr) -> lir.Type:
+    return "real" if thing.type.kind == "real" else "integer"
 
 
-def _some_value(expr: Expr) -> str:
+def _some_value(expr: ir.Expr) -> lir.Constant:
     """A number within the expression's bounds, of its type. It may be a divisor, so not 0."""
     if expr.type.kind == "symbol":
-        return str(min(expr.type.symbols))
+        return lir.integer(min(expr.type.symbols))
     value = min(max(1, expr.low), expr.high) or max(-1, expr.low)
-    return repr(float(value) if expr.type.kind == "real" else math.ceil(value))
+    return lir.Constant(_type(expr), float(value) if _type(expr) == "real" else math.ceil(value))

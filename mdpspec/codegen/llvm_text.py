@@ -1,16 +1,13 @@
-"""Rewrites a generated step function, statement for statement, in LLVM's assembly language.
+"""Prints the low-level IR in LLVM's assembly language.
 
-Numba would take the same source, but its time grows faster than the text: half a minute for a
-spec of 200 rules. The source is a small part of Python, on 64-bit integers and reals alone. A bool
-is an integer, and every division and call has been checked before it runs.
+Numba would take the Python text, but its time grows faster than the text: half a minute for a
+spec of 200 rules. Registers become stack slots here, which LLVM's passes put into SSA form.
 """
 
-import ast
 import itertools
 import struct
-from typing import NamedTuple
 
-INTEGER, REAL = "i64", "double"
+from mdpspec.codegen import lir, memory
 
 # Python rounds a quotient down, and gives a remainder the sign of the divisor.
 PRELUDE = """
@@ -75,215 +72,186 @@ out:
   ret i64 %product
 }
 declare i64 @llvm.abs.i64(i64, i1)
-declare double @llvm.pow.f64(double, double)
-declare double @expm1(double)
-""" + "".join(
-    f"declare double @llvm.{name}.f64(double)\n"
-    for name in ("fabs", "sqrt", "exp", "log", "floor", "ceil", "rint")
-)
+"""
 
+_TYPES = {"integer": "i64", "real": "double", "int32": "i32", "int64": "i64", "float64": "double"}
+# For integers, and for reals.
 _INSTRUCTIONS = {
-    ast.Add: "add",
-    ast.Sub: "sub",
-    ast.Mult: "mul",
-    ast.Div: "div",
-    ast.BitAnd: "and",
-    ast.BitOr: "or",
+    "add": ("add", "fadd"),
+    "subtract": ("sub", "fsub"),
+    "multiply": ("mul", "fmul"),
+    "divide": ("", "fdiv"),
+    "and": ("and", ""),
+    "or": ("or", ""),
 }
-_ROUTINES = {ast.FloorDiv: "quotient", ast.Mod: "remainder", ast.Pow: "power"}
-_ELEMENTS = {"int32": "i32", "int64": INTEGER, "float64": REAL}
-_UNARY = {"abs": "llvm.fabs.f64", "round": "llvm.rint.f64", "expm1": "expm1"}
 _TESTS = {
-    ast.Eq: ("icmp eq", "fcmp oeq"),
-    ast.NotEq: ("icmp ne", "fcmp une"),
-    ast.Lt: ("icmp slt", "fcmp olt"),
-    ast.LtE: ("icmp sle", "fcmp ole"),
-    ast.Gt: ("icmp sgt", "fcmp ogt"),
+    "equal": ("icmp eq", "fcmp oeq"),
+    "unequal": ("icmp ne", "fcmp une"),
+    "less": ("icmp slt", "fcmp olt"),
+    "at_most": ("icmp sle", "fcmp ole"),
 }
+# Any other function of reals is the C library's of the same name.
+_INTRINSICS = {name: name for name in ("sqrt", "exp", "log", "floor", "ceil")}
+_INTRINSICS |= {"abs": "fabs", "round": "rint", "real_power": "pow"}
 
 
-class Value(NamedTuple):
-    type: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.type} {self.name}"
-
-
-def translate(source: str) -> str:
+def llvm_text(function: lir.Function) -> str:
     """A module that defines `i64 @step(i64, ptr, ptr)`."""
-    function = ast.parse(source).body[-1]
-    assert isinstance(function, ast.FunctionDef)
-    writer = _Writer()
-    writer.segments(function.body)
-    places = [f"%{name} = alloca {type}" for name, type in writer.locals.items()]
-    opening = "define i64 @step(i64 %first, ptr %ints, ptr %reals) {"
+    printer = _Printer()
+    cases = " ".join(f"i64 {label}, label %segment{label}" for label in function)
+    for label, segment in function.items():
+        printer.block(f"segment{label}", segment, "finish")
     return "\n".join(
-        [PRELUDE, opening, *places, "store i64 %first, ptr %label", *writer.lines, "}"]
+        [
+            PRELUDE,
+            *printer.declarations.values(),
+            "define i64 @step(i64 %label, ptr %ints, ptr %reals) {",
+            *(f"%v{number} = alloca {type}" for number, type in printer.registers.items()),
+            f"switch i64 %label, label %finish [{cases}]",
+            *printer.lines,
+            f"finish:\nret i64 {memory.MOVED}\n}}",
+        ]
     )
 
 
-class _Writer:
+class _Printer:
+    """The methods that print a value give its name, or its literal."""
+
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.locals = {"label": INTEGER}
-        self._numbers = itertools.count()
+        self.registers: dict[int, str] = {}
+        self.declarations = {"llvm.floor.f64": "declare double @llvm.floor.f64(double)"}
+        self._names = (f"n{number}" for number in itertools.count())
 
-    def segments(self, body: list[ast.stmt]) -> None:
-        """The chain of `if label == n:` becomes one switch, which a jump forward comes back to."""
-        segments = {each.test.comparators[0].value: each.body for each in body[:-1]}  # type: ignore[attr-defined]
-        cases = " ".join(f"i64 {label}, label %segment{label}" for label in segments)
-        self.lines += ["br label %choosing", "choosing:"]
-        label = self._emit(INTEGER, "load i64, ptr %label")
-        self.lines.append("store i64 -1, ptr %label")
-        self.lines.append(f"switch {label}, label %otherwise [{cases}]")
-        for label, block in segments.items():
-            self._block(f"segment{label}", block, "choosing")
-        self._block("otherwise", body[-1:], "choosing")
-
-    def _fresh(self) -> str:
-        return f"n{next(self._numbers)}"
-
-    def _emit(self, type: str, instruction: str) -> Value:
-        value = Value(type, f"%{self._fresh()}")
-        self.lines.append(f"{value.name} = {instruction}")
-        return value
-
-    def _block(self, name: str, statements: list[ast.stmt], following: str) -> None:
+    def block(self, name: str, statements: lir.Block, following: str) -> None:
         self.lines.append(f"{name}:")
         for statement in statements:
             self._statement(statement)
         self.lines.append(f"br label %{following}")
 
-    def _fork(self, test: ast.expr) -> tuple[str, str]:
-        holds = self._emit("i1", f"icmp ne {self._value(test)}, 0")
-        yes, no = self._fresh(), self._fresh()
-        self.lines.append(f"br {holds}, label %{yes}, label %{no}")
+    def _emit(self, instruction: str) -> str:
+        name = f"%{next(self._names)}"
+        self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def _fork(self, test: lir.Value) -> tuple[str, str]:
+        holds, yes, no = self._holds(test), next(self._names), next(self._names)
+        self.lines.append(f"br i1 {holds}, label %{yes}, label %{no}")
         return yes, no
 
-    def _statement(self, node: ast.stmt) -> None:
-        match node:
-            case ast.Assign([target], value):
-                self._store(target, self._value(value))
-            case ast.AugAssign(target, op, value):
-                self._store(target, self._value(ast.BinOp(target, op, value)))
-            case ast.Return(ast.expr() as value):
-                self.lines += [f"ret {self._value(value)}", f"{self._fresh()}:"]
-            case ast.If(test, body, otherwise):
-                (yes, no), after = self._fork(test), self._fresh()
-                self._block(yes, body, after)
-                self._block(no, otherwise, after)
+    def _statement(self, statement: lir.Statement) -> None:
+        match statement:
+            case lir.Set(place, value):
+                stored = self._typed(value)
+                self.lines.append(f"store {stored}, ptr {self._pointer(place)}")
+            case lir.If(test, body, otherwise):
+                (yes, no), after = self._fork(test), next(self._names)
+                self.block(yes, body, after)
+                self.block(no, otherwise, after)
                 self.lines.append(f"{after}:")
-            case ast.While(test, body):
-                head = self._fresh()
+            case lir.While(test, body):
+                head = next(self._names)
                 self.lines += [f"br label %{head}", f"{head}:"]
                 yes, no = self._fork(test)
-                self._block(yes, body, head)
+                self.block(yes, body, head)
                 self.lines.append(f"{no}:")
-            case ast.For(counter, ast.Call(args=[count]), body):
-                self._store(counter, Value(INTEGER, "0"))
-                advance = ast.AugAssign(counter, ast.Add(), ast.Constant(1))  # type: ignore[arg-type]
-                self._statement(
-                    ast.While(ast.Compare(counter, [ast.Lt()], [count]), [*body, advance], [])
-                )
-            case _:
-                assert isinstance(node, ast.Pass), ast.dump(node)
+            case lir.For(counter, rounds, body):
+                advance = lir.Set(counter, lir.apply("add", counter, lir.integer(1)))
+                self._statement(lir.Set(counter, lir.integer(0)))
+                self._statement(lir.While(lir.apply("less", counter, rounds), [*body, advance]))
+            case lir.Return():
+                self.lines += [f"ret i64 {statement.number}", f"{next(self._names)}:"]
+            case lir.Jump(target):
+                self.lines += [f"br label %segment{target.number}", f"{next(self._names)}:"]
 
-    def _place(self, node: ast.expr) -> Value:
-        """A pointer, with the type of what it points at."""
-        if isinstance(node, ast.Name):
-            return Value(self.locals[node.id], f"%{node.id}")
-        assert isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name)
-        type, index = REAL if node.value.id == "reals" else INTEGER, self._value(node.slice)
-        return self._emit(type, f"getelementptr {type}, ptr %{node.value.id}, {index}")
+    def _pointer(self, place: lir.Variable | lir.Element) -> str:
+        type = _TYPES[place.type]
+        if isinstance(place, lir.Variable):
+            if place.address is None:
+                self.registers[place.number] = type
+                return f"%v{place.number}"
+            view = "reals" if place.type == "real" else "ints"
+            return self._emit(f"getelementptr {type}, ptr %{view}, i64 {place.address}")
+        position = self._typed(place.position)
+        if isinstance(place.array, lir.Table):
+            holder = self._emit(f"getelementptr i64, ptr %ints, i64 {place.array.address}")
+            first, type = self._emit(f"load ptr, ptr {holder}"), _TYPES[place.array.kind]
+        else:
+            first = self._pointer(place.array)
+        return self._emit(f"getelementptr {type}, ptr {first}, {position}")
 
-    def _store(self, target: ast.expr, value: Value) -> None:
-        if isinstance(target, ast.Name):
-            self.locals.setdefault(target.id, value.type)
-        place = self._place(target)
-        value = self._real(value) if place.type == REAL else value
-        assert value.type == place.type
-        self.lines.append(f"store {value}, ptr {place.name}")
+    def _typed(self, value: lir.Value) -> str:
+        return f"{_TYPES[value.type]} {self._value(value)}"
 
-    def _real(self, value: Value) -> Value:
-        return value if value.type == REAL else self._emit(REAL, f"sitofp {value} to double")
+    def _holds(self, value: lir.Value) -> str:
+        """A value as an `i1`."""
+        if isinstance(value, lir.Apply) and value.op in _TESTS:
+            return self._on_pair(_TESTS[value.op], *value.operands)
+        return self._emit(f"icmp ne {self._typed(value)}, 0")
 
-    def _whole(self, value: Value) -> Value:
-        return value if value.type == INTEGER else self._emit(INTEGER, f"fptosi {value} to i64")
+    def _on_pair(self, instructions: tuple[str, str], left: lir.Value, right: lir.Value) -> str:
+        instruction = instructions[left.type == "real"]
+        return self._emit(f"{instruction} {self._typed(left)}, {self._value(right)}")
 
-    def _pair(self, left: ast.expr, right: ast.expr, as_reals: bool = False) -> tuple[Value, Value]:
-        one, other = self._value(left), self._value(right)
-        if as_reals or one.type != other.type:
-            return self._real(one), self._real(other)
-        return one, other
+    def _value(self, value: lir.Value) -> str:
+        if isinstance(value, lir.Apply):
+            return self._apply(value)
+        if isinstance(value, lir.Constant):
+            is_real, number = value.type == "real", value.number
+            return "0x" + struct.pack(">d", number).hex() if is_real else str(int(number))
+        table = value.array if isinstance(value, lir.Element) else None
+        if isinstance(table, lir.Table) and table.kind == "int32":
+            narrow = self._emit(f"load i32, ptr {self._pointer(value)}")
+            return self._emit(f"sext i32 {narrow} to i64")
+        return self._emit(f"load {_TYPES[value.type]}, ptr {self._pointer(value)}")
 
-    def _compare(self, op: type[ast.cmpop], left: Value, right: Value) -> Value:
-        return self._emit("i1", f"{_TESTS[op][left.type == REAL]} {left}, {right.name}")
-
-    def _value(self, node: ast.expr) -> Value:
-        match node:
-            case ast.Constant(float() as number):
-                return Value(REAL, "0x" + struct.pack(">d", number).hex())
-            case ast.Constant(int() as number):
-                return Value(INTEGER, str(int(number)))
-            case ast.UnaryOp(ast.Not(), operand):
-                return self._value(ast.Compare(operand, [ast.Eq()], [ast.Constant(0)]))
-            case ast.UnaryOp(ast.USub(), operand):
-                value = self._value(operand)
+    def _apply(self, value: lir.Apply) -> str:
+        op, type, operands = value.op, _TYPES[value.type], value.operands
+        first, is_real = operands[0], operands[0].type == "real"
+        if op in _INSTRUCTIONS:
+            return self._on_pair(_INSTRUCTIONS[op], *operands)
+        if op in _TESTS:
+            return self._emit(f"zext i1 {self._holds(value)} to i64")
+        match op:
+            case "select":
+                return self._select(*operands)
+            case "not":
+                return self._value(lir.apply("equal", first, lir.integer(0)))
+            case "negate":
                 return self._emit(
-                    value.type,
-                    f"fneg {value}" if value.type == REAL else f"sub i64 0, {value.name}",
+                    f"{'fneg double' if is_real else 'sub i64 0,'} {self._value(first)}"
                 )
-            case ast.BinOp(left, op, right):
-                return self._binary(type(op), *self._pair(left, right, isinstance(op, ast.Div)))
-            case ast.Compare(left, [op], [right]):
-                holds = self._compare(type(op), *self._pair(left, right))
-                return self._emit(INTEGER, f"zext {holds} to i64")
-            case ast.IfExp(test, yes, no):
-                result = ast.Name(self._fresh())
-                self._statement(
-                    ast.If(test, [ast.Assign([result], yes)], [ast.Assign([result], no)])
-                )
-                return self._value(result)
-            case ast.Call(ast.Name(name) | ast.Attribute(attr=name), arguments):
-                return self._call(name, arguments)
-            case ast.Subscript(ast.Name(name), index) if name not in ("ints", "reals"):
-                return self._look_up(name, self._value(index))
-        place = self._place(node)
-        return self._emit(place.type, f"load {place.type}, ptr {place.name}")
+            case "min" | "max":  # As in Python, the first of two equals.
+                left, right = map(self._value, operands)
+                low, high = (right, left) if op == "min" else (left, right)
+                is_right = self._emit(f"{_TESTS['less'][is_real]} {type} {low}, {high}")
+                return self._emit(f"select i1 {is_right}, {type} {right}, {type} {left}")
+            case "quotient" | "remainder" | "power":
+                arguments = ", ".join(map(self._typed, operands))
+                return self._emit(f"call {type} @{op}.{type}({arguments})")
+            case "abs" if not is_real:
+                return self._emit(f"call i64 @llvm.abs.i64({self._typed(first)}, i1 false)")
+            case "promote" | "real":
+                number = self._value(first)
+                return number if is_real else self._emit(f"sitofp i64 {number} to double")
+            case "integer" | "floor" | "ceil" | "round":
+                is_whole = op == "integer" or not is_real
+                number = self._value(first) if is_whole else self._call(op, operands)
+                return self._emit(f"fptosi double {number} to i64") if is_real else number
+        return self._call(op, operands)
 
-    def _look_up(self, table: str, index: Value) -> Value:
-        kind, _, word = table.partition("_at_")
-        type, holder = (
-            _ELEMENTS[kind],
-            self._emit("ptr", f"getelementptr i64, ptr %ints, i64 {word}"),
-        )
-        first = self._emit("ptr", f"load ptr, {holder}")
-        place = self._emit("ptr", f"getelementptr {type}, {first}, {index}")
-        found = self._emit(type, f"load {type}, {place}")
-        return self._emit(INTEGER, f"sext {found} to i64") if kind == "int32" else found
+    def _call(self, op: str, operands: tuple[lir.Value, ...]) -> str:
+        name = f"llvm.{_INTRINSICS[op]}.f64" if op in _INTRINSICS else op
+        self.declarations[name] = f"declare double @{name}({', '.join(['double'] * len(operands))})"
+        return self._emit(f"call double @{name}({', '.join(map(self._typed, operands))})")
 
-    def _binary(self, op: type[ast.operator], left: Value, right: Value) -> Value:
-        if op in _ROUTINES:
-            return self._emit(
-                left.type, f"call {left.type} @{_ROUTINES[op]}.{left.type}({left}, {right})"
-            )
-        return self._emit(
-            left.type, f"{'f' * (left.type == REAL)}{_INSTRUCTIONS[op]} {left}, {right.name}"
-        )
-
-    def _call(self, name: str, arguments: list[ast.expr]) -> Value:
-        if len(arguments) == 2:
-            left, right = self._pair(arguments[0], arguments[1], as_reals=name == "pow")
-            if name == "pow":
-                return self._emit(REAL, f"call double @llvm.pow.f64({left}, {right})")
-            is_right = self._compare(ast.Lt if name == "min" else ast.Gt, right, left)
-            return self._emit(left.type, f"select {is_right}, {right}, {left}")
-        value = self._value(arguments[0])
-        if name in ("int", "float"):
-            return self._whole(value) if name == "int" else self._real(value)
-        if name == "abs" and value.type == INTEGER:
-            return self._emit(INTEGER, f"call i64 @llvm.abs.i64({value}, i1 false)")
-        routine = _UNARY.get(name, f"llvm.{name}.f64")
-        result = self._emit(REAL, f"call double @{routine}({self._real(value)})")
-        return self._whole(result) if name in ("floor", "ceil", "round") else result
+    def _select(self, test: lir.Value, *options: lir.Value) -> str:
+        """An option may read outside a table unless it is chosen, so this branches."""
+        blocks, after, arrivals = self._fork(test), next(self._names), []
+        for block, option in zip(blocks, options, strict=True):
+            self.lines.append(f"{block}:")
+            result, last = self._value(option), next(self._names)
+            self.lines += [f"br label %{last}", f"{last}:", f"br label %{after}"]
+            arrivals.append(f"[{result}, %{last}]")
+        self.lines.append(f"{after}:")
+        return self._emit(f"phi {_TYPES[options[0].type]} {', '.join(arrivals)}")

@@ -6,9 +6,9 @@ outcomes that agree on every variable still live. That keeps 40 coins at 40 x 40
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
+from functools import partial
 
-from mdpspec.codegen import memory
+from mdpspec.codegen import lir, memory
 from mdpspec.codegen.emitter import Emitter
 from mdpspec.ir import nodes as ir
 from mdpspec.ir import traversal
@@ -28,17 +28,11 @@ class Label:
         self.span = draw.span if draw else None
         self.number = -1
         self.resume = self
-        self.lines: list[str] = []
+        self.block: lir.Block = []
+        self.parameters: dict[int, lir.Variable] = {}  # Of the draw, where the step computes them.
         self.reads: set[ir.Var] = set()  # Before the segment sets them.
         self.exits: list[tuple[Label, frozenset[ir.Var]]] = []  # Each with what is set by then.
         self.is_reached = self.may_repeat = False  # The latter: equal outcomes may arrive apart.
-
-
-class Parameter(NamedTuple):
-    """Where a draw's record holds a parameter."""
-
-    label: Label
-    position: int
 
 
 class Segments:
@@ -51,7 +45,7 @@ class Segments:
         self.label = self.moved
         self.assigned: set[ir.Var] = set()
         self.may_repeat = False
-        self.is_open = False  # Whether the next line can be reached.
+        self.is_open = False  # Whether the next statement can be reached.
         self.heaviest = 0
 
     def entries(self, blocks: list[ir.Block]) -> None:
@@ -66,7 +60,7 @@ class Segments:
             label.number = number
 
     def live(self) -> dict[Label, set[ir.Var]]:
-        """The variables that each label's segment, or any after it, may read before setting."""
+        """Liveness analysis: the variables that each label's paths may read before setting."""
         live = {label: set(label.reads) for label in self.labels}
         count = -1
         while count != (count := sum(map(len, live.values()))):
@@ -77,16 +71,16 @@ class Segments:
 
     def _begin(self, label: Label) -> None:
         self.label, self.assigned, self.may_repeat = label, set(), label.may_repeat
-        self.out.lines, self.out.depth, self.out.work, self.is_open = label.lines, 0, 0, True
+        self.out.block, self.out.work, self.is_open = label.block, 0, True
 
     def _place(self, label: Label) -> None:
         if label.is_reached:
             self.labels.append(label)
             self._begin(label)
 
-    def _leave(self, target: Label, text: str = "return {}") -> None:
+    def _leave(self, target: Label, how: type[lir.Return | lir.Jump] = lir.Return) -> None:
         if self.is_open:
-            self.out.line(text.format(self.out.mark(target)))
+            self.out.emit(how(target))
             drawn = {target.draw.target} if target.draw else set()
             self.label.exits.append((target, frozenset(self.assigned | drawn)))
             target.is_reached, self.is_open = True, False
@@ -94,9 +88,9 @@ class Segments:
     def _jump(self, target: Label) -> None:
         """Go on at a later label, without the driver."""
         target.may_repeat |= self.is_open and self.may_repeat
-        self._leave(target, "label = {}")
+        self._leave(target, lir.Jump)
 
-    def _values(self, *exprs: ir.Expr) -> list[str]:
+    def _values(self, *exprs: ir.Expr) -> list[lir.Value]:
         self.label.reads.update(*(expr.reads - self.assigned for expr in exprs))
         return self.out.values(*exprs)
 
@@ -114,8 +108,8 @@ class Segments:
         out = self.out
         match statement:
             case ir.Assign(target, value, position):
-                text, *index = self._values(value, *([position] if position else []))
-                out.line(f"{out.place(target, *index)} = {text}")
+                found, *index = self._values(value, *([position] if position else []))
+                out.set(out.place(target, *index), found)
                 self.assigned |= {target} if position is None else set()
             case ir.Pay():
                 self._pay(statement)
@@ -123,7 +117,7 @@ class Segments:
                 self._values(checked)
             case ir.Stop(reason):
                 codes = {"ended": memory.ENDED, "rejected": memory.REJECTED, "done": memory.MOVED}
-                out.line(f"return {codes[reason]}")
+                out.emit(lir.Return(codes[reason]))
                 self.is_open = False
             case ir.Draw():
                 self._draw(statement)
@@ -136,18 +130,21 @@ class Segments:
 
     def _pay(self, pay: ir.Pay) -> None:
         out = self.out
-        total, errors = (out.place(self.figures, str(at)) for at in (memory.ERRORS + pay.figure, 1))
+        places = memory.ERRORS + pay.figure, memory.ERRORS - 1
+        total, errors = (out.place(self.figures, lir.integer(at)) for at in places)
+        add, subtract = partial(lir.apply, "add"), partial(lir.apply, "subtract")
         term, *error = self._values(pay.amount, *([pay.error] if pay.error else []))
         if error:
-            out.line(f"{errors} += {error[0]}")
+            out.set(errors, add(errors, error[0]))
         if pay.figure or not self.adds_up:
-            out.line(f"{total} += {term}")
+            out.set(total, add(total, term))
             return
         term = out.named(term)  # Knuth's two-sum gives what the addition rounds off.
-        rounded = out.named(f"{total} + {term}")
-        added = out.named(f"{rounded} - {total}")
-        out.line(f"{errors} += abs(({total} - ({rounded} - {added})) + ({term} - {added}))")
-        out.line(f"{total} = {rounded}")
+        rounded = out.named(add(total, term))
+        added = out.named(subtract(rounded, total))
+        lost = add(subtract(total, subtract(rounded, added)), subtract(term, added))
+        out.set(errors, add(errors, lir.apply("abs", lost)))
+        out.set(total, rounded)
 
     def _suspends(self, statement: ir.Statement, loops: int = 0) -> bool:
         """Whether control leaves the segment somewhere in the statement."""
@@ -171,8 +168,9 @@ class Segments:
         varying = {
             at: each for at, each in given if each and each.op not in ("constant", "address")
         }
-        for position, text in zip(varying, self._values(*varying.values()), strict=True):
-            self.out.line(f"reals[{self.out.mark(Parameter(label, position))}] = {text}")
+        for position, value in zip(varying, self._values(*varying.values()), strict=True):
+            label.parameters[position] = lir.Variable("real")
+            self.out.set(label.parameters[position], value)
         label.may_repeat = True
         self._leave(label)
         self._place(label)
@@ -204,25 +202,25 @@ class Segments:
         self._branch((tests[half - 1], OTHERWISE), lambda side: self._bisect(*halves[side]))
 
     def _branch(self, tests: Sequence[ir.Expr], write: Callable[[int], None]) -> None:
-        """A test may need lines of its own, so a long chain keeps a flag instead of nesting."""
+        """A test may need statements of its own, so a long chain keeps a flag instead of nesting."""
         out, before, outcomes = self.out, self.assigned, []
-        waiting = out.temporary() if len(tests) > LONGEST_CHAIN else None
+        waiting = out.temporary("integer") if len(tests) > LONGEST_CHAIN else None
         if waiting:
-            out.line(f"{waiting} = True")
-        with ExitStack() as chain:
-            for place, test in enumerate(tests):
-                self.assigned, self.is_open = set(before), True
-                with ExitStack() as branch:
-                    if place and waiting:
-                        branch.enter_context(out.indented(f"if {waiting}:"))
-                    elif place:
-                        chain.enter_context(out.indented("else:"))
-                    if not (place and test.is_constant):
-                        branch.enter_context(out.indented(f"if {self._values(test)[0]}:"))
-                    if waiting:
-                        out.line(f"{waiting} = False")
-                    write(place)
-                outcomes += [self.assigned] if self.is_open else []
+            out.set(waiting, lir.integer(1))
+        otherwise = out.block
+        for place, test in enumerate(tests):
+            self.assigned, self.is_open = set(before), True
+            with ExitStack() as branch:
+                block = out.fork(waiting).yes if place and waiting else otherwise
+                branch.enter_context(out.inside(block))
+                if not (place and test.is_constant):
+                    fork = out.fork(self._values(test)[0])
+                    branch.enter_context(out.inside(fork.yes))
+                    otherwise = fork.no
+                if waiting:
+                    out.set(waiting, lir.integer(0))
+                write(place)
+            outcomes += [self.assigned] if self.is_open else []
         if not (len(tests) > 1 and tests[-1].is_constant):
             outcomes.append(before)
         self.is_open = bool(outcomes)
@@ -230,15 +228,14 @@ class Segments:
 
     def _plain_loop(self, counter: ir.Var, rounds: int, body: ir.Block) -> None:
         before, self.assigned = self.assigned, self.assigned | {counter}
-        header = f"for {self.out.mark(counter)} in range({self._values(_integer(rounds))[0]}):"
-        with self.out.indented(header, rounds):
+        with self.out.counting(counter, self._values(_integer(rounds))[0], rounds):
             self._block(body)
         self.assigned, self.is_open = before, True
 
     def _driven_loop(self, loop: ir.For | ir.While) -> None:
         """Each round ends at a merge, placed after the body, from which the driver resumes."""
         self._merge()
-        out, is_while = self.out, isinstance(loop, ir.While)
+        is_while = isinstance(loop, ir.While)
         head, body, after = Label(), Label(), Label()
         again = Label(memory.MERGE_IN_WHILE if is_while else memory.MERGE)
         again.resume, count = head, ir.Expr("read", ir.INTEGER, (), loop.counter)
@@ -258,7 +255,9 @@ class Segments:
             )
         self._block(loop.body)
         if self.is_open:
-            out.line(f"{self._values(count)[0]} += 1")
+            self._statement(
+                ir.Assign(loop.counter, ir.Expr("add", ir.INTEGER, (count, _integer(1))))
+            )
             self._leave(again)
             self.labels.append(again)
         after.may_repeat = is_while

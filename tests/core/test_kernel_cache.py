@@ -10,7 +10,9 @@ import weakref
 import numpy as np
 import pytest
 
+from mdpspec.codegen import lir
 from mdpspec.codegen.machine_code import step_address
+from mdpspec.codegen.python_text import StepFunction
 from mdpspec.support import jit, native
 from mdpspec.support.native import cache
 
@@ -91,18 +93,12 @@ def test_nothing_is_kept_once_the_compiler_has_changed(tmp_path, monkeypatch):
     assert cache.load(folder_of, "kept") and not cache.load(folder_of, "dropped")
 
 
-def step_source(number):
-    return (
-        f"def step(label, ints, reals):\n    if label == 0:\n        return {number}\n    return 0"
-    )
-
-
 def call(step, ints, reals):
     return jit.call_step(step, 0, jit.raw(ints), jit.raw(reals))
 
 
 def test_a_step_function_lives_as_long_as_its_address_is_held():
-    step = step_address(step_source(42))
+    step = step_address(StepFunction({0: [lir.Return(42)]}))
     engine = weakref.ref(step.owner)
     step_address.cache_clear()
     gc.collect()
@@ -112,13 +108,15 @@ def test_a_step_function_lives_as_long_as_its_address_is_held():
     assert engine() is None
 
 
-COMPILES_MANY = f"""
+COMPILES_MANY = """
 import psutil
-from mdpspec.backend.machine_code import step_address
+from mdpspec.codegen import lir
+from mdpspec.codegen.machine_code import step_address
+from mdpspec.codegen.python_text import StepFunction
 for number in range(200):
     if number == 100:
         before = psutil.Process().memory_info().rss
-    step_address({step_source("@")!r}.replace("@", str(number)))
+    step_address(StepFunction({0: [lir.Return(number)]}))
 print((psutil.Process().memory_info().rss - before) // 100)
 """
 

@@ -1,7 +1,6 @@
 """Compiles with `numba.njit` and Numba's interface for extensions, which every version offers."""
 
 import ctypes
-import re
 from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
@@ -39,8 +38,7 @@ def compile_kernel(kernel: Callable[..., Any], arguments: tuple[Any, ...]) -> An
 def compile_step(source: str) -> Any:
     """A generated step function, as `jit.call_step` takes it from a `jit.compiled` kernel."""
     namespace = {f"{kind}_at": _table_reader(kind) for kind in TABLE_TYPES}
-    # A table such as `int32_at_7` lies at the address in word 7.
-    exec(compile(re.sub(r"_at_(\d+)\[", r"_at(ints[\1])[", source), "<step>", "exec"), namespace)
+    exec(compile(source, "<step>", "exec"), namespace)
     if native.is_disabled():
         return namespace["step"]
     _require_room(BYTES_PER_CHARACTER * len(source))
