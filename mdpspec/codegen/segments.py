@@ -202,7 +202,7 @@ class Segments:
         self._branch((tests[half - 1], OTHERWISE), lambda side: self._bisect(*halves[side]))
 
     def _branch(self, tests: Sequence[ir.Expr], write: Callable[[int], None]) -> None:
-        """A test may need statements of its own, so a long chain keeps a flag instead of nesting."""
+        """A test may need statements before it, so a long chain keeps a flag and does not nest."""
         out, before, outcomes = self.out, self.assigned, []
         waiting = out.temporary("integer") if len(tests) > LONGEST_CHAIN else None
         if waiting:

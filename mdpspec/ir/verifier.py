@@ -94,6 +94,8 @@ class _Verifier:
                     ends.append(defined)
                 reached = [each for each in ends if each is not None]
                 return frozenset.intersection(*reached) if reached else None
+            case ir.For(rounds=rounds, body=body) if rounds > 0:
+                return (self.block(body, defined | counter) or defined) - counter
             case ir.For(body=body) | ir.While(body=body):
                 self.block(body, defined | counter)
         return defined

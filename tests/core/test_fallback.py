@@ -16,8 +16,8 @@ import json, sys
 import numpy as np
 {setting}
 import mdpspec
-from mdpspec import jit, native
-from mdpspec.backend import runner
+from mdpspec.support import jit, native
+from mdpspec.build import runner
 runner.INTERPRETED_CALLS = 0
 model = mdpspec.loads("""
 param pay = [1.5, 2.5, 4.0]

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(not native.is_usable(), reason="this Numba is no
 
 UPGRADED_WHILE_RUNNING = """
 import pathlib, sys
-from mdpspec import jit
+from mdpspec.support import jit
 import kernels
 pathlib.Path(kernels.__file__).write_text("def scale(x):\\n    return x * 3 + 0\\n")
 print(jit.compiled(kernels.scale)(7))

@@ -13,8 +13,8 @@ from mdpspec.support.storage import replacing
 SCRIPT = """
 import sys
 import numpy as np
-from mdpspec import jit
-from mdpspec.backend import search
+from mdpspec.support import jit
+from mdpspec.build import visit as search
 import mdpspec
 model = mdpspec.loads("state x: 0..9\\naction go: end\\nterminal when x * x > 10")
 ending, faults = np.zeros(10), np.zeros(10, bool)
