@@ -13,6 +13,7 @@ from mdpspec.experiment.context import make_context
 from mdpspec.experiment.results import Result
 from mdpspec.experiment.runner import AgentRunner, Stream
 from mdpspec.experiment.timeline import RunOptions, chosen_seed, count
+from mdpspec.simulate.interface import SimulatorData
 from mdpspec.support.diagnostics import error
 
 STEPS = 1000
@@ -47,7 +48,7 @@ def play(
         make_context(model, configs, requested, build, score=False), 0, lambda share: True
     )
     recorder = _Recorder(runner, most)
-    runner.observe_with(recorder.choose, recorder.learn)
+    runner.act, runner.learn, runner.is_in_python = recorder.act, recorder.learn, True
     try:
         runner.run(Stream(chosen_seed(seed)))
     except _Finished as finished:
@@ -78,22 +79,22 @@ class _Recorder:
     """Stands between the loop and the agent."""
 
     def __init__(self, runner: AgentRunner, most: int) -> None:
-        self._algorithm, self._simulator, self._most = runner.algorithm, runner.simulator, most
+        self._act, self._learn = runner.act, runner.learn
+        self._simulator, self._most = runner.simulator, most
         self.states: list[State] = []
         self.actions: list[str] = []
         self.rewards: list[float] = []
 
-    def choose(self, *arguments: Any) -> int:
-        obs: Observation = arguments[-2]
+    def act(self, sim: SimulatorData, agent: AgentState, obs: Observation, rng: Generator) -> int:
         if not self.states:
             self.states.append(self._simulator.variables(obs.state))
-        if (entry := self._algorithm.choose(*arguments)) >= 0:
+        if (entry := self._act(sim, agent, obs, rng)) >= 0:
             action = self._simulator.actions(obs.state)[entry - obs.first]
             self.actions.append(self._simulator.model.actions[action])
         return entry
 
     def learn(self, agent: AgentState, step: Transition, rng: Generator) -> None:
-        self._algorithm.learn(agent, step, rng)
+        self._learn(agent, step, rng)
         simulator, after = self._simulator, step.next_obs
         has_ended = after.state == simulator.end
         self.states.append(self.states[-1] if has_ended else simulator.variables(after.state))

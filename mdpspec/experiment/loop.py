@@ -9,7 +9,7 @@ from numpy.random import Generator
 from mdpspec.agents.base import AgentState, Observation, Transition
 from mdpspec.agents.options import advance
 from mdpspec.simulate.alias import INDEX
-from mdpspec.simulate.interface import FAULT, Interface, SimulatorData, episode_start, episode_step
+from mdpspec.simulate.interface import FAULT, EpisodeStep, Interface, SimulatorData, episode_start
 from mdpspec.support.arrays import Ints, Reals
 from mdpspec.support.jit import inlined
 
@@ -47,17 +47,11 @@ class Log(NamedTuple):
     marked: Reals  # columns x marks: both totals together.
 
 
-@cache
-def run_loop(
-    choose: Callable[..., int],
-    learn: Callable[..., None],
-    uses_simulator: bool,
-    interface: Interface,
+def make_loop(
+    act: Callable[..., int], learn: Callable[..., None], interface: Interface, step: EpisodeStep
 ) -> Callable[..., int]:
     """The kernel for one algorithm on one kind of simulator. Pausing changes no result."""
-    actions, figure = interface.actions, interface.figure
-    start, step = episode_start(interface), episode_step(interface)
-    act = choose if uses_simulator else _model_free(choose)
+    start, actions, figure = episode_start(interface), interface.actions, interface.figure
 
     def run(
         sim: SimulatorData,
@@ -73,12 +67,13 @@ def run_loop(
         state, time, ticks = progress[STATE], progress[TIME], progress[TICKS]
         due = rules.marks[progress[MARKS]]
         first, last = actions(sim, state, False) if time else (0, 0)
+        obs = _observe(rules, state, time, last - first)
         for _ in range(steps):
             if time == 0:
                 state, first, last = start(sim, 0, rng)
                 if state == FAULT:
                     return FAULT
-            obs = _observe(rules, state, time, last - first)
+                obs = _observe(rules, state, time, last - first)
             entry = act(sim, agent, obs, rng)
             if entry < 0:
                 progress[STATE], progress[TIME] = state, time
@@ -101,6 +96,7 @@ def run_loop(
             next_obs = _observe(rules, state, time, 0 if terminated else last - first)
             reward += final if rules.shows_final else 0.0
             learn(agent, Transition(obs, entry, reward, next_obs, done), rng)
+            obs = next_obs
             if done:
                 _close(log, time, terminated)
                 time = 0
@@ -118,7 +114,13 @@ def run_loop(
     return run
 
 
-def _model_free(choose: Callable[..., int]) -> Callable[..., int]:
+shared_loop = cache(make_loop)  # One function for all runs, so that it is compiled once.
+
+
+@cache
+def model_free(choose: Callable[..., int]) -> Callable[..., int]:
+    """An `act` for a `choose` that does not use the simulator."""
+
     @inlined
     def act(sim: SimulatorData, agent: AgentState, obs: Observation, rng: Generator) -> int:
         return choose(agent, obs, rng)

@@ -16,12 +16,12 @@ from mdpspec.agents.fixed import SPEC_POLICY, TABULAR_POLICY
 from mdpspec.agents.options import FIRST, LAST, Schedule, schedule
 from mdpspec.experiment import loop
 from mdpspec.experiment.context import Context, PolicyValue
-from mdpspec.experiment.loop import Log, RunRules, run_loop
+from mdpspec.experiment.loop import Log, RunRules, make_loop, model_free, shared_loop
 from mdpspec.experiment.python_agents import IN_PYTHON, PythonAgent
 from mdpspec.experiment.scoring import greedy_policy, tabulated
 from mdpspec.simulate import numbered_simulator
 from mdpspec.simulate.alias import INDEX
-from mdpspec.simulate.interface import FAULT
+from mdpspec.simulate.interface import FAULT, episode_step
 from mdpspec.simulate.step_function import GenerativeSimulator
 from mdpspec.simulate.traits import context_entries
 from mdpspec.support.arrays import Ints, Reals
@@ -85,17 +85,11 @@ class AgentRunner:
         require_within("transitions", self._stages * self._choices, "the agent needs {} values")
         self._schedule_names, self._schedules = self._first_schedules()
         self._rules, self._chunk, self._work = self._make_rules(), FIRST_CHUNK, 0.0
-        self._may_compile, interface = algorithm is not IN_PYTHON, self.simulator.interface
+        self.is_in_python, self.learn = algorithm is IN_PYTHON, algorithm.learn
         with _kernel_lock:
-            self._loop = run_loop(
-                algorithm.choose, algorithm.learn, algorithm.uses_simulator, interface
+            self.act = (
+                algorithm.choose if algorithm.uses_simulator else model_free(algorithm.choose)
             )
-
-    def observe_with(self, choose: Callable[..., int], learn: Callable[..., None]) -> None:
-        """Call these Python functions in place of the algorithm's own."""
-        uses_simulator, interface = self.algorithm.uses_simulator, self.simulator.interface
-        self._loop = run_loop.__wrapped__(choose, learn, uses_simulator, interface)
-        self._may_compile = False
 
     def expect(self, steps: float) -> None:
         """Say how much work is coming, so that a long job is compiled from its start."""
@@ -147,8 +141,7 @@ class AgentRunner:
     ) -> None:
         """Chunks last about `CHUNK_SECONDS`, so that progress shows and Ctrl-C is noticed."""
         with _kernel_lock:
-            work = self._work if self._may_compile else None
-            run = self.simulator.bind(self._loop, work, agent, rules, log)
+            run = self._bind_loop(agent, rules, log)
         began = time.perf_counter()
         status = run(self._chunk, marks, rng)
         seconds = time.perf_counter() - began
@@ -164,6 +157,17 @@ class AgentRunner:
         elif seconds < CHUNK_SECONDS and log.progress[loop.MARKS] < marks:
             self._chunk *= 4
         self._work = WORK_PER_SECOND * seconds
+
+    def _bind_loop(self, *arguments: object) -> Callable[..., int]:
+        """A loop that calls Python is never compiled, but the step within it may be."""
+        simulator, interface = self.simulator, self.simulator.interface
+        step = episode_step(interface)
+        if not self.is_in_python:
+            kernel = shared_loop(self.act, self.learn, interface, step)
+            return simulator.bind(kernel, self._work, *arguments)
+        bound = simulator.bind(step, simulator.work_per_step * self._chunk)
+        kernel = make_loop(self.act, self.learn, interface, lambda _, *rest: bound(*rest))
+        return simulator.bind(kernel, None, *arguments)
 
     def _evaluate(self, agent: AgentState) -> tuple[Any, PolicyValue]:
         """The policy that the agent has learnt so far, and its value."""

@@ -85,9 +85,8 @@ class ModelEnv(BaseEnv, gymnasium.Env[Any, Any]):
             raise self._simulator.fault()
         if state != view.end:
             self._state, self._first = state, first
-            self._mask = (
-                self._all_offered if last - first == self._count else self._mask_of(first, last)
-            )
+            if last - first != self._count or mask is not self._all_offered:
+                self._mask = self._mask_of(first, last)
         time = self._time = self._time + 1
         truncated = time == self._cut_at
         self._running = not (terminated or truncated)

@@ -39,8 +39,9 @@ def alias_table(first: Ints, probability: Reals) -> AliasTable:
 @inlined
 def draw(table: AliasTable, row: int, rng: np.random.Generator) -> int:
     """One slot of a row. A row of one slot uses no random number."""
-    first: int = table.first[row] & INDEX
-    length = table.first[row + 1] - first
+    offsets = table.first
+    first: int = offsets[row] & INDEX
+    length = offsets[row + 1] - first
     if length == 1:
         return first
     point = rng.random() * length

@@ -11,6 +11,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache, cached_property, partial
+from types import MethodType
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -25,6 +26,7 @@ from mdpspec.support.jit import inlined, is_compiled, sized, viewed
 FAULT = -1  # In place of a state or a choice: the spec failed, and `Simulator.fault` says how.
 
 Returned = TypeVar("Returned")
+EpisodeStep: TypeAlias = Callable[..., tuple[int, int, int, int, float, bool]]
 Data: TypeAlias = Any  # The `SimulatorData` of the implementation that a function belongs to.
 
 
@@ -75,7 +77,7 @@ def episode_start(interface: Interface) -> Callable[..., tuple[int, int, int]]:
 
 
 @cache
-def episode_step(interface: Interface) -> Callable[..., tuple[int, int, int, int, float, bool]]:
+def episode_step(interface: Interface) -> EpisodeStep:
     """`sample` within an episode, at step `time` from 0. This alone applies the horizon.
 
     The kernel returns the next state, the outcome, the range of the next choices, the final reward
@@ -128,7 +130,8 @@ class Simulator(ABC):
         """
         if kernel not in self._compiled:
             if work is None or not is_compiled(chosen := sized(kernel, work)):
-                return partial(kernel, self.view, *viewed(arguments))
+                method = MethodType(kernel, self.view)  # Python calls it faster than a partial.
+                return partial(method, *viewed(arguments)) if arguments else method
             self._compiled[kernel] = partial(chosen, self.data(compiled=True))
         return partial(self._compiled[kernel], *arguments)
 

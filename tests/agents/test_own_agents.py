@@ -13,6 +13,8 @@ from support import SPECS, run_cli
 
 import mdpspec
 from mdpspec.experiment import jobs
+from mdpspec.simulate import interface
+from mdpspec.support import jit
 
 LEARNER = """
 import numpy as np
@@ -114,6 +116,15 @@ def test_a_fault_in_an_agent_is_the_users(tmp_path, body, words):
     (tmp_path / "bad.py").write_text(f"class Bad:\n    def act(self, *_):\n        {body}\n")
     done = run_cli("run", SPECS / "machine_replacement.mdp", "--agent", f"{tmp_path}/bad.py:Bad")
     assert (done.exit_code, words in done.stderr) == (1, True), done.stderr
+
+
+def test_a_compiled_step_shows_an_agent_the_same_run(agents, monkeypatch):
+    model = mdpspec.loads("arm pay(i: 0..1): reward ~ normal(i, 1)\nhorizon 5")
+    found = []
+    for speed in (jit.interpreted, jit.compiled):
+        monkeypatch.setattr(interface, "sized", lambda kernel, work, speed=speed: speed(kernel))
+        found.append(figures(mdpspec.run(model, f"{agents}:Learner", episodes=50, seed=0)))
+    assert found[0] == found[1]
 
 
 @pytest.mark.parametrize("method", ["act", "learn"])
