@@ -12,8 +12,7 @@ from mdpspec.api.imported import ImportedModel
 from mdpspec.api.model import Model
 from mdpspec.data.not_specs import not_a_spec
 from mdpspec.data.text import decode
-from mdpspec.ir import balls as precise
-from mdpspec.ir import builder as sc
+from mdpspec.ir import balls, builder
 from mdpspec.ir.nodes import Expr
 from mdpspec.lang.check import conversion, expressions, literals
 from mdpspec.lang.check.containers import Constants
@@ -88,18 +87,18 @@ def read_constant(name: str, value: Any, option: str = "--set") -> Any:
     context, node = Context(SpecFile(source, None)), parser.parse_expression(source)
     context.families = {word.text: frozenset() for word in _free_words(node)}
     checked = expressions.value(node, Scope(context, "none", {}))
-    settled = literals.settle(context, checked, node.span)
-    if isinstance(settled, Constants) and settled.balls is not None:
-        return [precise.to_python(settled.at(sc.constant(at))) for at in range(settled.most)]
-    if isinstance(settled, Expr) and settled.precise:
-        return precise.to_python(settled)
-    return conversion.to_python(context, settled)
+    folded = literals.fold(context, checked, node.span)
+    if isinstance(folded, Constants) and folded.ball_table is not None:
+        return [balls.to_python(folded.at(builder.constant(at))) for at in range(folded.most)]
+    if isinstance(folded, Expr) and folded.precise:
+        return balls.to_python(folded)
+    return conversion.to_python(context, folded)
 
 
 def read_list(name: str, text: str) -> list[Any]:
     """The values of a `--sweep`."""
     match parser.parse_expression(Source(f"--sweep {name}", text)):
-        case syntax.Display("list", items, _, ()) if any(map(_reads_a_file, items)):
+        case syntax.Collection("list", items, _, ()) if any(map(_reads_a_file, items)):
             return [Constant(item.span.text) for item in items]
     values = read_constant(name, Constant(text), "--sweep")
     values = values.tolist() if hasattr(values, "tolist") else values

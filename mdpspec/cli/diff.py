@@ -69,7 +69,9 @@ def _is_environment(name: str) -> bool:
     return not os.path.exists(name) and bool(re.fullmatch(r"[\w/-]+-v[0-9]+|[A-Z]\w+", name))
 
 
-def _open_files(paths: list[str], settings: dict[str, Any], seed: int | None) -> Mapping[str, Model]:
+def _open_files(
+    paths: list[str], settings: dict[str, Any], seed: int | None
+) -> Mapping[str, Model]:
     """Each setting goes to every model that has it."""
     from mdpspec.formats.stored import SETTINGS
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from mdpspec.core.model import Model
 from mdpspec.core.tables import Objective, Tables
-from mdpspec.ir import balls as precise
+from mdpspec.ir import balls
 from mdpspec.support.arrays import Ints
 from mdpspec.support.diagnostics import Diagnostic, error, listing, suggestion
 from mdpspec.support.limits import LARGEST
@@ -71,7 +71,7 @@ def settled(objective: Objective, settings: Mapping[str, object], place: str) ->
             raise error(f"a model from a file has no parameter `{name}`", place, hint)
         checked = _checked(name, value, place)
         if name == "discount":
-            objective = objective.with_discount(*precise.of_discount(checked))
+            objective = objective.with_discount(*balls.of_discount(checked))
         else:
             objective = objective._replace(**{name: checked})
     # A new kind of objective replaces the old one; asking for two at once is a fault.

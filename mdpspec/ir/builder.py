@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from mdpspec.core.domains import FIRST_SYMBOL
-from mdpspec.ir import balls as precise
+from mdpspec.ir.balls import entry, result
 from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr, Fault, Number, Type, Var
 from mdpspec.ir.operators import OPERATORS
 from mdpspec.support.arrays import Array
@@ -47,7 +47,7 @@ def apply(op: str, type: Type, *operands: Expr, bounds: Bounds | None = None) ->
         with np.errstate(all="ignore"):
             folded = constant(OPERATORS[op].compute(*(x.payload for x in operands)).item(), type)
         if type == REAL:
-            folded.precise = precise.result(op, operands, folded.payload)
+            folded.precise = result(op, operands, folded.payload)
         return folded
     return Expr(op, type, operands, None, bounds)
 
@@ -205,7 +205,7 @@ def lookup(
 ) -> Expr:
     if index.is_constant:
         found = constant(array[index.payload].item(), type)
-        found.precise = None if balls is None else precise.entry(balls[index.payload])
+        found.precise = None if balls is None else entry(balls[index.payload])
     else:
         found = Expr("lookup", type, (index,), array, bounds or array_bounds(array))
         found.precise = balls

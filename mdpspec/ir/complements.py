@@ -4,8 +4,7 @@ In doubles, what is left of 1 after `1 - 1 / 300000` is wrong from its eleventh 
 episode multiplies the error.
 """
 
-from mdpspec.ir import balls as precise
-from mdpspec.ir import builder as sc
+from mdpspec.ir import balls, builder
 from mdpspec.ir.nodes import INTEGER, REAL, Expr
 
 SMALL_EXPONENT = 0.25  # Beyond this, 1 - exp(x) loses too little to matter.
@@ -15,33 +14,37 @@ def complement(chance: Expr) -> Expr | None:
     """1 less the chance, if there is a better way to it than subtracting doubles."""
     match chance.op, chance.operands:
         case "lookup", (index,) if chance.precise is not None:
-            balls = precise.complements(chance.precise)
-            return sc.lookup(balls[:, precise.HIGH].copy(), index, REAL, balls=balls)
+            ball_table = balls.complements(chance.precise)
+            return builder.lookup(ball_table[:, balls.HIGH].copy(), index, REAL, balls=ball_table)
         case "subtract", (one, other) if is_one(one):
-            return sc.retyped(other, REAL)
+            return builder.retyped(other, REAL)
         case "divide", (part, whole) if part.type == whole.type == INTEGER:
-            return _like(chance, "divide", sc.subtract(whole, part), whole)
+            return _like(chance, "divide", builder.subtract(whole, part), whole)
         case "exp", (exponent,):
             return _below_one(chance, exponent)
         case "real_power", (base, exponent) if base.is_constant and base.payload > 0:
-            return _below_one(chance, sc.multiply(exponent, sc.apply("log", REAL, base)))
+            return _below_one(chance, builder.multiply(exponent, builder.apply("log", REAL, base)))
         case "check", (holds, value, *shown) if rest := complement(value):
             return Expr("check", REAL, (holds, rest, *shown), chance.payload, (rest.low, rest.high))
         case "choose", (condition, yes, no):
-            return sc.choose(condition, *(sc.subtract(sc.constant(1.0), p) for p in (yes, no)))
+            return builder.choose(
+                condition, *(builder.subtract(builder.constant(1.0), p) for p in (yes, no))
+            )
     return None
 
 
 def is_one(expr: Expr) -> bool:
-    return expr.is_constant and precise.of(expr) == precise.of_number(1)
+    return expr.is_constant and balls.of(expr) == balls.of_number(1)
 
 
 def _below_one(chance: Expr, exponent: Expr) -> Expr:
-    is_small = sc.compare("<", sc.absolute(exponent), sc.constant(SMALL_EXPONENT))
-    small = _like(chance, "negate", sc.apply("expm1", REAL, exponent, bounds=(-1, 1)))
-    return sc.choose(is_small, small, sc.add(sc.constant(1.0), sc.negate(chance)))
+    is_small = builder.compare("<", builder.absolute(exponent), builder.constant(SMALL_EXPONENT))
+    small = _like(chance, "negate", builder.apply("expm1", REAL, exponent, bounds=(-1, 1)))
+    return builder.choose(
+        is_small, small, builder.add(builder.constant(1.0), builder.negate(chance))
+    )
 
 
 def _like(chance: Expr, op: str, *operands: Expr) -> Expr:
     """An operator that gives 1 less the chance."""
-    return sc.apply(op, REAL, *operands, bounds=(1 - chance.high, 1 - chance.low))
+    return builder.apply(op, REAL, *operands, bounds=(1 - chance.high, 1 - chance.low))

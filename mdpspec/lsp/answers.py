@@ -9,7 +9,7 @@ from pygments.token import Comment, Keyword, String
 
 from mdpspec.highlighting import MdpLexer
 from mdpspec.lsp import vocabulary
-from mdpspec.lsp.outline import ACTION_KINDS, Declared, Outline, follows_point
+from mdpspec.lsp.symbols import ACTION_KINDS, Declared, SymbolIndex, follows_point
 from mdpspec.lsp.vocabulary import Help
 from mdpspec.support.diagnostics import Source, Span
 
@@ -25,7 +25,7 @@ class Completion(NamedTuple):
     help: Help
 
 
-outline = lru_cache(maxsize=8)(Outline)
+index = lru_cache(maxsize=8)(SymbolIndex)
 
 
 @lru_cache(maxsize=8)
@@ -34,14 +34,14 @@ def tokens(source: Source) -> list[tuple[int, Any, str]]:
 
 
 def definition(source: Source, offset: int) -> Declared | None:
-    word = outline(source).word_at(offset)
+    word = index(source).word_at(offset)
     if word is None or _is_in(source, word.start, Comment, String, Keyword):
         return None
-    return outline(source).resolve(word)
+    return index(source).resolve(word)
 
 
 def hover(source: Source, offset: int) -> tuple[Span, Help] | None:
-    word = outline(source).word_at(offset)
+    word = index(source).word_at(offset)
     if word is None or _is_in(source, word.start, Comment, String):
         return None
     if declared := definition(source, offset):
@@ -88,9 +88,9 @@ def _visible_names(source: Source, offset: int, before: str) -> list[Completion]
     opens_block = bool(re.match(rf"(?:[ \t]*\n)*{indent}[ \t]+\S", rest))
     stand_in = "if true:" if opens_block else "pass"
     patched = Source(source.path, f"{text[:start]}{indent}{stand_in}\n{rest}")
-    declared = outline(source).visible(offset)
+    declared = index(source).visible(offset)
     if indent:
-        declared = outline(patched).visible(start + len(indent))
+        declared = index(patched).visible(start + len(indent))
     return [Completion(d.name, d.kind, Help(d.excerpt, "")) for d in declared]
 
 

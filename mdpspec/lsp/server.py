@@ -144,7 +144,7 @@ def symbols(params: types.DocumentSymbolParams) -> list[types.DocumentSymbol]:
         types.DocumentSymbol(
             name, _KINDS[kind][1], document.range(whole), document.range(span), kind
         )
-        for name, kind, span, whole, scope in answers.outline(document.source).declared
+        for name, kind, span, whole, scope in answers.index(document.source).declared
         if scope is None and kind not in ("symbol", "attribute")
     ]
 

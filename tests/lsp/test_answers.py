@@ -10,8 +10,8 @@ from support import ROOT, SPECS
 from mdpspec.highlighting import MdpLexer
 from mdpspec.lang.check.functions import FUNCTIONS
 from mdpspec.lang.check.names import BUILT_IN_NAMES
+from mdpspec.lang.syntax.lexer import RESERVED
 from mdpspec.lang.syntax.parser import spellings
-from mdpspec.lang.syntax.scanner import RESERVED
 from mdpspec.lsp import answers, vocabulary
 from mdpspec.support.diagnostics import Source
 

@@ -8,15 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpspec.core.domains import show
-from mdpspec.ir import builder as sc
+from mdpspec.ir import builder
 from mdpspec.ir import nodes as ir
-from mdpspec.lang.check import comparisons, expressions, literals, moves, names
-from mdpspec.lang.check import type_checks as expect
-from mdpspec.lang.check.containers import Constants, MixedItems, Series, Table, Value
+from mdpspec.lang.check import comparisons, expressions, literals, moves, names, type_checks
+from mdpspec.lang.check.containers import Constants, MixedItems, Series, Table, Value, find
 from mdpspec.lang.check.context import Context, Scope, View, require_no_cycle
-from mdpspec.lang.check.positions import find
 from mdpspec.lang.check.statements import Body
-from mdpspec.lang.check.variables import domain_of, for_domain, public_domain
+from mdpspec.lang.check.variables import for_domain, public_domain
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.diagnostics import Span, SpecError, error, suggestion
 from mdpspec.support.limits import require_within
@@ -45,7 +43,9 @@ class Actions:
 
     def _add(self, node: syntax.Action) -> None:
         scope = Scope(self.context, "none", {}, "the set of an argument")
-        domains = [domain_of(each.value, scope) for each in node.arguments if each.value]
+        domains = [
+            expressions.domain_of(each.value, scope) for each in node.arguments if each.value
+        ]
         count = len(node.names) * math.prod(domain.most for domain in domains)
         require_within("actions", self.count + count, "the spec has {} actions", node.span)
         self.groups.append(Group(node, domains, range(self.count, self.count + count)))
@@ -67,16 +67,16 @@ class Actions:
         return tuple(found)
 
     def offered(self) -> ir.Expr:
-        guards, which = [sc.TRUE], np.zeros(max(self.count, 1), np.int64)
+        guards, which = [builder.TRUE], np.zeros(max(self.count, 1), np.int64)
         for group in self.groups:
             with self.context.collecting():
                 if (node := group.node.guard) is not None:
                     guard = expressions.typed(node, self._scope(group, "state", "a guard"), ir.BOOL)
-                    guards.append(hidden_from(self.context, guard, node.span, "a guard"))
+                    guards.append(require_no_drawn_param(self.context, guard, node.span, "a guard"))
                     which[group.numbers] = len(guards) - 1
         if (which == which[0]).all():
             return guards[int(which[0])]
-        return sc.switch(sc.lookup(which, sc.read(self.var), ir.INTEGER), guards)
+        return builder.switch(builder.lookup(which, builder.read(self.var), ir.INTEGER), guards)
 
     def dispatch(self, slip: syntax.Slip | None, tracked: list[str]) -> ir.Block:
         """The block of whichever action is taken."""
@@ -91,29 +91,33 @@ class Actions:
                             node, self._offset(group), slip, scope._replace(view="state")
                         )
                 body = Body(self.context, node.keyword, tracked).lower(node.body, scope)
-                is_taken = sc.compare("<", sc.read(self.var), sc.constant(group.numbers.stop))
-                branches.append((sc.TRUE if group is self.groups[-1] else is_taken, moving + body))
+                is_taken = builder.compare(
+                    "<", builder.read(self.var), builder.constant(group.numbers.stop)
+                )
+                branches.append(
+                    (builder.TRUE if group is self.groups[-1] else is_taken, moving + body)
+                )
         return branches[0][1] if len(branches) == 1 else (ir.If(tuple(branches), is_ordered=True),)
 
     def _offset(self, group: Group) -> ir.Expr:
         first, last = group.numbers[0], group.numbers[-1]
         if first == last:
-            return sc.ZERO
-        return sc.subtract(sc.read(self.var, None, (first, last)), sc.constant(first))
+            return builder.ZERO
+        return builder.subtract(
+            builder.read(self.var, None, (first, last)), builder.constant(first)
+        )
 
     def _scope(self, group: Group, view: View, place: str) -> Scope:
         scope, stride = Scope(self.context, "state", {}, place), len(group.numbers)
         for argument, domain in zip(group.node.arguments, group.domains, strict=True):
             stride //= domain.most
-            value = domain.at(sc.digit(self._offset(group), stride, domain.most))
+            value = domain.at(builder.digit(self._offset(group), stride, domain.most))
             scope = names.bind(scope, argument.name, value)
         return scope._replace(view=view)
 
 
 class Policies:
-    """Where a policy's result stands, a name is first looked for among the actions. A symbol
-    there stands for the action of its name.
-    """
+    """In a policy's result, names resolve to actions first, and a symbol names an action."""
 
     def __init__(self, actions: Actions, nodes: Sequence[syntax.Definition]) -> None:
         self.actions, self.context = actions, actions.context
@@ -124,8 +128,8 @@ class Policies:
         for name, node in self.nodes.items():
             with self.context.collecting():
                 scope = Scope(self.context, "state", {}, "a policy")
-                number = expect.of_type(self._named(node, scope), ACTION, node.value.span)
-                number = hidden_from(self.context, number, node.value.span, "a policy")
+                number = type_checks.of_type(self._named(node, scope), ACTION, node.value.span)
+                number = require_no_drawn_param(self.context, number, node.value.span, "a policy")
                 policies[name] = ir.Policy(number, node.value.span)
         return policies
 
@@ -134,7 +138,7 @@ class Policies:
         try:
             return self._picked(node.value, scope._replace(calls=(*scope.calls, node.name)))
         except MixedItems:
-            raise expect.mixed(node.value.span) from None
+            raise type_checks.mixed(node.value.span) from None
 
     def _picked(self, node: syntax.Expression, scope: Scope) -> Value:
         value = self._result(node, scope)
@@ -143,7 +147,9 @@ class Policies:
         codes = [self.context.code(name) for name in self.actions.names()]
         found, number = find(Constants(np.array(codes), value.type), value)
         message, bounds = f"there is no action `{ir.SHOWN}`", (0, len(codes) - 1)
-        return sc.retyped(sc.check(found, number, node.span, message, value, bounds=bounds), ACTION)
+        return builder.retyped(
+            builder.check(found, number, node.span, message, value, bounds=bounds), ACTION
+        )
 
     def _result(self, node: syntax.Expression, scope: Scope) -> Value:
         context = self.context
@@ -154,9 +160,9 @@ class Policies:
             case syntax.Operation("[]", (container, key)):
                 values = self._result(container, scope), expressions.value(key, scope)
                 return comparisons.element(context, *values, [container.span, key.span])
-            case syntax.Display("list" | "table", clauses=()):
-                items = literals.display(node._replace(shape="list"), scope, self._picked)
-                keys = literals.display(
+            case syntax.Collection("list" | "table", clauses=()):
+                items = literals.collection(node._replace(shape="list"), scope, self._picked)
+                keys = literals.collection(
                     node._replace(shape="set", items=node.keys), scope, expressions.value
                 )
                 assert isinstance(items, Series) and isinstance(keys, Series)
@@ -183,21 +189,21 @@ class Policies:
         if (group := self.actions.by_name[name.text]) is None:
             raise SpecError  # Its declaration has been reported.
         expressions.require_arguments(call, len(group.domains), len(group.domains))
-        number = sc.constant([each.text for each in group.node.names].index(name.text))
+        number = builder.constant([each.text for each in group.node.names].index(name.text))
         for argument, domain in zip(call.arguments, group.domains, strict=True):
             value = for_domain(
                 self.context, expressions.value(argument, scope), domain, argument.span
             )
             found, place = find(domain, value)
             message = f"`{name.text}` takes {public_domain(self.context, domain)}, not {ir.SHOWN}"
-            place = sc.check(
+            place = builder.check(
                 found, place, argument.span, message, value, bounds=(0, domain.most - 1)
             )
-            number = sc.add(sc.multiply(number, domain.length), place)
-        return sc.retyped(sc.add(number, sc.constant(group.numbers.start)), ACTION)
+            number = builder.add(builder.multiply(number, domain.length), place)
+        return builder.retyped(builder.add(number, builder.constant(group.numbers.start)), ACTION)
 
 
-def hidden_from(context: Context, value: ir.Expr, span: Span, place: str) -> ir.Expr:
+def require_no_drawn_param(context: Context, value: ir.Expr, span: Span, place: str) -> ir.Expr:
     if context.drawn in value.reads:
         hint = "a `param ~` may affect only rewards and probabilities"
         raise error(f"{place} cannot depend on a drawn parameter", span, hint)

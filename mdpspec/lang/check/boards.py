@@ -8,10 +8,9 @@ import numpy as np
 
 from mdpspec.core.domains import FIRST_SYMBOL
 from mdpspec.core.grid import DIRECTIONS, Grid
-from mdpspec.ir import builder as sc
+from mdpspec.ir import builder
 from mdpspec.ir.nodes import CELL, INTEGER, REAL, SHOWN, Expr, Type
-from mdpspec.lang.check.containers import Constants, as_set
-from mdpspec.lang.check.positions import find
+from mdpspec.lang.check.containers import Constants, as_set, find
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.arrays import Array, Bools, Ints
 from mdpspec.support.diagnostics import Span, error, listing, suggestion
@@ -23,7 +22,7 @@ NO_DIAGONALS = "a framed grid has no diagonal moves"
 class Attribute(NamedTuple):
     values: Array  # rows x columns
     type: Type
-    balls: Array | None = None
+    ball_table: Array | None = None
 
 
 class Reward(NamedTuple):
@@ -57,13 +56,13 @@ class Board:
         return as_set(self.grid.number[mask & (self.grid.number >= 0)], CELL)
 
     def is_in(self, mask: Bools, cell: Expr) -> Expr:
-        return find(self.cells_in(mask), cell)[0] if mask.any() else sc.FALSE
+        return find(self.cells_in(mask), cell)[0] if mask.any() else builder.FALSE
 
     def per_cell(self, values: Array) -> Array:
         return values.ravel()[self.grid.places]
 
-    def _per_open(self, balls: Array | None) -> Array | None:
-        return None if balls is None else balls[self.grid.number >= 0]
+    def _per_open(self, ball_table: Array | None) -> Array | None:
+        return None if ball_table is None else ball_table[self.grid.number >= 0]
 
     def field(self, cell: Expr, name: syntax.Name) -> Expr:
         if name.text not in (known := ("row", "col", *self._own)):
@@ -76,30 +75,35 @@ class Board:
     def reward(self, cell: Expr) -> Expr | None:
         if not self.rewards:
             return None
-        paid = sc.lookup(
-            self.per_cell(self.grid.reward), cell, REAL, balls=self._per_open(self._reward_balls)
+        paid = builder.lookup(
+            self.per_cell(self.grid.reward),
+            cell,
+            REAL,
+            balls=self._per_open(self._reward_balls),
         )
         for mask, _, drawn in self.rewards:
             if drawn:
                 amount = drawn(self._field("row").at(cell), self._field("col").at(cell))
-                paid = sc.choose(self.is_in(mask, cell), amount, paid)
+                paid = builder.choose(self.is_in(mask, cell), amount, paid)
         return paid
 
     def is_open(self, row: Expr, col: Expr) -> Expr:
-        return sc.after(row, sc.after(col, sc.within(self._number(row, col), 0, self.cells.most)))
+        return builder.after(
+            row, builder.after(col, builder.within(self._number(row, col), 0, self.cells.most))
+        )
 
     def at(self, row: Expr, col: Expr, span: Span) -> Expr:
         number, bounds = self._number(row, col), self.cells.bounds
         message = f"there is no open cell at row {SHOWN}, column {SHOWN}"
-        holds, hint = sc.within(number, *bounds), "test it first with `is_open(row, col)`"
-        return sc.retyped(
-            sc.check(holds, number, span, message, row, col, hint=hint, bounds=bounds), CELL
+        holds, hint = builder.within(number, *bounds), "test it first with `is_open(row, col)`"
+        return builder.retyped(
+            builder.check(holds, number, span, message, row, col, hint=hint, bounds=bounds), CELL
         )
 
     def neighbour(self, cell: Expr, headings: Sequence[Heading], which: Expr) -> Expr:
         """The cell one step away in `headings[which]`, or the same cell if the way is blocked."""
         table = self._table(self._neighbours, headings)
-        return sc.lookup(table, _entry(cell, len(headings), which), CELL, self.cells.bounds)
+        return builder.lookup(table, _entry(cell, len(headings), which), CELL, self.cells.bounds)
 
     def move(self, cell: Expr, direction: Expr, steps: Expr, written: Expr, span: Span) -> Expr:
         """`written` is the direction as it was given, whose type tells which ones can occur."""
@@ -110,16 +114,16 @@ class Board:
         if self.grid.framed and any(all(heading) for heading in headings):
             raise error(NO_DIAGONALS, span)
         which = find(Constants(np.array(codes), self.direction_type), direction)[1]
-        which = sc.retyped(which, INTEGER, (0, len(codes) - 1))
-        if sc.is_value(steps, 1):
+        which = builder.retyped(which, INTEGER, (0, len(codes) - 1))
+        if builder.is_value(steps, 1):
             return self.neighbour(cell, headings, which)
-        room = sc.lookup(
+        room = builder.lookup(
             self._table(self._room, headings), _entry(cell, len(codes), which), INTEGER
         )
-        stride = sc.lookup(np.array(headings) @ [self.columns, 1], which, INTEGER)
-        distance = sc.multiply(stride, sc.extreme("min", steps, room))
-        place = sc.add(sc.lookup(self.grid.places, cell, INTEGER), distance)
-        return sc.lookup(self._numbers, place, CELL, self.cells.bounds)
+        stride = builder.lookup(np.array(headings) @ [self.columns, 1], which, INTEGER)
+        distance = builder.multiply(stride, builder.extreme("min", steps, room))
+        place = builder.add(builder.lookup(self.grid.places, cell, INTEGER), distance)
+        return builder.lookup(self._numbers, place, CELL, self.cells.bounds)
 
     @cached_property
     def _numbers(self) -> Ints:
@@ -127,11 +131,15 @@ class Board:
 
     def _number(self, row: Expr, col: Expr) -> Expr:
         """The number of the cell there, or -1."""
-        inside = sc.both(sc.within(row, 0, self.rows - 1), sc.within(col, 0, self.columns - 1))
-        if sc.is_value(inside, 0):
-            return sc.constant(-1)
-        place = sc.add(sc.multiply(row, sc.constant(self.columns)), col)
-        return sc.choose(inside, sc.lookup(self._numbers, place, INTEGER), sc.constant(-1))
+        inside = builder.both(
+            builder.within(row, 0, self.rows - 1), builder.within(col, 0, self.columns - 1)
+        )
+        if builder.is_value(inside, 0):
+            return builder.constant(-1)
+        place = builder.add(builder.multiply(row, builder.constant(self.columns)), col)
+        return builder.choose(
+            inside, builder.lookup(self._numbers, place, INTEGER), builder.constant(-1)
+        )
 
     def _field(self, name: str) -> Constants:
         if name not in self._fields:
@@ -139,8 +147,8 @@ class Board:
                 values, type = self.per_cell(self._own[name].values), self._own[name].type
             else:
                 values, type = np.divmod(self.grid.places, self.columns)[name == "col"], INTEGER
-            balls = self._per_open(self._own[name].balls) if name in self._own else None
-            self._fields[name] = Constants(values, type, balls=balls)
+            ball_table = self._per_open(self._own[name].ball_table) if name in self._own else None
+            self._fields[name] = Constants(values, type, ball_table=ball_table)
         return self._fields[name]
 
     def _table(self, column: Callable[[Heading], Ints], headings: Sequence[Heading]) -> Ints:
@@ -175,7 +183,9 @@ class Board:
 
 
 def _entry(cell: Expr, width: int, which: Expr) -> Expr:
-    return sc.add(sc.multiply(sc.retyped(cell, INTEGER), sc.constant(width)), which)
+    return builder.add(
+        builder.multiply(builder.retyped(cell, INTEGER), builder.constant(width)), which
+    )
 
 
 def _shifted(values: Array, offset: Heading) -> Array:

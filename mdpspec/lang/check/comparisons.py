@@ -3,53 +3,54 @@
 import copy
 
 from mdpspec.core.domains import show
-from mdpspec.ir import builder as sc
+from mdpspec.ir import builder
 from mdpspec.ir.nodes import INTEGER, SHOWN, Expr, Type
-from mdpspec.lang.check import type_checks as expect
-from mdpspec.lang.check.containers import Constants, Series, Table, Value
+from mdpspec.lang.check import type_checks
+from mdpspec.lang.check.containers import Constants, Series, Table, Value, find
 from mdpspec.lang.check.context import Context, DataError
-from mdpspec.lang.check.positions import find
 from mdpspec.support.diagnostics import Diagnostic, Span, error, listing, suggestion
 
 NUMERIC = {"bool", "integer", "real"}
 
 
 def compare(context: Context, operator: str, values: list[Value], spans: list[Span]) -> Expr:
-    left, right = (_spelt_out(context, *pair) for pair in zip(values, spans, strict=True))
+    left, right = (_narrowed(context, *pair) for pair in zip(values, spans, strict=True))
     if operator in ("in", "not in"):
-        holds = _contains(context, expect.series(right, spans[1]), left, spans)
+        holds = _contains(context, type_checks.series(right, spans[1]), left, spans)
     elif operator in ("==", "!="):
         holds = _equal(context, left, right, spans[0].to(spans[1]))
     else:
-        return sc.compare(operator, *map(expect.number, values, spans))
-    return sc.negation(holds) if operator in ("not in", "!=") else holds
+        return builder.compare(operator, *map(type_checks.number, values, spans))
+    return builder.negation(holds) if operator in ("not in", "!=") else holds
 
 
-def _spelt_out(context: Context, value: Value, span: Span) -> Value:
-    """A symbol written by its name is just that one. A parameter could be any of its set."""
+def _narrowed(context: Context, value: Value, span: Span) -> Value:
+    """A literal symbol has a singleton type. A parameter keeps the type of its whole set."""
     if isinstance(value, Expr) and value.is_constant and value.type.kind == "symbol":
         is_named = span.text.strip('"') == context.vocabulary.value(value.type, value.payload)
-        return _alone(value) if is_named else value
+        return _singleton(value) if is_named else value
     return value
 
 
-def _alone(symbol: Expr) -> Expr:
-    return sc.constant(symbol.payload, Type("symbol", frozenset({symbol.payload})))
+def _singleton(symbol: Expr) -> Expr:
+    return builder.constant(symbol.payload, Type("symbol", frozenset({symbol.payload})))
 
 
 def _equal(context: Context, left: Value, right: Value, span: Span) -> Expr:
     if isinstance(left, Expr) and isinstance(right, Expr):
         require_comparable(context, left, right, span)
-        return sc.compare("==", left, right)
+        return builder.compare("==", left, right)
     if isinstance(left, Series) and isinstance(right, Series) and not (left.is_set or right.is_set):
         if left.length.is_constant and right.length.is_constant and left.most == right.most:
             context.spend(left.most, span)
             pairs = zip(left.elements(), right.elements(), strict=True)
-            return sc.every([_equal(context, one, other, span) for one, other in pairs])
+            return builder.every([_equal(context, one, other, span) for one, other in pairs])
         raise error("lists of different lengths can never be equal", span)
     is_member = isinstance(left, Expr) != isinstance(right, Expr)
     hint = "test membership with `in`, or pick an element" if is_member else None
-    raise error(f"{expect.noun(left)} cannot be compared with {expect.noun(right)}", span, hint)
+    raise error(
+        f"{type_checks.noun(left)} cannot be compared with {type_checks.noun(right)}", span, hint
+    )
 
 
 def require_comparable(context: Context, left: Expr, right: Expr, span: Span) -> None:
@@ -64,25 +65,25 @@ def require_comparable(context: Context, left: Expr, right: Expr, span: Span) ->
         one, other = (_options(context, side.type) for side in (left, right))
         raise error(f"these can never be equal: one is {one}, and the other {other}", span)
     hint = "write a cell as `at(row, col)`, or compare its `.row` or `.col`"
-    message = f"{expect.noun(left)} can never equal {expect.noun(right)}"
+    message = f"{type_checks.noun(left)} can never equal {type_checks.noun(right)}"
     raise error(message, span, hint if "cell" in kinds and kinds & NUMERIC else None)
 
 
 def _options(context: Context, type: Type) -> str:
     names = [f"`{context.vocabulary.value(type, code)}`" for code in sorted(type.symbols)]
-    return listing(names + [expect.noun(Type(type.kind))] * (type.kind != "symbol"), "or")
+    return listing(names + [type_checks.noun(Type(type.kind))] * (type.kind != "symbol"), "or")
 
 
 def _contains(context: Context, members: Series, value: Value, spans: list[Span]) -> Expr:
     whole = spans[0].to(spans[1])
     if not members.most:
-        return sc.after(value, sc.FALSE) if isinstance(value, Expr) else sc.FALSE
+        return builder.after(value, builder.FALSE) if isinstance(value, Expr) else builder.FALSE
     if not isinstance(value, Expr):
-        holds = sc.FALSE
+        holds = builder.FALSE
         for member in members.elements():
-            holds = sc.either(holds, _equal(context, value, member, whole))
+            holds = builder.either(holds, _equal(context, value, member, whole))
         return holds
-    sample = expect.scalar(members.at(sc.counter(members.most)[1]), spans[1])
+    sample = type_checks.scalar(members.at(builder.counter(members.most)[1]), spans[1])
     if not (value.is_constant and value.type.symbols and sample.type.symbols):
         require_comparable(context, value, sample, whole)
     if isinstance(members, Constants):
@@ -92,8 +93,10 @@ def _contains(context: Context, members: Series, value: Value, spans: list[Span]
             raise error("a range holds only integers, but this value is a real", whole, hint)
         if members.type.kind == "symbol" and not value.is_constant and is_written_out:
             for member in members.elements():
-                require_comparable(context, value, _alone(expect.scalar(member, whole)), whole)
-    return sc.after(value, find(members, value)[0])
+                require_comparable(
+                    context, value, _singleton(type_checks.scalar(member, whole)), whole
+                )
+    return builder.after(value, find(members, value)[0])
 
 
 def element(context: Context, container: Value, key: Value, spans: list[Span]) -> Value:
@@ -101,25 +104,25 @@ def element(context: Context, container: Value, key: Value, spans: list[Span]) -
     if isinstance(container, Table):
         return _picked(container.values, key_position(context, container.keys, key, spans))
     if not isinstance(container, Series):
-        raise expect.mismatch(container, spans[0], "a list, a set or a table")
+        raise type_checks.mismatch(container, spans[0], "a list, a set or a table")
     if container.indices is not None:
         return _picked(container, key_position(context, container.indices, key, spans))
-    index = expect.of_type(key, INTEGER, spans[1])
+    index = type_checks.of_type(key, INTEGER, spans[1])
     if not container.most:
-        raise DataError(Diagnostic(f"{expect.quoted(spans[0])} is empty", spans[0]))
-    last = sc.subtract(container.length, sc.ONE)
-    holds = sc.within(index, 0, container.most - 1)
+        raise DataError(Diagnostic(f"{type_checks.quoted(spans[0])} is empty", spans[0]))
+    last = builder.subtract(container.length, builder.ONE)
+    holds = builder.within(index, 0, container.most - 1)
     if not last.is_constant:
-        holds = sc.both(holds, sc.compare("<=", index, last))
-    message = f"the index is {SHOWN}, but {expect.quoted(spans[0])} goes from 0 to {SHOWN}"
+        holds = builder.both(holds, builder.compare("<=", index, last))
+    message = f"the index is {SHOWN}, but {type_checks.quoted(spans[0])} goes from 0 to {SHOWN}"
     bounds = 0, container.most - 1
     hint = "the last element is `xs[len(xs) - 1]`" if index.high < 0 else None
-    index = sc.check(holds, index, spans[1], message, index, last, hint=hint, bounds=bounds)
+    index = builder.check(holds, index, spans[1], message, index, last, hint=hint, bounds=bounds)
     return _picked(container, index)
 
 
 def _picked(series: Series, index: Expr) -> Value:
-    value, needed = series.at(index), sc.after(series.picked_by, index)
+    value, needed = series.at(index), builder.after(series.picked_by, index)
     if isinstance(value, Series) and needed.can_fail:
         value = copy.copy(value)
         value.picked_by = needed
@@ -128,20 +131,20 @@ def _picked(series: Series, index: Expr) -> Value:
 
 def key_position(context: Context, keys: Series, key: Value, spans: list[Span]) -> Expr:
     """Where a key stands among the keys of a table, or among the indices of an array."""
-    key, name = expect.scalar(key, spans[1]), expect.quoted(spans[0])
+    key, name = type_checks.scalar(key, spans[1]), type_checks.quoted(spans[0])
     if not keys.most:
         raise DataError(Diagnostic(f"{name} is empty", spans[0]))
     found, position = find(keys, key)
-    if sc.is_value(found, 0) and key.is_constant and key.type.kind == "symbol":
+    if builder.is_value(found, 0) and key.is_constant and key.type.kind == "symbol":
         vocabulary = context.vocabulary
         text = vocabulary.value(key.type, key.payload)
         known = [show(vocabulary.value(k.type, k.payload)) for k in keys.elements()]  # type: ignore[union-attr]
         hint = suggestion(text, known) or f"it has {listing(known)}"
         raise DataError(Diagnostic(f"{name} has no entry for `{text}`", spans[1], hint))
-    sample = expect.scalar(keys.at(sc.counter(keys.most)[1]), spans[0])
+    sample = type_checks.scalar(keys.at(builder.counter(keys.most)[1]), spans[0])
     require_comparable(context, key, sample, spans[1])
     if key.type.kind == "real" and sample.type.kind != "real":
-        expect.of_type(key, INTEGER, spans[1])
+        type_checks.of_type(key, INTEGER, spans[1])
     message = f"{name} has no entry for {SHOWN}"
-    position = sc.after(key, position) if position.is_constant else position
-    return sc.check(found, position, spans[1], message, key, bounds=(0, keys.most - 1))
+    position = builder.after(key, position) if position.is_constant else position
+    return builder.check(found, position, spans[1], message, key, bounds=(0, keys.most - 1))

@@ -1,4 +1,7 @@
-"""Lists, sets and tables. None exists at run time: each makes an expression for its elements."""
+"""Lists, sets and tables, and finding a value in one.
+
+None exists at run time: each makes an expression for its elements.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -6,15 +9,17 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from mdpspec.core.domains import FIRST_SYMBOL
 from mdpspec.data.maps import Map
-from mdpspec.ir import balls as precise
-from mdpspec.ir import builder as sc
-from mdpspec.ir.nodes import INTEGER, REAL, Expr, Type, Var
+from mdpspec.ir import balls, builder
+from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr, Type, Var
 from mdpspec.support.arrays import Array
 from mdpspec.support.limits import require_within
 
-WRITTEN_OUT_COST = 100  # An element made on its own takes as long as this many array operations.
+UNROLLED_COST = 100  # An unrolled element takes as long as this many array operations.
 TOO_LONG = "going through a list or set takes {} operations"
+SMALL_TABLE = 4096
+SPARSEST = 64  # A table is worth its memory while it has at most this many entries a member.
 
 
 class Series:
@@ -24,7 +29,7 @@ class Series:
     keep: "Series | None" = None  # Under `sum` and the like, a filter that reads the state.
     unscaled: "Series | None" = None  # From `normalize`: the weights, which a draw can sum once.
     indices: "Series | None" = None  # For an array of state variables, what indexes it.
-    picked_by = sc.ZERO  # For a row, its index, which can fail even if no element is needed.
+    picked_by = builder.ZERO  # For a row, its index, which can fail even if no element is needed.
 
     def __init__(self, length: Expr, at: "Callable[[Expr], Value]") -> None:
         self.length, self._at = length, at
@@ -39,25 +44,25 @@ class Series:
 
     @cached_property
     def generic(self) -> "tuple[Var, Expr, Value]":
-        """A loop variable, its value, and the element there. It is kept, or each level of nested
-        comprehensions would check the levels inside it again.
+        """A loop variable, its value, and the element at it. Without the cache, nested
+        comprehensions would be checked a number of times exponential in their depth.
         """
-        counter, index = sc.counter(self.most)
+        counter, index = builder.counter(self.most)
         return counter, index, self.at(index)
 
     def elements(self) -> "list[Value]":
-        require_within("operations", self.most * WRITTEN_OUT_COST, TOO_LONG)
-        return [self.at(sc.constant(index)) for index in range(self.most)]
+        require_within("operations", self.most * UNROLLED_COST, TOO_LONG)
+        return [self.at(builder.constant(index)) for index in range(self.most)]
 
 
 class Constants(Series):
-    """Scalars of one type, all known. Reals that were worked out have a table of `balls`."""
+    """Scalars of one type, all known. Computed reals have a `ball_table`."""
 
     def __init__(
-        self, data: range | Array, type: Type, is_set: bool = False, balls: Array | None = None
+        self, data: range | Array, type: Type, is_set: bool = False, ball_table: Array | None = None
     ) -> None:
-        self.data, self.type, self.is_set, self.balls = data, type, is_set, balls
-        self.length = sc.constant(len(data))
+        self.data, self.type, self.is_set, self.ball_table = data, type, is_set, ball_table
+        self.length = builder.constant(len(data))
 
     @cached_property
     def array(self) -> Array:
@@ -66,19 +71,21 @@ class Constants(Series):
         return np.arange(data.start, data.stop, data.step) if isinstance(data, range) else data
 
     @cached_property
-    def bounds(self) -> sc.Bounds:
+    def bounds(self) -> builder.Bounds:
         if isinstance(self.data, range) and self.data and not self.type.symbols:
             return min(self.data[0], self.data[-1]), max(self.data[0], self.data[-1])
-        return sc.array_bounds(self.array)
+        return builder.array_bounds(self.array)
 
     def at(self, index: Expr) -> Expr:
         data = self.data
         if not len(data):
-            return sc.constant(0, self.type)
+            return builder.constant(0, self.type)
         if not isinstance(data, range):
-            return sc.lookup(data, index, self.type, self.bounds, self.balls)
-        value = sc.add(sc.multiply(index, sc.constant(data.step)), sc.constant(data.start))
-        return sc.retyped(value, self.type, self.bounds if self.type.symbols else None)
+            return builder.lookup(data, index, self.type, self.bounds, self.ball_table)
+        value = builder.add(
+            builder.multiply(index, builder.constant(data.step)), builder.constant(data.start)
+        )
+        return builder.retyped(value, self.type, self.bounds if self.type.symbols else None)
 
 
 class Numbers(Constants):
@@ -89,44 +96,53 @@ class Numbers(Constants):
         self._numbers = tuple(numbers)
 
     def at(self, index: Expr) -> Expr:
-        return sc.constant(self._numbers[index.payload]) if index.is_constant else super().at(index)
+        return (
+            builder.constant(self._numbers[index.payload])
+            if index.is_constant
+            else super().at(index)
+        )
 
 
 class Derived(Constants):
-    """Reals that were worked out one by one, and keep their precise values."""
+    """Reals that were folded one by one, each with its ball."""
 
     def __init__(self, items: Sequence[Expr]) -> None:
-        self._precise = list(map(precise.of, items))
+        self._precise = list(map(balls.of, items))
         data = np.array([item.payload for item in items], np.float64)
-        super().__init__(data, REAL, balls=precise.table_of(self._precise))
+        super().__init__(data, REAL, ball_table=balls.table_of(self._precise))
 
     def at(self, index: Expr) -> Expr:
         found = super().at(index)
-        found.precise = self._precise[index.payload] if index.is_constant else self.balls
+        found.precise = self._precise[index.payload] if index.is_constant else self.ball_table
         return found
 
 
 class Matrix(Series):
     """Numbers in two or more dimensions."""
 
-    def __init__(self, data: Array, type: Type, balls: Array | None = None) -> None:
-        self.data, self.type, self.length, self.balls = data, type, sc.constant(len(data)), balls
-        flat = None if balls is None else balls.reshape(data.size, -1)
-        self._flat = Constants(data.ravel(), type, balls=flat)
+    def __init__(self, data: Array, type: Type, ball_table: Array | None = None) -> None:
+        self.data, self.type, self.length, self.ball_table = (
+            data,
+            type,
+            builder.constant(len(data)),
+            ball_table,
+        )
+        flat = None if ball_table is None else ball_table.reshape(data.size, -1)
+        self._flat = Constants(data.ravel(), type, ball_table=flat)
 
     def at(self, index: Expr) -> "Value":
         if not index.is_constant:
             return shaped(self.data.shape[1:], self._flat.at, index)
         row = self.data[index.payload]
-        balls = None if self.balls is None else self.balls[index.payload]
-        return (Matrix if row.ndim > 1 else Constants)(row, self.type, balls=balls)
+        ball_table = None if self.ball_table is None else self.ball_table[index.payload]
+        return (Matrix if row.ndim > 1 else Constants)(row, self.type, ball_table=ball_table)
 
 
 class Items(Series):
-    """Values written out one by one."""
+    """A list with an expression of its own for each element."""
 
     def __init__(self, items: "Sequence[Value]") -> None:
-        self.items, self.length = items, sc.constant(len(items))
+        self.items, self.length = items, builder.constant(len(items))
 
     def at(self, index: Expr) -> "Value":
         return self.items[index.payload] if index.is_constant else select(self.items, index)
@@ -144,12 +160,12 @@ class MixedItems(Exception):
     """One of several values must be picked at run time, but no type holds them all."""
 
 
-def shaped(shape: Sequence[int], at: Callable[[Expr], Value], offset: Expr = sc.ZERO) -> Value:
+def shaped(shape: Sequence[int], at: Callable[[Expr], Value], offset: Expr = builder.ZERO) -> Value:
     """Nested lists over elements that are numbered in reading order."""
     if not shape:
         return at(offset)
-    size, first = sc.constant(shape[0]), sc.multiply(offset, sc.constant(shape[0]))
-    return Series(size, lambda index: shaped(shape[1:], at, sc.add(first, index)))
+    size, first = builder.constant(shape[0]), builder.multiply(offset, builder.constant(shape[0]))
+    return Series(size, lambda index: shaped(shape[1:], at, builder.add(first, index)))
 
 
 def reads(value: Value) -> frozenset[Var]:
@@ -163,7 +179,7 @@ def reads(value: Value) -> frozenset[Var]:
     if isinstance(value, Items):
         return frozenset[Var]().union(*map(reads, value.items))
     try:
-        return value.length.reads | reads(value.at(sc.counter(value.most)[1]))
+        return value.length.reads | reads(value.at(builder.counter(value.most)[1]))
     except MixedItems:
         return value.length.reads.union(*map(reads, value.elements()))
 
@@ -177,7 +193,7 @@ def series_of(items: Sequence[Value]) -> Series:
 def packed(items: Sequence[Value]) -> Constants | None:
     """The items as one array, if they are constant scalars that share a type."""
     scalars = [item for item in items if isinstance(item, Expr) and item.is_constant]
-    type = sc.joined([item.type for item in scalars]) if items else INTEGER
+    type = builder.joined([item.type for item in scalars]) if items else INTEGER
     if len(scalars) < len(items) or type is None:
         return None
     if any(item.precise is not None for item in scalars):
@@ -186,14 +202,14 @@ def packed(items: Sequence[Value]) -> Constants | None:
     return Constants(np.array([item.payload for item in scalars], number), type)
 
 
-def as_set(data: Array, type: Type, balls: Array | None = None) -> Constants:
+def as_set(data: Array, type: Type, ball_table: Array | None = None) -> Constants:
     """A set of these distinct values; evenly spaced ones need no table."""
     steps = np.diff(data)
     if type.kind != "real" and len(data) and (steps == steps[:1]).all():
         step = int(steps[0]) if len(steps) else 1
         if type.kind == "symbol" or not type.symbols:
             return Constants(range(data[0], data[-1] + step, step), type, is_set=True)
-    return Constants(data, type, is_set=True, balls=balls)
+    return Constants(data, type, is_set=True, ball_table=ball_table)
 
 
 def select(items: Sequence[Value], index: Expr) -> Value:
@@ -218,22 +234,22 @@ def _as_table(item: Value) -> Table:
 def _select_scalar(items: Sequence[Expr], index: Expr) -> Expr:
     if constants := packed(items):
         return constants.at(index)
-    if sc.joined([item.type for item in items]) is None:
+    if builder.joined([item.type for item in items]) is None:
         raise MixedItems
     first = items[0]
-    if all(_is_element_beside(item, first) for item in items):  # Pick the index instead.
+    if all(_reads_same_array(item, first) for item in items):  # Select the index, then read once.
         inner = _select_scalar([item.operands[0] for item in items], index)
         bounds = min(item.low for item in items), max(item.high for item in items)
         return Expr(first.op, first.type, (inner,), first.payload, bounds)
-    return sc.switch(index, items)
+    return builder.switch(index, items)
 
 
-def _is_element_beside(item: Expr, first: Expr) -> bool:
+def _reads_same_array(item: Expr, first: Expr) -> bool:
     """Whether both read the same array, and convert what they read alike."""
     if item.op != first.op or item.payload is not first.payload or item.type != first.type:
         return False
     if item.op in ("integer", "same"):
-        return _is_element_beside(item.operands[0], first.operands[0])
+        return _reads_same_array(item.operands[0], first.operands[0])
     return item.op == "read" and bool(item.operands)
 
 
@@ -256,7 +272,8 @@ def _is_same(one: Series, other: Series) -> bool:
         return one is other
     if isinstance(one.data, range) and isinstance(other.data, range):
         return one.data == other.data
-    return np.array_equal(one.array, other.array) and np.array_equal(one.balls, other.balls)  # type: ignore[arg-type]
+    same_balls = np.array_equal(one.ball_table, other.ball_table)  # type: ignore[arg-type]
+    return same_balls and np.array_equal(one.array, other.array)
 
 
 def _counts_from_0(indices: Series) -> bool:
@@ -267,12 +284,14 @@ def _select_element(rows: Sequence[Series], index: Expr, column: Expr, is_even: 
     if is_even and column.is_constant:  # A column can have a type of its own.
         return select([row.at(column) for row in rows], index)
     starts = np.cumsum([0, *(row.most for row in rows[:-1])])
-    place = sc.add(sc.lookup(starts, index, INTEGER), column)
+    place = builder.add(builder.lookup(starts, index, INTEGER), column)
     if not is_even:  # Thresholds are listed for every round, also past the end of a short row.
-        place = sc.extreme("min", place, sc.constant(max(sum(row.most for row in rows) - 1, 0)))
+        place = builder.extreme(
+            "min", place, builder.constant(max(sum(row.most for row in rows) - 1, 0))
+        )
     arrays = [row for row in rows if isinstance(row, Constants) and row.most]
     if len(arrays) == sum(row.most > 0 for row in rows):
-        type = sc.joined([row.type for row in arrays]) if arrays else INTEGER
+        type = builder.joined([row.type for row in arrays]) if arrays else INTEGER
         if type is None:
             raise MixedItems
         return _concatenated(arrays or [EMPTY], type).at(place)
@@ -281,10 +300,118 @@ def _select_element(rows: Sequence[Series], index: Expr, column: Expr, is_even: 
 
 def _concatenated(rows: Sequence[Constants], type: Type) -> Constants:
     data = np.concatenate([row.array for row in rows])
-    if all(row.balls is None for row in rows):
+    if all(row.ball_table is None for row in rows):
         return Constants(data, type)
-    tables = [precise.table_of_data(row.array) if row.balls is None else row.balls for row in rows]
-    return Constants(data, type, balls=np.concatenate(tables))
+    tables = [
+        balls.table_of_data(row.array) if row.ball_table is None else row.ball_table for row in rows
+    ]
+    return Constants(data, type, ball_table=np.concatenate(tables))
 
 
 EMPTY = Constants(range(0), INTEGER)
+
+
+def find(members: Series, value: Expr) -> tuple[Expr, Expr]:
+    """Whether the value is a member, and if so its position."""
+    is_whole = not value.type.symbols and value.type.kind != "real"
+    if is_whole and isinstance(members, Constants) and isinstance(members.data, range):
+        return _find_in_range(members.data, builder.retyped(value, INTEGER))
+    if value.type.symbols and isinstance(members, Constants) and not members.type.symbols:
+        return _find_unless_symbol(members, value)
+    position = _position(members, value)
+    return builder.within(position, 0, members.most), position
+
+
+def is_symbol(value: Expr) -> Expr:
+    if value.type.kind == "symbol" or not value.type.symbols:
+        return builder.constant(value.type.kind == "symbol")
+    return builder.compare(
+        ">=", builder.retyped(value, INTEGER, (value.low, 2 * FIRST_SYMBOL)), _FIRST
+    )
+
+
+_FIRST = builder.constant(FIRST_SYMBOL)
+
+
+def _find_unless_symbol(members: Constants, value: Expr) -> tuple[Expr, Expr]:
+    symbolic = is_symbol(value)
+    if builder.is_value(symbolic, 1):
+        return builder.FALSE, builder.ZERO
+    found, position = find(members, builder.retyped(value, INTEGER))
+    return builder.choose(symbolic, builder.FALSE, found), position
+
+
+def _find_in_range(members: range, value: Expr) -> tuple[Expr, Expr]:
+    if not members:
+        return builder.FALSE, builder.ZERO
+    found = builder.within(value, *sorted((members[0], members[-1])))
+    offset = builder.subtract(value, builder.constant(members.start))
+    if members.step == 1:
+        return found, offset
+    step, reach = builder.constant(members.step), builder.magnitude(offset) + 1
+    is_on_step = builder.compare(
+        "==", builder.apply("remainder", INTEGER, offset, step), builder.ZERO
+    )
+    position = builder.apply("quotient", INTEGER, offset, step, bounds=(-reach, reach))
+    return builder.both(found, is_on_step), position
+
+
+def _position(members: Series, value: Expr) -> Expr:
+    """The position of the value, or -1."""
+    if not isinstance(members, Constants):
+        return _scanned(members, value)
+    codes = members.array
+    if value.is_constant:
+        return builder.constant(int(next(iter(np.flatnonzero(codes == value.payload)), -1)))
+    if "real" in (value.type.kind, members.type.kind):
+        return _searched(codes, value)
+    if not value.type.symbols:
+        return _among_numbers(codes, builder.retyped(value, INTEGER))
+    symbols = np.array(sorted(value.type.symbols))
+    table = _table(codes, symbols[0], symbols[-1])
+    offset = builder.subtract(builder.retyped(value, INTEGER), builder.constant(int(symbols[0])))
+    as_symbol = builder.lookup(
+        table, offset, INTEGER, builder.array_bounds(table[symbols - symbols[0]])
+    )
+    if value.type.kind == "symbol":
+        return as_symbol
+    as_number = _among_numbers(codes, builder.retyped(value, Type("integer")))
+    return builder.choose(is_symbol(value), as_symbol, as_number)
+
+
+def _among_numbers(codes: Array, value: Expr) -> Expr:
+    roomiest = max(SMALL_TABLE, SPARSEST * len(codes))
+    low, high = int(value.low), int(value.high)
+    if not 0 <= high - low < roomiest:
+        low, high = map(int, builder.array_bounds(codes))
+    if not 0 <= high - low < roomiest:
+        return _searched(codes, value)
+    position = builder.lookup(
+        _table(codes, low, high), builder.subtract(value, builder.constant(low)), INTEGER
+    )
+    return builder.choose(builder.within(value, low, high), position, builder.constant(-1))
+
+
+def _table(codes: Array, low: int, high: int) -> Array:
+    table = np.full(high - low + 1, -1, np.int64)
+    inside = np.flatnonzero((low <= codes) & (codes <= high))
+    table[codes[inside] - low] = inside
+    return table
+
+
+def _searched(codes: Array, value: Expr) -> Expr:
+    if not len(codes):
+        return builder.constant(-1)
+    order = np.argsort(codes)
+    rank = Expr("search", INTEGER, (value,), codes[order], (-1, len(codes) - 1))
+    return builder.lookup(np.append(-1, order), builder.add(rank, builder.ONE), INTEGER)
+
+
+def _scanned(members: Series, value: Expr) -> Expr:
+    counter, index = builder.counter(members.most)
+    member = members.at(index)
+    if not isinstance(member, Expr):
+        raise MixedItems
+    term = builder.choose(builder.apply("equal", BOOL, member, value), index, builder.constant(-1))
+    operands = members.length, builder.constant(-1), term
+    return Expr("reduce", INTEGER, operands, ("max", counter), (-1, members.most - 1))

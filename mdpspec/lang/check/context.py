@@ -1,28 +1,23 @@
-"""What the checker knows as it goes: the spec's names, the faults so far, and the work spent."""
+"""The checker's state: the symbol table and scopes, the diagnostics so far, and the work spent."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from mdpspec.core.domains import FIRST_SYMBOL
-from mdpspec.core.grid import DIRECTIONS, Grid
-from mdpspec.ir import balls as precise
-from mdpspec.ir import builder as sc
-from mdpspec.ir import evaluation
+from mdpspec.ir import balls, builder, evaluation
 from mdpspec.ir.error_bounds import Analysis
-from mdpspec.ir.nodes import Expr, Type, Var, Vocabulary
+from mdpspec.ir.nodes import Expr, Type, Var
+from mdpspec.lang.check.boards import Board
 from mdpspec.lang.check.containers import Value
 from mdpspec.lang.check.files import SpecFile
+from mdpspec.lang.check.symbols import Symbols
+from mdpspec.lang.check.variables import StateVariable
 from mdpspec.lang.syntax import nodes as syntax
-from mdpspec.support.arrays import Array
+from mdpspec.support.arrays import Array, Bools
 from mdpspec.support.diagnostics import Diagnostic, Span, SpecError, error, listing
 from mdpspec.support.limits import Refusal, limit, refusal
-
-if TYPE_CHECKING:
-    from mdpspec.lang.check.boards import Board
-    from mdpspec.lang.check.variables import StateVariable
 
 T = TypeVar("T")
 
@@ -39,17 +34,17 @@ _INSTEAD_OF_CONSTANT = {
 
 
 class NeedsUnrolling(Exception):
-    """A constant is needed and these loop variables are in the way. Their loop is written out."""
+    """An expression must be constant but reads these loop variables, so their loop is unrolled."""
 
     def __init__(self, counters: frozenset[Var], otherwise: SpecError) -> None:
         self.counters, self.otherwise = counters, otherwise
 
 
 class DataError(SpecError):
-    """A fault in the values alone, which a branch that the parameters rule out may have."""
+    """An error in values rather than types. It is ignored in a branch that constants make dead."""
 
 
-class Once(Generic[T]):
+class Lazy(Generic[T]):
     """A declaration, checked on first use, so that they can come in any order."""
 
     def __init__(self, context: "Context", name: syntax.Name, make: Callable[[], T]) -> None:
@@ -71,59 +66,38 @@ class Once(Generic[T]):
 
 
 class Scope(NamedTuple):
-    """The names in sight. A `Var` among the locals can change; None failed to be defined."""
+    """The visible names. A local is a `Var` if it is mutable, None if its definition has errors."""
 
     context: "Context"
     view: View
     locals: dict[str, Value | Var | None]
     place: str = "this"  # What is being checked, for messages.
-    calls: tuple[syntax.Name, ...] = ()  # The functions whose bodies these are.
+    calls: tuple[syntax.Name, ...] = ()  # The stack of functions being inlined.
 
     def binding(self, name: syntax.Name, value: Value | Var | None) -> "Scope":
         return self._replace(locals={**self.locals, name.text: value})
 
 
-class Context:
+class Context(Symbols):
     def __init__(self, file: SpecFile) -> None:
+        super().__init__()
         self.file = file
         self.faults: list[Diagnostic] = []
         self.declared: dict[str, syntax.Name] = {}  # Every name of a value, where it is declared.
-        self.constants: dict[str, Callable[[View], Once[Value]]] = {}
-        self.variables: dict[str, Once[StateVariable]] = {}
+        self.constants: dict[str, Callable[[View], Lazy[Value]]] = {}
+        self.variables: dict[str, Lazy[StateVariable]] = {}
         self.formulas: dict[str, syntax.Expression] = {}  # What each `let` says.
         self.functions: dict[str, syntax.Definition] = {}
-        self.families: dict[str, frozenset[int]] = {}  # For a symbol, all that share a set with it.
-        self.board: Once[Board] | None = None
-        self.grid: Grid | None = None
-        self.locals: dict[str, syntax.Name] = {}  # Every local met so far, in sight or not.
+        self.board: Lazy[Board] | None = None
+        self.locals: dict[str, syntax.Name] = {}  # Every local so far, visible or not.
         self.texts: dict[str, Span] = {}  # Where each string was written.
         self.drawn = Var("drawn", Type("real"), "shared", 0)
         self.state_reads = 0
-        self.inlined = 0  # The calls written out so far inside the outermost call of a `def`.
-        self._symbols = {name: FIRST_SYMBOL + code for code, name in enumerate(DIRECTIONS)}
+        self.inlined = 0  # The calls inlined so far inside the outermost call of a `def`.
         self._entered: list[syntax.Name] = []
         self._operations_left = limit("operations")
 
-    @property
-    def vocabulary(self) -> Vocabulary:
-        return Vocabulary(tuple(self._symbols), self.grid)
-
-    def code(self, name: str) -> int:
-        return self._symbols.setdefault(name, FIRST_SYMBOL + len(self._symbols))
-
-    def symbol(self, name: str) -> Expr:
-        """A symbol, or a string, which is the same thing spelt in quotes."""
-        code = self.code(name)
-        return sc.constant(code, Type("symbol", self.families.get(name) or frozenset({code})))
-
-    def read(self, var: Var, index: Expr | None = None) -> Expr:
-        """The value of a variable that can change."""
-        is_cell = var.type.kind == "cell" and self.grid is not None
-        return sc.read(
-            var, index, (0, len(self.grid.places) - 1) if is_cell and self.grid else None
-        )
-
-    def require_board(self, span: Span) -> "Board":
+    def require_board(self, span: Span) -> Board:
         if self.board is None:
             raise error(f"`{span.text}` needs a grid", span, "declare one with `grid`")
         return self.board.get()
@@ -156,7 +130,7 @@ class Context:
             raise refusal("operations", finding, span)
 
     def evaluate(
-        self, expr: Expr, loops: dict[Var, Array], span: Span, active: Any = True
+        self, expr: Expr, loops: dict[Var, Array], span: Span, active: Bools | np.bool_ = np.True_
     ) -> Array:
         """An expression of nothing but these loop variables, for all of their values."""
         size = np.broadcast(0, *(loops[var] for var in expr.reads)).size
@@ -173,27 +147,27 @@ class Context:
             raise DataError(failed.check.payload.diagnostic(shown, notes)) from None
 
     def constant(self, expr: Expr, span: Span, what: str) -> Expr:
-        """The expression's one value. `what` needs it: "a range"."""
+        """Fold an expression that must be constant. `what` names its use, such as "a range"."""
         if expr.reads:
             raise not_constant(expr.reads, span, what)
         if expr.is_constant:
             return expr
-        found = sc.constant(self.evaluate(expr, {}, span).item(), expr.type)
-        if (ball := self.balls(expr, {}, ())) is not None:
-            found.precise = precise.entry(ball)
+        found = builder.constant(self.evaluate(expr, {}, span).item(), expr.type)
+        if (ball := self.ball_table(expr, {}, ())) is not None:
+            found.precise = balls.entry(ball)
         return found
 
-    def balls(self, expr: Expr, loops: dict[Var, Array], shape: Sequence[int]) -> Array | None:
-        """What `evaluate` rounds, as a table of balls; None if the doubles say as much."""
-        if expr.type.kind != "real" or (expr.is_constant and precise.is_plain(expr)):
+    def ball_table(self, expr: Expr, loops: dict[Var, Array], shape: Sequence[int]) -> Array | None:
+        """The exact values behind `evaluate`, as balls; None if the doubles lose nothing."""
+        if expr.type.kind != "real" or (expr.is_constant and balls.is_plain(expr)):
             return None
         if expr.is_constant:
-            return np.broadcast_to(precise.table_of([precise.of(expr)])[0], (*shape, 4))
+            return np.broadcast_to(balls.table_of([balls.of(expr)])[0], (*shape, 4))
         found = Analysis({}).improved(expr)
         value, error = (
             evaluation.evaluate(e, loops, np.False_) for e in (found.value, found.error())
         )
-        table = precise.table_of_doubles(value, error, found.denominator)
+        table = balls.table_of_doubles(value, error, found.denominator)
         return np.broadcast_to(np.nan_to_num(table), (*shape, 4))
 
 

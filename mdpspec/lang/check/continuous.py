@@ -5,8 +5,7 @@ only the probability of each interval between them.
 """
 
 from mdpspec.core.distributions import NORMAL
-from mdpspec.ir import builder as sc
-from mdpspec.ir import traversal
+from mdpspec.ir import builder, traversal
 from mdpspec.ir.arithmetic import BEYOND, NOT_FINITE
 from mdpspec.ir.nodes import REAL, Assign, Block, Draw, Expr, For, Pay, Statement, Var, While
 from mdpspec.lang.check import draws
@@ -20,14 +19,14 @@ ADDED, COMPARED, ROUNDED = "added to the reward", "compared", "rounded"
 
 def classify(context: Context, body: Block, block: Block | None = None) -> Block:
     """The block, by default the whole body, with the cuts or bins of each continuous draw."""
-    settled: list[Statement] = []
+    classified: list[Statement] = []
     for statement in body if block is None else block:
         inner = [classify(context, body, each) for each in traversal.inner_blocks(statement)]
         if isinstance(statement, Draw) and statement.law >= NORMAL:
-            settled.append(_Uses(context, body, statement).settled())
+            classified.append(_Uses(context, body, statement).classified())
         else:
-            settled.append(traversal.with_blocks(statement, inner))
-    return tuple(settled)
+            classified.append(traversal.with_blocks(statement, inner))
+    return tuple(classified)
 
 
 class _Uses:
@@ -36,17 +35,17 @@ class _Uses:
         self.ways: set[str] = set()
         self.roundings: set[str] = set()
         self.cuts: list[Expr] = []
-        self.carriers = {draw.target}  # The variables that are linear in the draw,
+        self.linear = {draw.target}  # The variables that are linear in the draw,
         self.copies = {draw.target}  # and those that are the draw itself.
         self.assigned = [s.target for s in traversal.walk(body) if isinstance(s, Assign)]
-        self.meanings: dict[Var, list[Expr] | None] = {}  # Of what is set after the draw.
+        self.definitions: dict[Var, list[Expr] | None] = {}  # Of variables set after the draw.
         self.is_drawn = False
         count = 0
-        while count != len(self.carriers):  # A loop can carry the draw back to an earlier line.
-            count, self.is_drawn, self.cuts, self.meanings = len(self.carriers), False, [], {}
+        while count != len(self.linear):  # A fixed point, as loops carry values back.
+            count, self.is_drawn, self.cuts, self.definitions = len(self.linear), False, [], {}
             self._block(body)
 
-    def settled(self) -> Draw:
+    def classified(self) -> Draw:
         if len(self.ways) > 1:
             ways = listing(sorted(self.ways))
             hint = "use it in one way only; for a payout with a threshold, round it to whole units"
@@ -56,13 +55,15 @@ class _Uses:
         if ROUNDED in self.ways:
             halves = "round" in self.roundings
             width = 0.5 if halves and len(self.roundings) > 1 else 1.0
-            return self.draw._replace(bins=(sc.constant(width), sc.constant(0.5 * halves)))
+            return self.draw._replace(
+                bins=(builder.constant(width), builder.constant(0.5 * halves))
+            )
         if not self.cuts:
             return self.draw
-        cuts = [sc.retyped(cut, REAL) for cut in self.cuts]
+        cuts = [builder.retyped(cut, REAL) for cut in self.cuts]
         cuts = [Expr("lenient", REAL, (cut,)) if cut.can_fail else cut for cut in cuts]
         prepare, address = draws.stored(self.context, Items(cuts), self.draw.span)
-        return self.draw._replace(prepare=prepare, cuts=(address, sc.constant(len(cuts))))
+        return self.draw._replace(prepare=prepare, cuts=(address, builder.constant(len(cuts))))
 
     def _block(self, block: Block) -> None:
         for statement in block:
@@ -72,37 +73,37 @@ class _Uses:
 
     def _statement(self, statement: Statement) -> None:
         if isinstance(statement, For | While) and self.is_drawn:
-            self.meanings |= dict.fromkeys(traversal.writes(statement.body))
+            self.definitions |= dict.fromkeys(traversal.writes(statement.body))
             if isinstance(statement, For):
-                self.meanings[statement.counter] = _rounds(statement.rounds)
+                self.definitions[statement.counter] = _rounds(statement.rounds)
         carrying = [expr for expr in traversal.expressions(statement) if self._carries(expr)]
         match statement:
             case Pay() if carrying:
                 self.ways.add(ADDED)
             case Assign(target, value) if carrying == [value] and target.role == "local":
-                self._note_carrier(statement)
+                self._note_linear(statement)
             case _ if carrying:
                 raise self._misuse()
         if isinstance(statement, Assign | Draw) and self.is_drawn:
-            self._note_meaning(statement)
+            self._note_definition(statement)
         for inner in traversal.inner_blocks(statement):
             self._block(inner)
 
-    def _note_carrier(self, setting: Assign) -> None:
+    def _note_linear(self, setting: Assign) -> None:
         """An assignment without a span is one side of `d1 if c else d2`, so it runs but once."""
         target, is_bare = setting.target, self._is_bare(setting.value)
         if target in self.copies and not is_bare:
             raise self._misuse()
-        self.carriers.add(target)
+        self.linear.add(target)
         if is_bare and (self.assigned.count(target) == 1 or setting.span is None):
             self.copies.add(target)
 
-    def _note_meaning(self, statement: Assign | Draw) -> None:
-        """A `let` after the draw still means something known, if all that it reads does."""
-        target, meaning = statement.target, None
+    def _note_definition(self, statement: Assign | Draw) -> None:
+        """A `let` after the draw can be substituted, if all that it reads is known at the draw."""
+        target, definition = statement.target, None
         if isinstance(statement, Assign) and self.assigned.count(target) == 1:
-            meaning = self._at_the_draw(statement.value) if target.role == "local" else None
-        self.meanings[target] = meaning
+            definition = self._at_the_draw(statement.value) if target.role == "local" else None
+        self.definitions[target] = definition
 
     def _is_bare(self, expr: Expr) -> bool:
         expr = expr.operands[1] if _is_size_check(expr) else expr
@@ -110,12 +111,12 @@ class _Uses:
 
     def _carries(self, expr: Expr) -> bool:
         """Whether the value is linear in the draw, and not free of it. Other uses are noted."""
-        if expr.op == "read" and expr.payload in self.carriers:
+        if expr.op == "read" and expr.payload in self.linear:
             return True
-        if not expr.reads & self.carriers or self._note_bare_use(expr):
+        if not expr.reads & self.linear or self._note_bare_use(expr):
             return False
         if expr.op == "reduce":
-            self.meanings[expr.payload[1]] = _rounds(int(expr.operands[0].high))
+            self.definitions[expr.payload[1]] = _rounds(int(expr.operands[0].high))
         operands = expr.operands[1:] if _is_size_check(expr) else expr.operands
         carrying = [self._carries(operand) for operand in operands]
         if any(carrying) and not _is_linear(expr, carrying):
@@ -139,15 +140,15 @@ class _Uses:
         return False
 
     def _at_the_draw(self, expr: Expr) -> list[Expr] | None:
-        """What the expression can come to, in terms of what is known when the draw is made."""
-        if expr.reads & self.carriers:
+        """The expression's possible values, in terms of what is known when the draw is made."""
+        if expr.reads & self.linear:
             return None
         options = [expr]
-        for var in [var for var in self.meanings if var in expr.reads]:
-            if (meanings := self.meanings[var]) is None:
+        for var in [var for var in self.definitions if var in expr.reads]:
+            if (definitions := self.definitions[var]) is None:
                 return None
-            self.context.spend(len(options) * len(meanings) * expr.size * 25, self.span)
-            options = [_substituted(each, var, value) for each in options for value in meanings]
+            self.context.spend(len(options) * len(definitions) * expr.size * 25, self.span)
+            options = [_substituted(each, var, value) for each in options for value in definitions]
         return options
 
     def _misuse(self) -> SpecError:
@@ -177,7 +178,7 @@ def _is_linear(expr: Expr, carrying: list[bool]) -> bool:
 
 
 def _rounds(count: int) -> list[Expr]:
-    return [sc.constant(index) for index in range(count)]
+    return [builder.constant(index) for index in range(count)]
 
 
 def _substituted(expr: Expr, var: Var, value: Expr) -> Expr:

@@ -12,8 +12,7 @@ from mdpspec.core.domains import LARGEST_INTEGER
 from mdpspec.core.grid import Cell
 from mdpspec.data.maps import read_map_file
 from mdpspec.data.text import decode
-from mdpspec.ir import balls as precise
-from mdpspec.ir import builder as sc
+from mdpspec.ir import balls, builder
 from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr
 from mdpspec.lang.check import literals
 from mdpspec.lang.check.containers import (
@@ -67,11 +66,13 @@ def from_python(context: Context, data: Any, span: Span) -> Value:
             LARGEST_INTEGER if isinstance(data, int) else math.nextafter(math.inf, 0)
         ):
             raise error("this holds a number that is not finite, or an integer beyond 2^53", span)
-        number = sc.constant(data)
-        number.precise = data.ball if isinstance(data, precise.Written) else None
+        number = builder.constant(data)
+        number.precise = data.ball if isinstance(data, balls.Written) else None
         return number
     if isinstance(data, Cell):
-        return context.require_board(span).at(sc.constant(data.row), sc.constant(data.col), span)
+        return context.require_board(span).at(
+            builder.constant(data.row), builder.constant(data.col), span
+        )
     if isinstance(data, Mapping):
         keys, values = (_series(context, list(part), span) for part in (data, data.values()))
         return Table(literals.distinct(literals.constants(context, keys, span, "a key")), values)
@@ -122,7 +123,7 @@ def _uniform_array(data: Any) -> Array | None:
 
 
 def to_python(context: Context, value: Value) -> Any:
-    """A settled constant as Python's own value; None for what is not constant."""
+    """A folded constant as Python's own value; None for what is not constant."""
     if isinstance(value, Expr):
         return context.vocabulary.value(value.type, value.payload) if value.is_constant else None
     if isinstance(value, Table):

@@ -8,14 +8,15 @@ from mdpspec.core.grid import DIRECTIONS
 from mdpspec.data.maps import Form
 from mdpspec.ir.nodes import Block, Expr
 from mdpspec.lang.check import conversion, draws, expressions, literals
-from mdpspec.lang.check.cells import build_board
 from mdpspec.lang.check.containers import Value
-from mdpspec.lang.check.context import Context, Once, Scope, View
+from mdpspec.lang.check.context import Context, Lazy, Scope, View
+from mdpspec.lang.check.grids import build_board
 from mdpspec.lang.check.outline import Outline
 from mdpspec.lang.check.variables import StateVariable
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.lang.syntax import parser
 from mdpspec.support.diagnostics import Diagnostic, Source, error, listing, suggestion
+from mdpspec.support.limits import require_within
 
 
 class Constant(NamedTuple):
@@ -39,14 +40,22 @@ def declare(context: Context, outline: Outline, params: Mapping[str, Any]) -> li
     if grid := outline.command("grid"):
         _declare_grid(context, grid, outline.cells)
     for state in outline.states:
-        variable = Once(context, state.name, partial(StateVariable.declared, state, context))
+        variable = Lazy(context, state.name, partial(_state_variable, state, context))
         context.variables[state.name.text] = variable
     return setup
 
 
 def _constant(context: Context, name: syntax.Name, make: Callable[[], Value]) -> None:
-    once = Once(context, name, make)
-    context.constants[name.text] = lambda _view: once
+    lazy = Lazy(context, name, make)
+    context.constants[name.text] = lambda _view: lazy
+
+
+def _state_variable(node: syntax.State, context: Context) -> StateVariable:
+    scope = Scope(context, "none", {}, "a domain")
+    *indices, domain = (expressions.domain_of(each, scope) for each in (*node.indices, node.domain))
+    variable = StateVariable(context, node.name.text, domain, indices)
+    require_within("nodes", variable.length or 1, "this array has {} elements", node.span)
+    return variable
 
 
 def _param(
@@ -61,7 +70,7 @@ def _param(
         if len(setup) == count:
             raise error("`~` needs a distribution", written.span, "to set a value, use `=`")
         return value
-    return literals.settle(context, expressions.value(written, scope), written.span)
+    return literals.fold(context, expressions.value(written, scope), written.span)
 
 
 def _given(node: syntax.Definition, given: Any, scope: Scope) -> Value:
@@ -74,7 +83,7 @@ def _given(node: syntax.Definition, given: Any, scope: Scope) -> Value:
         if given.text not in (*scope.context.families, *scope.context.declared, *DIRECTIONS):
             raise error(f"`{name}` is a string, which needs quotes", source.line_span(1), hint)
     written = parser.parse_expression(source)
-    return literals.settle(scope.context, expressions.value(written, scope), written.span)
+    return literals.fold(scope.context, expressions.value(written, scope), written.span)
 
 
 def _require_declared(context: Context, node: syntax.Definition, value: Value) -> Value:
@@ -90,28 +99,28 @@ def _require_declared(context: Context, node: syntax.Definition, value: Value) -
     return value
 
 
-def _formula(context: Context, node: syntax.Definition, view: View) -> Once[Value]:
+def _formula(context: Context, node: syntax.Definition, view: View) -> Lazy[Value]:
     if view == "latest":  # A constant is the same in every view.
         plain = context.constants[node.name.text]("state")
         plain.get()
         if not plain.reads_state:
             return plain
     scope, span = Scope(context, view, {}, "a top-level `let`"), node.value.span
-    return Once(
+    return Lazy(
         context,
         node.name,
-        lambda: literals.settle(context, expressions.value(node.value, scope), span),
+        lambda: literals.fold(context, expressions.value(node.value, scope), span),
     )
 
 
 def _declare_grid(context: Context, grid: syntax.Command, cells: list[syntax.Cell]) -> None:
     context.file.map_form = cast(Form, grid.text)
-    board = Once(
+    board = Lazy(
         context, syntax.Name("grid", grid.span), partial(build_board, context, grid, cells)
     )
     context.board = board
     position = syntax.Name("pos", grid.span)
-    context.variables["pos"] = Once(
+    context.variables["pos"] = Lazy(
         context, position, lambda: StateVariable(context, "pos", board.get().cells)
     )
 
@@ -158,7 +167,7 @@ def _united(node: syntax.Expression) -> list[syntax.Expression]:
 
 
 def _bare_names(node: syntax.Expression) -> list[syntax.Name]:
-    if not isinstance(node, syntax.Display) or node.shape != "set" or node.clauses:
+    if not isinstance(node, syntax.Collection) or node.shape != "set" or node.clauses:
         return []
     names = [item for item in node.items if isinstance(item, syntax.Name) and not item.primed]
     return names if len(names) == len(node.items) else []

@@ -6,22 +6,19 @@ from typing import TypeVar
 import numpy as np
 
 from mdpspec.core.distributions import LAWS
-from mdpspec.ir import arithmetic
-from mdpspec.ir import balls as precise
-from mdpspec.ir import builder as sc
+from mdpspec.ir import arithmetic, balls, builder
 from mdpspec.ir.nodes import BOOL, CELL, INTEGER, Expr, Type
-from mdpspec.lang.check import comparisons, literals, names
-from mdpspec.lang.check import type_checks as expect
+from mdpspec.lang.check import comparisons, literals, names, type_checks
 from mdpspec.lang.check.containers import Constants, MixedItems, Series, Value, select
 from mdpspec.lang.check.context import DataError, Scope, require_no_cycle
-from mdpspec.lang.check.functions import FUNCTIONS, REDUCERS, Site
+from mdpspec.lang.check.functions import FUNCTIONS, REDUCERS, CallSite
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.diagnostics import counted, error, suggestion
 from mdpspec.support.limits import limit, refusal, require_within
 
 T = TypeVar("T")
 NODE_COST = 100  # Checking a node takes as long as this many operations on arrays.
-_HABITS = {
+_COMMON_MISTAKES = {
     "int": "use `floor`, `ceil` or `round`; a bool counts as 0 or 1 as it is",
     "float": "an integer counts as a real wherever one is needed",
     "pow": "write `a ** b`",
@@ -35,7 +32,7 @@ def value(node: syntax.Expression, scope: Scope) -> Value:
     try:
         result = _value(node, scope)
     except MixedItems:
-        raise expect.mixed(node.span) from None
+        raise type_checks.mixed(node.span) from None
     if isinstance(result, Expr) and result.size > limit("nodes"):
         finding = f"this has {result.size:,} nodes once its names are written out"
         raise refusal("nodes", finding, node.span)
@@ -43,23 +40,40 @@ def value(node: syntax.Expression, scope: Scope) -> Value:
 
 
 def typed(node: syntax.Expression, scope: Scope, type: Type) -> Expr:
-    return expect.of_type(value(node, scope), type, node.span)
+    return type_checks.of_type(value(node, scope), type, node.span)
 
 
 def number(node: syntax.Expression, scope: Scope) -> Expr:
-    return expect.number(value(node, scope), node.span)
+    return type_checks.number(value(node, scope), node.span)
 
 
 def whole_constant(node: syntax.Expression, scope: Scope, what: str) -> int:
     return int(scope.context.constant(typed(node, scope, INTEGER), node.span, what).payload)
 
 
-def unless_ruled_out(is_ruled_out: bool, check: Callable[[], T]) -> T | None:
-    """Check a branch. If constants rule it out, names and types must be right but values not."""
+def domain_of(node: syntax.Expression, scope: Scope) -> Constants:
+    """A set that a variable or an argument ranges over. Its type names just its own symbols."""
+    found = value(node, scope)
+    if not (isinstance(found, Series) and found.is_set):
+        raise type_checks.mismatch(found, node.span, "a set", "write it as `0..n` or `{a, b}`")
+    members = literals.constants(scope.context, found, node.span, "a domain")
+    if not members.most:
+        raise error(f"the domain {type_checks.quoted(node.span)} is empty", node.span)
+    if members.type.kind == "real":
+        hint = "count in whole units, such as cents, and scale them where they are used"
+        raise error("a domain cannot hold real numbers", node.span, hint)
+    if not members.type.symbols:
+        return members
+    symbols = members.type.symbols.intersection(members.array.tolist())
+    return Constants(members.data, Type(members.type.kind, symbols), is_set=True)
+
+
+def unless_dead(is_dead: bool, check: Callable[[], T]) -> T | None:
+    """Check a branch. In dead code, names and types must be right, but values need not."""
     try:
         return check()
     except DataError:
-        if not is_ruled_out:
+        if not is_dead:
             raise
         return None
 
@@ -70,22 +84,22 @@ def _value(node: syntax.Expression, scope: Scope) -> Value:
             scope.context.texts[text] = node.span
             return scope.context.symbol(text)
         case syntax.Literal(float() as literal):
-            found = sc.constant(literal)
-            found.precise = precise.of_literal(node.span.text, literal)
+            found = builder.constant(literal)
+            found.precise = balls.of_literal(node.span.text, literal)
             return found
         case syntax.Literal(literal):
-            return sc.constant(literal)  # type: ignore[arg-type]
+            return builder.constant(literal)  # type: ignore[arg-type]
         case syntax.Name():
             return names.lookup(node, scope)
         case syntax.Comparison():
             return _comparison(node, scope)
         case syntax.Field(cell, name):
-            place = expect.of_type(value(cell, scope), CELL, cell.span)
+            place = type_checks.of_type(value(cell, scope), CELL, cell.span)
             return scope.context.require_board(node.span).field(place, name)
         case syntax.Call():
             return _call(node, scope)
-        case syntax.Display():
-            return literals.display(node, scope, value)
+        case syntax.Collection():
+            return literals.collection(node, scope, value)
     return _operation(node, scope)
 
 
@@ -96,20 +110,20 @@ def _operation(node: syntax.Operation, scope: Scope) -> Value:
         case "[]", (container, key):
             return _indexed(container, key, scope)
         case "not", (operand,):
-            return sc.negation(typed(operand, scope, BOOL))
+            return builder.negation(typed(operand, scope, BOOL))
         case "and" | "or", (left, right):
             first, settling = typed(left, scope, BOOL), int(node.operator == "or")
-            second = unless_ruled_out(
-                sc.is_value(first, settling), lambda: typed(right, scope, BOOL)
+            second = unless_dead(
+                builder.is_value(first, settling), lambda: typed(right, scope, BOOL)
             )
-            return (sc.either if settling else sc.both)(first, second or first)
+            return (builder.either if settling else builder.both)(first, second or first)
         case "..", ends:
             low, high = (whole_constant(end, scope, "a range") for end in ends)
             return Constants(range(low, high + 1), INTEGER, is_set=True)
         case "|", _:
             return _union(node, scope)
         case sign, (operand,):
-            return sc.negate(number(operand, scope)) if sign == "-" else number(operand, scope)
+            return builder.negate(number(operand, scope)) if sign == "-" else number(operand, scope)
     return _arithmetic(node, scope)
 
 
@@ -129,17 +143,19 @@ def conditional(
     scope: Scope,
     check: literals.Checker,
 ) -> Value:
-    first = unless_ruled_out(sc.is_value(condition, 0), lambda: check(yes, scope))
-    second = unless_ruled_out(sc.is_value(condition, 1), lambda: check(no, scope))
+    first = unless_dead(builder.is_value(condition, 0), lambda: check(yes, scope))
+    second = unless_dead(builder.is_value(condition, 1), lambda: check(no, scope))
     if isinstance(first, Expr) and isinstance(second, Expr):
-        if sc.joined([first.type, second.type]) is None:
-            message = f"one branch is {expect.noun(first)}, and the other {expect.noun(second)}"
+        if builder.joined([first.type, second.type]) is None:
+            message = (
+                f"one branch is {type_checks.noun(first)}, and the other {type_checks.noun(second)}"
+            )
             raise error(message, yes.span.to(no.span))
-        return sc.choose(condition, first, second)
+        return builder.choose(condition, first, second)
     options = [option for option in (second, first) if option is not None]
     if condition.is_constant:
         return options[-1 if condition.payload else 0]
-    return select(options, sc.retyped(condition, INTEGER))
+    return select(options, builder.retyped(condition, INTEGER))
 
 
 def _indexed(container: syntax.Expression, key: syntax.Expression, scope: Scope) -> Value:
@@ -153,13 +169,15 @@ def _union(node: syntax.Operation, scope: Scope) -> Value:
         part = value(operand, scope)
         if not (isinstance(part, Series) and part.is_set):
             is_bool = isinstance(part, Expr) and part.type == BOOL
-            raise expect.mismatch(part, operand.span, "a set", "write `or`" if is_bool else None)
+            raise type_checks.mismatch(
+                part, operand.span, "a set", "write `or`" if is_bool else None
+            )
         scope.context.spend(part.most, node.span)
         parts.append(literals.constants(scope.context, part, operand.span, "a set"))
     filled = [part for part in parts if part.most] or parts
-    type = sc.joined([part.type for part in filled])
+    type = builder.joined([part.type for part in filled])
     if type is None:
-        nouns = [expect.noun(part.type) for part in parts]
+        nouns = [type_checks.noun(part.type) for part in parts]
         raise error(f"a set cannot mix {nouns[0]} with {nouns[1]}", node.span)
     return literals.distinct(Constants(np.concatenate([part.array for part in filled]), type))
 
@@ -167,7 +185,7 @@ def _union(node: syntax.Operation, scope: Scope) -> Value:
 def _comparison(node: syntax.Comparison, scope: Scope) -> Expr:
     operands = [value(operand, scope) for operand in node.operands]
     spans = [operand.span for operand in node.operands]
-    return sc.every(
+    return builder.every(
         [
             comparisons.compare(scope.context, operator, operands[at : at + 2], spans[at : at + 2])
             for at, operator in enumerate(node.operators)
@@ -184,13 +202,13 @@ def _call(node: syntax.Call, scope: Scope) -> Value:
     function = FUNCTIONS[name]
     require_arguments(node, function.fewest, function.most)
     arguments = [
-        literals.display(argument, scope, value, may_filter=len(node.arguments) == 1)
-        if name in REDUCERS and isinstance(argument, syntax.Display) and argument.shape == "list"
+        literals.collection(argument, scope, value, may_filter=len(node.arguments) == 1)
+        if name in REDUCERS and isinstance(argument, syntax.Collection) and argument.shape == "list"
         else value(argument, scope)
         for argument in node.arguments
     ]
     spans = [argument.span for argument in node.arguments]
-    return function.lower(Site(context, name, node.span, spans), *arguments)
+    return function.lower(CallSite(context, name, node.span, spans), *arguments)
 
 
 def inline(
@@ -213,7 +231,7 @@ def unknown_function(name: syntax.Name, scope: Scope) -> Exception:
         advice = f"draw from it with `~`, as in `x ~ {name.text}(...)`"
         return error(f"`{name.text}` is a distribution, not a value", name.span, advice)
     known = [*scope.context.functions, *FUNCTIONS, *LAWS]
-    hint = _HABITS.get(name.text) or suggestion(name.text, known)
+    hint = _COMMON_MISTAKES.get(name.text) or suggestion(name.text, known)
     if name.text in scope.locals or name.text in scope.context.declared:
         hint = f"index it as `{name.text}[i]`, or multiply with `*`"
     return error(f"unknown function `{name.text}`", name.span, hint)

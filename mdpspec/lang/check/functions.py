@@ -6,17 +6,15 @@ from contextlib import suppress
 from functools import partial, reduce
 from typing import NamedTuple
 
-from mdpspec.ir import arithmetic
-from mdpspec.ir import builder as sc
+from mdpspec.ir import arithmetic, builder
 from mdpspec.ir.nodes import BOOL, CELL, INTEGER, LARGEST_REAL, REAL, SHOWN, Expr, Type
-from mdpspec.lang.check import conversion
-from mdpspec.lang.check import type_checks as expect
+from mdpspec.lang.check import conversion, type_checks
 from mdpspec.lang.check.containers import Constants, Series, Table, Value, series_of
 from mdpspec.lang.check.context import Context, DataError
 from mdpspec.support.diagnostics import Diagnostic, Span, error
 
 
-class Site(NamedTuple):
+class CallSite(NamedTuple):
     """A call: the function's name, the span of the whole, and those of the arguments."""
 
     context: Context
@@ -25,11 +23,12 @@ class Site(NamedTuple):
     spans: list[Span]
 
     def numbers(self, *values: Value) -> list[Expr]:
-        return list(map(expect.number, values, self.spans))
+        return list(map(type_checks.number, values, self.spans))
 
     def integers(self, *values: Value) -> list[Expr]:
         return [
-            expect.of_type(v, INTEGER, span) for v, span in zip(values, self.spans, strict=True)
+            type_checks.of_type(v, INTEGER, span)
+            for v, span in zip(values, self.spans, strict=True)
         ]
 
     def constants(self, what: str, *values: Value) -> list[int]:
@@ -39,8 +38,8 @@ class Site(NamedTuple):
     def series(self, value: Value) -> Series:
         if isinstance(value, Table):
             hint = f"say which: `{self.name}(table[key] for key in table)`"
-            raise expect.mismatch(value, self.spans[0], "a list or a set", hint)
-        return expect.series(value, self.spans[0])
+            raise type_checks.mismatch(value, self.spans[0], "a list or a set", hint)
+        return type_checks.series(value, self.spans[0])
 
 
 class Function(NamedTuple):
@@ -49,150 +48,158 @@ class Function(NamedTuple):
     most: int = 1
 
 
-def _fold(site: Site, op: str, series: Series, type: Type | None = None) -> Expr:
-    """Fold the elements that pass the filter with an operator; `type` is theirs, or a number."""
+def _reduction(site: CallSite, op: str, series: Series, type: Type | None = None) -> Expr:
+    """Reduce the elements that pass the filter with an operator; `type` is theirs, or a number."""
     site.context.spend(0, site.span, ahead=series.most)
-    nothing = *sc.counter(0), sc.constant(0, type)
+    nothing = *builder.counter(0), builder.constant(0, type)
     counter, index, element = series.generic if series.most else nothing
     if not isinstance(element, Expr):
-        found = f"each element of {expect.quoted(site.spans[0])} is {expect.noun(element)}"
+        found = (
+            f"each element of {type_checks.quoted(site.spans[0])} is {type_checks.noun(element)}"
+        )
         hint = "go through both levels, as in `sum(sum(row) for row in rows)`"
         raise error(f"`{site.name}` needs single values, but {found}", site.spans[0], hint)
     span = site.spans[0]
-    term = expect.of_type(element, type, span) if type else expect.number(element, span)
+    term = type_checks.of_type(element, type, span) if type else type_checks.number(element, span)
     neutral = {"add": 0, "multiply": 1, "min": term.high, "max": term.low, "and": 1, "or": 0}[op]
-    first = sc.constant(neutral, term.type)
+    first = builder.constant(neutral, term.type)
     if series.keep is not None:
-        term = sc.choose(expect.scalar(series.keep.at(index), site.span), term, first)
-    bounds = _fold_bounds(op, term, series.most)
+        term = builder.choose(type_checks.scalar(series.keep.at(index), site.span), term, first)
+    bounds = _reduction_bounds(op, term, series.most)
     return Expr("reduce", term.type, (series.length, first, term), (op, counter), bounds)
 
 
-def _worked_out(site: Site, value: Expr) -> Expr:
+def _folded(site: CallSite, value: Expr) -> Expr:
     if not value.reads:
         with suppress(DataError):  # Kept for the run, which may never get here.
             return site.context.constant(value, site.span, "this")
     return value
 
 
-def _fold_bounds(op: str, term: Expr, count: int) -> sc.Bounds:
+def _reduction_bounds(op: str, term: Expr, count: int) -> builder.Bounds:
     if op == "add":  # The margin covers rounding.
         count *= 2 if term.type == REAL else 1
         return count * min(term.low, 0), count * max(term.high, 0)
     if op == "multiply":
-        largest = max(sc.magnitude(term), 1)
+        largest = max(builder.magnitude(term), 1)
         reach = largest**count if count * math.log2(largest) < 60 else math.inf
         return (0 if term.low >= 0 else -2 * reach), 2 * reach
     return (0, 1) if term.type == BOOL else (term.low, term.high)
 
 
-def _total(site: Site, values: Value) -> Expr:
+def _total(site: CallSite, values: Value) -> Expr:
     op, series = "multiply" if site.name == "prod" else "add", site.series(values)
-    estimate = partial(_fold, site, op, series, REAL)
-    return _worked_out(site, arithmetic.in_range(_fold(site, op, series), site.span, estimate))
+    estimate = partial(_reduction, site, op, series, REAL)
+    return _folded(site, arithmetic.in_range(_reduction(site, op, series), site.span, estimate))
 
 
-def _length(site: Site, values: Value) -> Expr:
-    series = expect.series(values, site.spans[0])
-    length = series.length if series.keep is None else _fold(site, "add", series.keep)
-    return _worked_out(site, sc.after(series.picked_by, length))
+def _length(site: CallSite, values: Value) -> Expr:
+    series = type_checks.series(values, site.spans[0])
+    length = series.length if series.keep is None else _reduction(site, "add", series.keep)
+    return _folded(site, builder.after(series.picked_by, length))
 
 
-def _filled(site: Site, series: Series, result: Expr) -> Expr:
+def _filled(site: CallSite, series: Series, result: Expr) -> Expr:
     message = f"`{site.name}` needs at least one element"
     if not series.most:
         raise DataError(Diagnostic(message, site.span))
-    return sc.check(sc.within(_length(site, series), 1, math.inf), result, site.span, message)
+    return builder.check(
+        builder.within(_length(site, series), 1, math.inf), result, site.span, message
+    )
 
 
-def _mean(site: Site, values: Value) -> Expr:
+def _mean(site: CallSite, values: Value) -> Expr:
     series = site.series(values)
     count = _filled(site, series, _length(site, series))
     return arithmetic.binary("/", _total(site, series), count, site.span)
 
 
-def _extreme(site: Site, *values: Value) -> Expr:
+def _extreme(site: CallSite, *values: Value) -> Expr:
     if len(values) > 1:
-        return reduce(lambda a, b: sc.extreme(site.name, a, b), site.numbers(*values))
+        return reduce(lambda a, b: builder.extreme(site.name, a, b), site.numbers(*values))
     series = site.series(values[0])
-    return _worked_out(site, _filled(site, series, _fold(site, site.name, series)))
+    return _folded(site, _filled(site, series, _reduction(site, site.name, series)))
 
 
-def _any_or_all(site: Site, values: Value) -> Expr:
+def _any_or_all(site: CallSite, values: Value) -> Expr:
     op = "or" if site.name == "any" else "and"
-    return _worked_out(site, _fold(site, op, site.series(values), BOOL))
+    return _folded(site, _reduction(site, op, site.series(values), BOOL))
 
 
-def _clamp(site: Site, *values: Value) -> Expr:
+def _clamp(site: CallSite, *values: Value) -> Expr:
     value, low, high = site.numbers(*values)
-    in_order = sc.TRUE if low.high <= high.low else sc.compare("<=", low, high)
+    in_order = builder.TRUE if low.high <= high.low else builder.compare("<=", low, high)
     message = f"the bounds of `clamp` are the wrong way round: {SHOWN} and {SHOWN}"
-    low = sc.check(in_order, low, site.span, message, low, high, hint="write clamp(x, low, high)")
-    return sc.extreme("min", sc.extreme("max", value, low), high)
+    low = builder.check(
+        in_order, low, site.span, message, low, high, hint="write clamp(x, low, high)"
+    )
+    return builder.extreme("min", builder.extreme("max", value, low), high)
 
 
-def _normalize(site: Site, weights: Value) -> Value:
+def _normalize(site: CallSite, weights: Value) -> Value:
     series = weights.values if isinstance(weights, Table) else site.series(weights)
     span = site.spans[0]
 
     def weight(index: Expr) -> Expr:
-        value = expect.number(series.at(index), span)
-        holds, message = sc.within(value, 0, math.inf), f"a weight is negative: {SHOWN}"
-        return sc.check(holds, value, span, message, value, bounds=(0, LARGEST_REAL))
+        value = type_checks.number(series.at(index), span)
+        holds, message = builder.within(value, 0, math.inf), f"a weight is negative: {SHOWN}"
+        return builder.check(holds, value, span, message, value, bounds=(0, LARGEST_REAL))
 
     total = _total(site, Series(series.length, weight))
-    total = sc.check(sc.compare(">", total, sc.ZERO), total, span, "the weights are all 0")
+    total = builder.check(
+        builder.compare(">", total, builder.ZERO), total, span, "the weights are all 0"
+    )
     shares = Series(
         series.length,
-        lambda index: sc.apply("divide", REAL, weight(index), total, bounds=(0, 1)),
+        lambda index: builder.apply("divide", REAL, weight(index), total, bounds=(0, 1)),
     )
     shares.unscaled, shares.indices = Series(series.length, weight), series.indices
     return Table(weights.keys, shares) if isinstance(weights, Table) else shares
 
 
-def _range(site: Site, *values: Value) -> Value:
+def _range(site: CallSite, *values: Value) -> Value:
     ends = site.constants("a range", *values)
     if ends[2:] == [0]:
         raise error("the step of a range cannot be 0", site.spans[2])
     return Constants(range(*ends), INTEGER, is_set=True)
 
 
-def _rgb(site: Site, *values: Value) -> Value:
+def _rgb(site: CallSite, *values: Value) -> Value:
     channels = site.constants("a colour", *values)
     if not all(0 <= channel <= 255 for channel in channels):
         raise error("the channels of a colour go from 0 to 255", site.span)
-    return series_of([sc.constant(channel) for channel in channels])
+    return series_of([builder.constant(channel) for channel in channels])
 
 
-def _blank(site: Site, *_: Value) -> Value:
+def _blank(site: CallSite, *_: Value) -> Value:
     raise error("`blank` fits only right after `grid`", site.span)
 
 
-def _file(site: Site, name: Value) -> Value:
+def _file(site: CallSite, name: Value) -> Value:
     return conversion.read_file(site.context, text_of(site.context, name, site.spans[0]), site.span)
 
 
 def text_of(context: Context, value: Value, span: Span) -> str:
     if not (isinstance(value, Expr) and value.type.kind == "symbol"):
-        raise expect.mismatch(value, span, "a string")
+        raise type_checks.mismatch(value, span, "a string")
     return str(conversion.to_python(context, context.constant(value, span, "a string")))
 
 
-def _at(site: Site, *values: Value) -> Expr:
+def _at(site: CallSite, *values: Value) -> Expr:
     row, col = site.integers(*values)
     board = site.context.require_board(site.span)
     return board.at(row, col, site.span) if site.name == "at" else board.is_open(row, col)
 
 
-def _move(site: Site, cell: Value, direction: Value, steps: Value = sc.ONE) -> Expr:
+def _move(site: CallSite, cell: Value, direction: Value, steps: Value = builder.ONE) -> Expr:
     board = site.context.require_board(site.span)
-    origin = expect.of_type(cell, CELL, site.spans[0])
-    heading = expect.of_type(direction, board.direction_type, site.spans[1], "a direction")
-    count = expect.of_type(steps, INTEGER, site.spans[-1])
+    origin = type_checks.of_type(cell, CELL, site.spans[0])
+    heading = type_checks.of_type(direction, board.direction_type, site.spans[1], "a direction")
+    count = type_checks.of_type(steps, INTEGER, site.spans[-1])
     message = f"`move` needs a number of steps that is not negative, not {SHOWN}"
-    holds, bounds = sc.within(count, 0, math.inf), (0, math.inf)
-    count = sc.check(holds, count, site.spans[-1], message, count, bounds=bounds)
-    return board.move(origin, heading, count, expect.scalar(direction, site.span), site.span)
+    holds, bounds = builder.within(count, 0, math.inf), (0, math.inf)
+    count = builder.check(holds, count, site.spans[-1], message, count, bounds=bounds)
+    return board.move(origin, heading, count, type_checks.scalar(direction, site.span), site.span)
 
 
 def _of_number(lower: Callable[[str, Expr, Span], Expr]) -> Function:
@@ -207,7 +214,7 @@ FUNCTIONS = {
     **dict.fromkeys(("floor", "ceil", "round"), _of_number(arithmetic.rounded)),
     **dict.fromkeys(("sqrt", "exp", "log"), _of_number(arithmetic.real_function)),
     **dict.fromkeys(("at", "is_open"), Function(_at, 2, 2)),
-    "abs": _of_number(lambda _name, value, _span: sc.absolute(value)),
+    "abs": _of_number(lambda _name, value, _span: builder.absolute(value)),
     "mean": Function(_mean),
     "len": Function(_length),
     "clamp": Function(_clamp, 3, 3),

@@ -1,4 +1,4 @@
-"""Slips that break no rule of types, and show in the text alone."""
+"""Lints: likely mistakes that are well typed, such as dead stores and unused draws."""
 
 import re
 from collections.abc import Iterator
@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from mdpspec.ir.nodes import Expr
 from mdpspec.lang.check import names
-from mdpspec.lang.check.cells import ATTRIBUTES
 from mdpspec.lang.check.context import Context, Scope
+from mdpspec.lang.check.grids import ATTRIBUTES
 from mdpspec.lang.check.outline import Outline
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.diagnostics import Diagnostic, SpecError, suggestion
@@ -16,11 +16,11 @@ from mdpspec.support.diagnostics import Diagnostic, SpecError, suggestion
 def lint(context: Context, outline: Outline) -> Iterator[Diagnostic]:
     each_step = outline.sections["each step"].body if "each step" in outline.sections else ()
     for action in outline.actions:
-        yield from _wasted(context, action.body, each_step)
+        yield from _dead_stores(context, action.body, each_step)
         if action.keyword == "moves" and (action.names[1:] or outline.slip):
-            yield from _wasted_move(action, action.body + each_step)
+            yield from _dead_move(action, action.body + each_step)
     for section in outline.sections.values():
-        yield from _wasted(context, section.body, ())
+        yield from _dead_stores(context, section.body, ())
     yield from _unread_attributes(context, outline)
     for function in context.functions.values():
         yield from _unknown_names(context, function, outline)
@@ -58,23 +58,23 @@ def _folded(text: str) -> str:
     return re.sub(r"[\s_]|(?<=\w)-", "", text.casefold())
 
 
-def _wasted(
+def _dead_stores(
     context: Context, block: syntax.Block, after: syntax.Block, changing: tuple[str, ...] = ()
 ) -> Iterator[Diagnostic]:
     """Draws that nothing reads, and next values that are replaced unread.
 
-    `after` runs next, and `changing` are the `var`s in sight, which outlive the block.
+    `after` runs next, and `changing` are the visible `var`s, which outlive the block.
     """
     for place, node in enumerate(block):
         if isinstance(node, syntax.Assignment) and node.keyword == "var":
             changing = (*changing, node.target.text)
         if isinstance(node, syntax.Choice):
             for branch in node.branches:
-                yield from _wasted(context, branch.body, block[place + 1 :] + after, changing)
+                yield from _dead_stores(context, branch.body, block[place + 1 :] + after, changing)
         elif isinstance(node, syntax.Loop):
-            yield from _wasted(context, node.body, (), changing)
+            yield from _dead_stores(context, node.body, (), changing)
         elif isinstance(node, syntax.Assignment) and node.target.primed:
-            if _fate(node, block[place + 1 :] + after) == "replaced":
+            if _liveness(node, block[place + 1 :] + after) == "dead":
                 message = f"this value of `{node.target.span.text}` is always replaced unread"
                 hint = f"to build on it, read `{node.target.span.text}`, with its prime"
                 yield Diagnostic(message, node.span, hint)
@@ -83,9 +83,9 @@ def _wasted(
             yield from () if outlives else _unused_draw(context, node, block[place + 1 :])
 
 
-def _wasted_move(moves: syntax.Action, rest: syntax.Block) -> Iterator[Diagnostic]:
+def _dead_move(moves: syntax.Action, rest: syntax.Block) -> Iterator[Diagnostic]:
     target = syntax.Name("pos", moves.span, primed=True)
-    if _fate(syntax.Assignment("", target, (), False, target, moves.span), rest) == "replaced":
+    if _liveness(syntax.Assignment("", target, (), False, target, moves.span), rest) == "dead":
         hint = "to go on from where the move led, read `pos'`, with its prime"
         yield Diagnostic("the `pos'` of these moves is always replaced unread", moves.span, hint)
 
@@ -118,19 +118,19 @@ def _is_misspelt(context: Context, text: str) -> bool:
     return any(fault.hint in clues or fault.message in clues for fault in context.faults)
 
 
-def _fate(setting: syntax.Assignment, block: syntax.Block) -> str | None:
-    """What every path does first with a next value: "replaced", or else "kept"; None if neither."""
+def _liveness(setting: syntax.Assignment, block: syntax.Block) -> str | None:
+    """Gives "dead" if all paths overwrite a value unread, "live" if one may read it, or None."""
     for node in block:
         if isinstance(node, syntax.Assignment) and _same_target(setting, node):
-            return "kept" if _may_keep(setting, node.value) else "replaced"
+            return "live" if _may_read(setting, node.value) else "dead"
         if isinstance(node, syntax.Choice):
-            fates = {_fate(setting, branch.body) for branch in node.branches}
-            if "kept" in fates or _may_keep(setting, [branch.test for branch in node.branches]):
-                return "kept"
-            if fates == {"replaced"} and (node.keyword == "chance" or not node.branches[-1].test):
-                return "replaced"
-        elif _may_keep(setting, node):
-            return "kept"
+            found = {_liveness(setting, branch.body) for branch in node.branches}
+            if "live" in found or _may_read(setting, [branch.test for branch in node.branches]):
+                return "live"
+            if found == {"dead"} and (node.keyword == "chance" or not node.branches[-1].test):
+                return "dead"
+        elif _may_read(setting, node):
+            return "live"
     return None
 
 
@@ -142,7 +142,7 @@ def _same_target(one: syntax.Assignment, other: syntax.Assignment) -> bool:
     return not other.indices or (is_fixed and texts[0] == texts[1])
 
 
-def _may_keep(setting: syntax.Assignment, node: object) -> bool:
+def _may_read(setting: syntax.Assignment, node: object) -> bool:
     return any(
         (isinstance(each, syntax.Name) and each.primed and each.text == setting.target.text)
         or (isinstance(each, syntax.Command) and each.keyword == "end")
@@ -200,7 +200,7 @@ def _lacks(domain: syntax.Expression, number: float) -> bool:
                 and high is not None
                 and (number % 1 > 0 or not low <= number <= high)
             )
-        case syntax.Display("set", items, clauses=()):
+        case syntax.Collection("set", items, clauses=()):
             return not {None, number} & set(map(_written_number, items))
     return False
 

@@ -1,4 +1,4 @@
-"""Lists, sets and tables as they are written, comprehensions included."""
+"""Collection literals and comprehensions, and constant folding of their values."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from mdpspec.core.domains import show
-from mdpspec.ir import builder as sc
+from mdpspec.ir import builder
 from mdpspec.ir.nodes import BOOL, Expr
-from mdpspec.lang.check import type_checks as expect
+from mdpspec.lang.check import type_checks
 from mdpspec.lang.check.containers import (
     Constants,
     Items,
@@ -28,17 +28,17 @@ from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.diagnostics import Diagnostic, Span, error
 
 Checker = Callable[[syntax.Expression, Scope], Value]
-ROUND_COST = 400  # Writing out a round of a comprehension takes as long as this many operations.
+ROUND_COST = 400  # Unrolling a round of a comprehension takes as long as this many operations.
 
 
-def display(
-    node: syntax.Display,
+def collection(
+    node: syntax.Collection,
     scope: Scope,
     check: Checker,
     may_filter: bool = False,
-    write_out: bool = False,
+    unroll: bool = False,
 ) -> Value:
-    """With `may_filter`, the filters of a comprehension may read the state. With `write_out`,
+    """With `may_filter`, the filters of a comprehension may read the state. With `unroll`,
     each of its elements is checked exactly once.
     """
     context = scope.context
@@ -46,18 +46,18 @@ def display(
     def column(items: tuple[syntax.Expression, ...]) -> Series:
         if node.clauses:
             comprehension = _Comprehension(node, items[0], scope, check, may_filter)
-            return (not write_out and comprehension.looped()) or comprehension.written_out()
+            return (not unroll and comprehension.looped()) or comprehension.unrolled()
         return series_of([check(item, scope) for item in items])
 
     match node:
-        case syntax.Display("list", (syntax.Operation(".."),), clauses=()):
+        case syntax.Collection("list", (syntax.Operation(".."),), clauses=()):
             raise error("this is a list of one range", node.span, "leave out the square brackets")
     if node.shape == "list":
         return column(node.items)
     if node.shape == "set":
         members = constants(context, column(node.items), node.span, "a set")
         is_repeated = len({item.span.text for item in node.items}) < len(node.items)
-        # Two parameters may happen to be equal; the same text twice is a slip.
+        # Two parameters may happen to be equal; the same text twice is a mistake.
         return _unrepeated(context, members, node.span) if is_repeated else distinct(members)
     keys = constants(context, column(node.keys), node.span, "a table's keys")
     return Table(_unrepeated(context, keys, node.span), column(node.items))
@@ -65,18 +65,18 @@ def display(
 
 def constants(context: Context, series: Series, span: Span, what: str) -> Constants:
     """The elements as known scalars of one type."""
-    settled = settle(context, series, span)
-    if isinstance(settled, Constants):
-        return settled
-    assert isinstance(settled, Series)
-    context.constant(settled.length, span, what)
-    elements = settled.elements()
+    folded = fold(context, series, span)
+    if isinstance(folded, Constants):
+        return folded
+    assert isinstance(folded, Series)
+    context.constant(folded.length, span, what)
+    elements = folded.elements()
     if inner := next((each for each in elements if not isinstance(each, Expr)), None):
         hint = "join sets with `|`" if isinstance(inner, Series) and inner.is_set else None
-        raise error(f"{what} cannot hold {expect.noun(inner)}", span, hint)
-    scalars = [context.constant(expect.scalar(each, span), span, what) for each in elements]
+        raise error(f"{what} cannot hold {type_checks.noun(inner)}", span, hint)
+    scalars = [context.constant(type_checks.scalar(each, span), span, what) for each in elements]
     if (result := packed(scalars)) is None:
-        nouns = sorted({expect.noun(each) for each in scalars})
+        nouns = sorted({type_checks.noun(each) for each in scalars})
         raise error(f"{what} cannot mix {' with '.join(nouns)}", span)
     return result
 
@@ -84,8 +84,10 @@ def constants(context: Context, series: Series, span: Span, what: str) -> Consta
 def distinct(members: Constants) -> Constants:
     """The set of the members, each where it first appears."""
     _, first = np.unique(members.array, return_index=True)
-    first, balls = np.sort(first), members.balls
-    return as_set(members.array[first], members.type, None if balls is None else balls[first])
+    first, ball_table = np.sort(first), members.ball_table
+    return as_set(
+        members.array[first], members.type, None if ball_table is None else ball_table[first]
+    )
 
 
 def _unrepeated(context: Context, members: Constants, span: Span) -> Constants:
@@ -93,51 +95,51 @@ def _unrepeated(context: Context, members: Constants, span: Span) -> Constants:
     for code in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
         value = show(context.vocabulary.value(members.type, code))
         raise DataError(Diagnostic(f"{value} appears twice here", span))
-    return as_set(members.array, members.type, members.balls)
+    return as_set(members.array, members.type, members.ball_table)
 
 
-def settle(context: Context, value: Value, span: Span) -> Value:
-    """Work out now whatever in a value is constant, so that its faults show and it is done once."""
+def fold(context: Context, value: Value, span: Span) -> Value:
+    """Fold the constant parts of a value: their errors show now, and they are computed once."""
     if isinstance(value, Expr):
         return value if value.reads else context.constant(value, span, "this")
     if isinstance(value, Table):
-        values = settle(context, value.values, span)
+        values = fold(context, value.values, span)
         return Table(value.keys, values) if isinstance(values, Series) else value
     if not isinstance(value, Series) or isinstance(value, Constants | Matrix):
         return value
     if isinstance(value, Items):
         context.spend(ROUND_COST, span)
-        return series_of([settle(context, item, span) for item in value.items])
-    return _settle_lazy(context, value, span) if value.length.is_constant else value
+        return series_of([fold(context, item, span) for item in value.items])
+    return _fold_lazy(context, value, span) if value.length.is_constant else value
 
 
-def _settle_lazy(context: Context, series: Series, span: Span) -> Series:
+def _fold_lazy(context: Context, series: Series, span: Span) -> Series:
     counters, lengths = [], []
     sample: Value = series
     while isinstance(sample, Series) and sample.length.is_constant and not sample.is_set:
-        counter, index = sc.counter(sample.most)
+        counter, index = builder.counter(sample.most)
         counters.append(counter)
         lengths.append(sample.most)
         sample = sample.at(index)
     if not isinstance(sample, Expr):
         context.spend(0, span, ahead=series.most * ROUND_COST)
-        return series_of([settle(context, element, span) for element in series.elements()])
+        return series_of([fold(context, element, span) for element in series.elements()])
     if not sample.reads <= set(counters):
         return series
     context.spend(0, span, ahead=math.prod(lengths))
     loops = dict(zip(counters, np.indices(lengths, sparse=True), strict=True))
     data = context.evaluate(sample, loops, span, np.bool_(all(lengths)))
     data = np.ascontiguousarray(np.broadcast_to(data, lengths))
-    balls = context.balls(sample, loops, lengths)
-    return (Matrix if data.ndim > 1 else Constants)(data, sample.type, balls=balls)
+    ball_table = context.ball_table(sample, loops, lengths)
+    return (Matrix if data.ndim > 1 else Constants)(data, sample.type, ball_table=ball_table)
 
 
 class _Comprehension:
-    """Stays a loop where it can; is written out where a loop variable must be a constant."""
+    """Lowered to a loop, or unrolled where a loop variable must be a constant."""
 
     def __init__(
         self,
-        node: syntax.Display,
+        node: syntax.Collection,
         item: syntax.Expression,
         scope: Scope,
         check: Checker,
@@ -154,10 +156,10 @@ class _Comprehension:
         sources = [self._source(clause, self.scope) for clause in self.clauses]
         count = math.prod(source.most for source in sources)
         self.context.spend(0, self.span, ahead=count)
-        length = sources[0].length if len(sources) == 1 else sc.constant(count)
+        length = sources[0].length if len(sources) == 1 else builder.constant(count)
         if not count or (sources[1:] and not all(each.length.is_constant for each in sources)):
             return None
-        counter, index = sc.counter(count)
+        counter, index = builder.counter(count)
         items = Series(length, partial(self._item, sources))
         keep = Series(length, lambda at: self._kept(self.clauses, self._scope(sources, at)))
         try:
@@ -172,11 +174,11 @@ class _Comprehension:
 
     def _item(self, sources: Sequence[Series], index: Expr) -> Value:
         item = self.check(self.item, self._scope(sources, index))
-        return sc.after(index, item) if isinstance(item, Expr) else item
+        return builder.after(index, item) if isinstance(item, Expr) else item
 
     def _filtered(self, items: Series, keep: Series, index: Expr) -> Series:
-        kept = expect.scalar(keep.at(index), self.span)
-        if sc.is_value(kept, 1):
+        kept = type_checks.scalar(keep.at(index), self.span)
+        if builder.is_value(kept, 1):
             return items
         if kept.reads <= index.reads and items.length.is_constant:
             places = np.flatnonzero(constants(self.context, keep, self.span, "a filter").array)
@@ -193,21 +195,21 @@ class _Comprehension:
         scope, stride = self.scope, math.prod(source.most for source in sources)
         for clause, source in zip(self.clauses, sources, strict=True):
             stride //= source.most
-            place = index if len(sources) == 1 else sc.digit(index, stride, source.most)
+            place = index if len(sources) == 1 else builder.digit(index, stride, source.most)
             scope = bind(scope, clause.name, source.at(place))
         return scope
 
     def _source(self, clause: syntax.Clause, scope: Scope) -> Series:
-        return expect.series(self.check(clause.source, scope), clause.source.span)
+        return type_checks.series(self.check(clause.source, scope), clause.source.span)
 
     def _kept(self, clauses: Sequence[syntax.Clause], scope: Scope) -> Expr:
         tests = [test for clause in clauses for test in clause.filters]
-        return sc.every(
-            [expect.of_type(self.check(test, scope), BOOL, test.span) for test in tests]
+        return builder.every(
+            [type_checks.of_type(self.check(test, scope), BOOL, test.span) for test in tests]
         )
 
-    def written_out(self) -> Series:
-        rounds = list(self._rounds(self.clauses, self.scope, sc.TRUE))
+    def unrolled(self) -> Series:
+        rounds = list(self._rounds(self.clauses, self.scope, builder.TRUE))
         items = series_of([self.check(self.item, scope) for scope, _ in rounds])
         if not all(kept.is_constant for _, kept in rounds):
             items = Series(items.length, items.at)
@@ -225,8 +227,8 @@ class _Comprehension:
         self.context.spend(source.most * ROUND_COST, self.span)
         for element in source.elements():
             inner = bind(scope, clauses[0].name, element)
-            passes = sc.both(kept, self._kept(clauses[:1], inner))
+            passes = builder.both(kept, self._kept(clauses[:1], inner))
             if not self.may_filter:
                 passes = self.context.constant(passes, self.span, "the length of a list")
-            if not sc.is_value(passes, 0):
+            if not builder.is_value(passes, 0):
                 yield from self._rounds(clauses[1:], inner, passes)

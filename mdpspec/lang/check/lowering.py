@@ -1,17 +1,18 @@
-"""Joins the parts of a spec into one program of the IR."""
+"""Lowers a whole spec to a program of the IR: the entry to type checking and lowering."""
 
 from collections.abc import Mapping
+from fractions import Fraction
 from typing import Any
 
 from mdpspec.core.tables import Objective
-from mdpspec.ir import builder as sc
+from mdpspec.ir import balls, builder, traversal
 from mdpspec.ir import nodes as ir
-from mdpspec.ir import traversal
-from mdpspec.lang.check import conversion, expressions, moves, settings
-from mdpspec.lang.check.actions import Actions, Policies, hidden_from
+from mdpspec.ir.nodes import REAL
+from mdpspec.lang.check import conversion, expressions, moves
+from mdpspec.lang.check.actions import Actions, Policies, require_no_drawn_param
 from mdpspec.lang.check.boards import Board
 from mdpspec.lang.check.containers import Constants
-from mdpspec.lang.check.context import Context, NeedsUnrolling, Once, Scope, View
+from mdpspec.lang.check.context import Context, Lazy, NeedsUnrolling, Scope, View
 from mdpspec.lang.check.declarations import declare
 from mdpspec.lang.check.files import SpecFile
 from mdpspec.lang.check.lints import lint
@@ -24,11 +25,13 @@ from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.lang.syntax.parser import MOST_FAULTS
 from mdpspec.support.diagnostics import Diagnostic, Span, SpecError, error
 
+Lowered = tuple[ir.Program, dict[str, Any]]  # With the value of each parameter.
+
 
 def lower(
     file: SpecFile, outline: Outline, params: Mapping[str, Any], clocked: bool = False
-) -> tuple[ir.Program, dict[str, Any]]:
-    """The program, and the value of each parameter. `clocked` makes `time` a state variable."""
+) -> Lowered:
+    """`clocked` makes `time` a state variable."""
     try:
         return _lower(file, outline, params, _free_name("time", outline) if clocked else None)
     except NeedsClock:
@@ -44,7 +47,7 @@ def _free_name(name: str, outline: Outline) -> str:
 
 def _lower(
     file: SpecFile, outline: Outline, params: Mapping[str, Any], clock: str | None
-) -> tuple[ir.Program, dict[str, Any]]:
+) -> Lowered:
     context = Context(file)
     try:
         context.faults += outline.faults()
@@ -59,7 +62,7 @@ def _lower(
 
 
 def _in_order(faults: list[Diagnostic]) -> list[Diagnostic]:
-    """By place, with one fault for each."""
+    """In source order, with one diagnostic for each place."""
     first: dict[object, Diagnostic] = {}
     for fault in faults:
         first.setdefault(fault.place if isinstance(fault.place, Span) else fault, fault)
@@ -93,18 +96,18 @@ class _Lowering:
         node = _implied(self.clock, horizon.span, syntax.Literal(0, horizon.span))
 
         def clock() -> StateVariable:
-            times = range(settings.steps(context, horizon) + 1)
+            times = range(_steps(context, horizon) + 1)
             return StateVariable(context, self.clock, Constants(times, ir.INTEGER, is_set=True))
 
-        context.variables[self.clock] = Once(context, node.name, clock)
+        context.variables[self.clock] = Lazy(context, node.name, clock)
         self.states.append(node)
 
-    def result(self) -> tuple[ir.Program, dict[str, Any]] | None:
+    def result(self) -> Lowered | None:
         context, outline = self.context, self.outline
         for definition in context.constants.values():
             with context.collecting():
                 definition("state").get()
-        objective = settings.objective(context, outline, self.clocked)
+        objective = _objective(context, outline, self.clocked)
         actions = Actions(context, outline.actions)
         start, uniform = start_block(context, self.states, outline.sections.get("start"))
         offered, terminal = self._offered_and_terminal(actions)
@@ -113,7 +116,7 @@ class _Lowering:
         policies = Policies(actions, outline.definitions("policy")).lower()
         for block, what in ((start, "a first value"), (step, "a next value")):
             with context.collecting():
-                _require_hidden(context, block, what)
+                _require_no_drawn_in_state(context, block, what)
         context.faults += list(lint(context, outline))
         if context.faults:
             return None
@@ -138,7 +141,7 @@ class _Lowering:
             assertions=assertions,
             ending=self._ending(terminal),
             offered=offered,
-            step=self._closed(step, variables, objective),
+            step=self._encoded_step(step, variables, objective),
             cell_rewards=tuple(r[:2] for r in context.board.get().rewards) if context.board else (),
             final_reward=None if self.clocked else final_reward,
             policies=policies,
@@ -147,8 +150,8 @@ class _Lowering:
 
     def _offered_and_terminal(self, actions: Actions) -> tuple[ir.Expr, ir.Expr]:
         offered, terminal = actions.offered(), self._terminal("state")
-        if self.on_leave and not sc.is_value(offered, 1):  # The last step offers every action.
-            offered = sc.either(terminal, offered)
+        if self.on_leave and not builder.is_value(offered, 1):  # The last step offers every action.
+            offered = builder.either(terminal, offered)
         return offered, terminal
 
     def _param_values(self) -> dict[str, Any]:
@@ -162,7 +165,7 @@ class _Lowering:
         return value
 
     def _terminal(self, view: View) -> ir.Expr:
-        context, terminal = self.context, sc.FALSE
+        context, terminal = self.context, builder.FALSE
         with context.collecting():
             if context.board:
                 board = context.board.get()
@@ -172,19 +175,21 @@ class _Lowering:
                 assert node.value is not None
                 scope = Scope(context, view, {}, "`terminal when`")
                 test = expressions.typed(node.value, scope, ir.BOOL)
-                terminal = sc.either(terminal, hidden_from(context, test, node.span, scope.place))
+                terminal = builder.either(
+                    terminal, require_no_drawn_param(context, test, node.span, scope.place)
+                )
         return terminal
 
     def _out_of_time(self, view: View) -> ir.Expr:
         last = self.context.variables[self.clock].get().domain.most - 1
-        return sc.compare("==", self._scalar(self.clock, view), sc.constant(last))
+        return builder.compare("==", self._scalar(self.clock, view), builder.constant(last))
 
     def _ending(self, terminal: ir.Expr) -> ir.Expr:
-        ending = sc.choose(
-            terminal, sc.constant(ir.LAST_STEP if self.on_leave else ir.OVER), sc.ZERO
+        ending = builder.choose(
+            terminal, builder.constant(ir.LAST_STEP if self.on_leave else ir.OVER), builder.ZERO
         )
         return (
-            sc.choose(self._out_of_time("state"), sc.constant(ir.OVER), ending)
+            builder.choose(self._out_of_time("state"), builder.constant(ir.OVER), ending)
             if self.clocked
             else ending
         )
@@ -194,7 +199,7 @@ class _Lowering:
             if (node := self.outline.command("final")) and node.value:
                 scope = Scope(self.context, view, {}, "`final reward`")
                 amount = expressions.typed(node.value, scope, ir.REAL)
-                return sc.negate(amount) if node.text == "cost" else amount
+                return builder.negate(amount) if node.text == "cost" else amount
         return None
 
     def _assertions(self) -> ir.Block:
@@ -231,10 +236,10 @@ class _Lowering:
         )
         return *step, *moves.cell_reward(board, arrival), *jumping
 
-    def _closed(
+    def _encoded_step(
         self, step: ir.Block, variables: list[StateVariable], objective: Objective
     ) -> ir.Block:
-        """The step from positions to positions, with the checks of domains."""
+        """The step on encoded states: decode, run, check the domains, and encode again."""
         step, checks = _guarded(step, variables, "'")
         ticking = self._tick(objective.discount) if self.clocked else ()
         touched = traversal.reads(step + ticking) | traversal.writes(step + ticking)
@@ -244,12 +249,14 @@ class _Lowering:
 
     def _tick(self, discount: float) -> ir.Block:
         clock = self.context.variables[self.clock].get().next
-        advance = ir.Assign(clock, sc.add(self._scalar(self.clock, "state"), sc.ONE))
+        advance = ir.Assign(clock, builder.add(self._scalar(self.clock, "state"), builder.ONE))
         if (amount := self._final_reward("latest")) is None:
             return (advance,)
-        is_over = sc.FALSE if self.on_leave else self._terminal("latest")
-        is_left = sc.both(self._out_of_time("latest"), sc.negation(is_over))
-        payment = ir.Pay(0, sc.multiply(amount, sc.constant(discount)), self.outline.uses["final"])
+        is_over = builder.FALSE if self.on_leave else self._terminal("latest")
+        is_left = builder.both(self._out_of_time("latest"), builder.negation(is_over))
+        payment = ir.Pay(
+            0, builder.multiply(amount, builder.constant(discount)), self.outline.uses["final"]
+        )
         return advance, ir.If(((is_left, (payment,)),))
 
 
@@ -271,12 +278,47 @@ def _encoded(block: ir.Block, checks: ir.Block, variables: list[StateVariable]) 
     return *block, *checks, *(each for variable in variables for each in variable.encoding())
 
 
-def _require_hidden(context: Context, block: ir.Block, what: str) -> None:
-    """A drawn parameter may not become part of the state, where an agent would see it."""
-    knowing = {context.drawn}
+def _require_no_drawn_in_state(context: Context, block: ir.Block, what: str) -> None:
+    """A taint analysis: a drawn parameter may not reach the state, where an agent would see it."""
+    tainted = {context.drawn}
     settings = [each for each in traversal.walk(block) if isinstance(each, ir.Assign)]
-    while told := [s for s in settings if s.value.reads & knowing and s.target not in knowing]:
-        for setting in told:
+    while spread := [s for s in settings if s.value.reads & tainted and s.target not in tainted]:
+        for setting in spread:
             if setting.target.role == "next" and setting.span:
-                hidden_from(context, sc.read(context.drawn), setting.span, what)
-            knowing.add(setting.target)
+                require_no_drawn_param(context, builder.read(context.drawn), setting.span, what)
+            tainted.add(setting.target)
+
+
+def _objective(context: Context, outline: Outline, clocked: bool) -> Objective:
+    uses = outline.uses
+    minimise = "cost" in uses and "reward" not in uses
+    found = Objective(average="objective" in uses, minimise=minimise, clocked=clocked)
+    with context.collecting():
+        if node := outline.command("discount"):
+            found = _with_discount(context, node, found)
+    for keyword in ("horizon", "time_limit"):
+        with context.collecting():
+            if node := outline.command(keyword):
+                found = found._replace(**{keyword: _steps(context, node)})  # type: ignore[arg-type]
+    return found
+
+
+def _steps(context: Context, node: syntax.Command) -> int:
+    assert node.value is not None
+    what = f"`{node.keyword}`"
+    count = expressions.whole_constant(node.value, Scope(context, "none", {}, what), what)
+    if count < 1:
+        raise error(f"{what} must be at least 1 step, not {count}", node.value.span)
+    return count
+
+
+def _with_discount(context: Context, node: syntax.Command, objective: Objective) -> Objective:
+    assert node.value is not None
+    value = expressions.typed(node.value, Scope(context, "none", {}, "`discount`"), REAL)
+    constant = context.constant(value, node.value.span, "`discount`")
+    discount, error_bound = constant.precise or balls.of_discount(constant.payload)
+    if not -error_bound <= discount <= 1 + Fraction(error_bound):
+        shown = f"{float(discount):g}" if float(discount) != 1 else f"1 + {float(discount - 1):g}"
+        hint = "it is the worth of a reward one step later, such as 0.95"
+        raise error(f"the discount must be from 0 to 1, not {shown}", node.value.span, hint)
+    return objective.with_discount(min(max(discount, Fraction(0)), Fraction(1)), error_bound)

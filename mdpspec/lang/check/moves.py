@@ -6,7 +6,7 @@ import numpy as np
 
 from mdpspec.core.distributions import CATEGORICAL
 from mdpspec.core.grid import DIRECTIONS
-from mdpspec.ir import builder as sc
+from mdpspec.ir import builder
 from mdpspec.ir.nodes import CELL, INTEGER, REAL, Assign, Block, Expr, If, Pay, Var
 from mdpspec.lang.check import draws, expressions
 from mdpspec.lang.check.boards import NO_DIAGONALS, Board, Heading
@@ -30,12 +30,12 @@ def move(node: syntax.Action, which: Expr, slip: syntax.Slip | None, scope: Scop
     board = scope.context.require_board(node.span)
     position = scope.context.variables["pos"].get()
     intended = [_heading(name, board) for name in node.names]
-    drawing, turn = _slip(slip, scope) if slip else ((), sc.ZERO)
+    drawing, turn = _slip(slip, scope) if slip else ((), builder.ZERO)
     turns = [TURNS[each.name.text] for each in slip.turns] if slip else [TURNS["forward"]]
     actual = [turning(*heading) for heading in intended for turning in turns]
     headings = list(dict.fromkeys(actual))
-    entry = sc.add(sc.multiply(which, sc.constant(len(turns))), turn)
-    taken = sc.lookup(np.array([headings.index(each) for each in actual]), entry, INTEGER)
+    entry = builder.add(builder.multiply(which, builder.constant(len(turns))), turn)
+    taken = builder.lookup(np.array([headings.index(each) for each in actual]), entry, INTEGER)
     origin = position.value(is_next=False)
     assert isinstance(origin, Expr)
     return *drawing, Assign(
@@ -76,10 +76,12 @@ def jump(board: Board, position: Var, cell: Expr, span: Span) -> Block:
     if not board.jumps:
         return ()
     kinds = np.select([sources for sources, _ in board.jumps], range(1, len(board.jumps) + 1))
-    kind = sc.lookup(board.per_cell(kinds), cell, INTEGER)
+    kind = builder.lookup(board.per_cell(kinds), cell, INTEGER)
     targets = [Constants(board.cells_in(landing).array, CELL) for _, landing in board.jumps]
-    which = sc.retyped(sc.subtract(kind, sc.ONE), INTEGER, (0, len(targets) - 1))
+    which = builder.retyped(builder.subtract(kind, builder.ONE), INTEGER, (0, len(targets) - 1))
     landings = select(targets, which)
     assert isinstance(landings, Series)
     drawing, landing = draws.uniform(landings, span)
-    return (If(((sc.compare(">", kind, sc.ZERO), (*drawing, Assign(position, landing))),)),)
+    return (
+        If(((builder.compare(">", kind, builder.ZERO), (*drawing, Assign(position, landing))),)),
+    )

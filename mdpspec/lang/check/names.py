@@ -1,4 +1,4 @@
-"""What a name means where it stands."""
+"""Name resolution: what a name means in a scope."""
 
 from mdpspec.core.grid import DIRECTIONS
 from mdpspec.ir.nodes import BOOL, Var
@@ -8,7 +8,7 @@ from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.diagnostics import SpecError, error, suggestion
 
 BUILT_IN_NAMES = ("bool", "cells", "time", *DIRECTIONS)
-_HABITS = {"True": "write `true`", "False": "write `false`", "pos": "`grid` declares it"}
+_COMMON_MISTAKES = {"True": "write `true`", "False": "write `false`", "pos": "`grid` declares it"}
 _INSTEAD_OF_STATE = {
     "a function": "pass it as an argument",
     "the set of an argument": "give the widest set, and narrow it with a guard: `when ...`",
@@ -37,14 +37,14 @@ def lookup(name: syntax.Name, scope: Scope) -> Value:
         definition = context.constants[text]("latest" if scope.view == "latest" else "state")
         value = definition.get()
         if definition.reads_state and scope.view == "none":
-            raise _state_out_of_sight(name, scope)
+            raise _state_not_visible(name, scope)
         return value
     return _built_in(name, scope)
 
 
 def _state_variable(name: syntax.Name, scope: Scope) -> Value:
     if scope.view == "none":
-        raise _state_out_of_sight(name, scope)
+        raise _state_not_visible(name, scope)
     if name.primed and name.text not in scope.context.declared:
         raise error("`time` has no next value", name.span, "write `time + 1`")
     if name.primed and scope.view != "step":
@@ -55,7 +55,7 @@ def _state_variable(name: syntax.Name, scope: Scope) -> Value:
     return variable.value(is_next=name.primed or scope.view == "latest")
 
 
-def _state_out_of_sight(name: syntax.Name, scope: Scope) -> SpecError:
+def _state_not_visible(name: syntax.Name, scope: Scope) -> SpecError:
     hint = _INSTEAD_OF_STATE.get(scope.place, "only constants fit here")
     return error(f"{scope.place} cannot read the state, as `{name.text}` does", name.span, hint)
 
@@ -78,7 +78,7 @@ def _built_in(name: syntax.Name, scope: Scope) -> Value:
 def unknown(name: syntax.Name, scope: Scope) -> SpecError:
     context = scope.context
     known = [*scope.locals, *context.declared, *context.families, "bool", "true", "false"]
-    hint = _HABITS.get(name.text) or suggestion(name.text, known)
+    hint = _COMMON_MISTAKES.get(name.text) or suggestion(name.text, known)
     if name.text in context.locals and scope.view != "none":
         line = context.locals[name.text].span.line
         hint = f"the one on line {line} lasts only to the end of its block"
@@ -91,8 +91,8 @@ def unknown(name: syntax.Name, scope: Scope) -> SpecError:
 
 
 def bind(scope: Scope, name: syntax.Name, value: Value | Var | None) -> Scope:
-    """The scope with one more local, which may not hide a name that is in sight."""
-    if is_in_sight(name.text, scope):
+    """The scope with one more local, which may not shadow a visible name."""
+    if is_visible(name.text, scope):
         hint = "choose another name"
         if name.text not in scope.locals and name.text in scope.context.declared:
             hint = f"it is declared on line {scope.context.declared[name.text].span.line}; {hint}"
@@ -105,7 +105,7 @@ def bind(scope: Scope, name: syntax.Name, value: Value | Var | None) -> Scope:
     return scope.binding(name, value)
 
 
-def is_in_sight(text: str, scope: Scope) -> bool:
+def is_visible(text: str, scope: Scope) -> bool:
     context = scope.context
     if text in scope.locals or text in context.families:
         return True

@@ -1,4 +1,4 @@
-"""The block that makes a first state."""
+"""The initial distribution: the block that draws a start state."""
 
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -7,7 +7,7 @@ import numpy as np
 
 from mdpspec.ir import evaluation, traversal
 from mdpspec.ir import nodes as ir
-from mdpspec.lang.check import assignments, draws
+from mdpspec.lang.check import draws, statements
 from mdpspec.lang.check.containers import Constants
 from mdpspec.lang.check.context import Context, Scope
 from mdpspec.lang.check.statements import Body
@@ -32,18 +32,24 @@ def start_block(
                 defaults.append((variable, node.span))
             else:
                 first = syntax.Assignment("", node.name, (), node.draws, value, value.span)
-                settings[variable.next] = assignments.to_state(variable, (), first, scope)
+                settings[variable.next] = statements.to_state(variable, (), first, scope)
     block: ir.Block = ()
     with context.collecting():
-        block += tuple(_in_order_of_need(context, settings))
+        block += tuple(_in_topological_order(context, settings))
     block += Body(context, "start", []).lower(section.body, scope) if section else ()
-    needed = [(each, span) for each, span in defaults if not _Coverage(each.next).is_whole(block)]
+    needed = [
+        (each, span)
+        for each, span in defaults
+        if not _DefiniteAssignment(each.next).is_whole(block)
+    ]
     drawing = [each for variable, span in needed for each in _uniform(context, variable, span)]
     uniform = [variable.name for variable, _ in needed if _start_cells(context, variable) is None]
     return (*drawing, *block), tuple(uniform)
 
 
-def _in_order_of_need(context: Context, settings: dict[ir.Var, ir.Block]) -> Iterator[ir.Statement]:
+def _in_topological_order(
+    context: Context, settings: dict[ir.Var, ir.Block]
+) -> Iterator[ir.Statement]:
     """A first value is set after those that it reads."""
     reads = {var: traversal.reads(block) for var, block in settings.items()}
     needs = {var: [other for other in settings if other in reads[var]] for var in settings}
@@ -55,8 +61,8 @@ def _in_order_of_need(context: Context, settings: dict[ir.Var, ir.Block]) -> Ite
         raise error(f"the first value of `{name.text}` depends on itself", name.span) from None
 
 
-class _Coverage:
-    """Follows a block to learn whether it sets each element of a variable before reading it."""
+class _DefiniteAssignment:
+    """Definite-assignment analysis: whether a block sets every element before it reads any."""
 
     def __init__(self, var: ir.Var) -> None:
         self.var, self.is_read = var, False

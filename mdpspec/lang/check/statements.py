@@ -1,20 +1,29 @@
-"""Checks the statements of a block and lowers them to the IR."""
+"""Checks statements and assignments, and lowers them to the IR."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from mdpspec.core import distributions as laws
-from mdpspec.ir import balls as precise
-from mdpspec.ir import builder as sc
+from mdpspec.core import distributions
+from mdpspec.ir import balls, builder, traversal
 from mdpspec.ir import nodes as ir
-from mdpspec.ir import traversal
-from mdpspec.lang.check import assignments, continuous, draws, expressions, names
-from mdpspec.lang.check import type_checks as expect
-from mdpspec.lang.check.containers import Items, MixedItems, Series, reads
+from mdpspec.ir.nodes import Assign, Block, Draw, Expr, For, Var
+from mdpspec.lang.check import (
+    comparisons,
+    continuous,
+    draws,
+    expressions,
+    literals,
+    names,
+    type_checks,
+)
+from mdpspec.lang.check.containers import Constants, Items, MixedItems, Series, Table, Value, reads
 from mdpspec.lang.check.context import Context, NeedsUnrolling, Scope
+from mdpspec.lang.check.variables import StateVariable, for_domain
 from mdpspec.lang.syntax import nodes as syntax
-from mdpspec.support.diagnostics import Span, error
+from mdpspec.support.diagnostics import Span, SpecError, counted, error, suggestion
 from mdpspec.support.limits import limit, refusal
+
+Setter = Callable[[Expr, Expr], Block]
 
 
 class Widened(Exception):
@@ -28,7 +37,7 @@ class Body:
         self.context, self.keyword, self.tracked = context, keyword, tracked
         self.declared_at: dict[ir.Var, Span] = {}
         self.types: dict[Span, ir.Type] = {}
-        self.ruled_out = False
+        self.in_dead_code = False
         self.count = 0
 
     def lower(self, block: syntax.Block, scope: Scope) -> ir.Block:
@@ -53,7 +62,7 @@ class Body:
             outer, scope = scope, _assuming_failure(statement, scope)
             with self.context.collecting():
                 check = partial(self._statement, statement, outer)
-                statements, scope = expressions.unless_ruled_out(self.ruled_out, check) or (
+                statements, scope = expressions.unless_dead(self.in_dead_code, check) or (
                     (),
                     scope,
                 )
@@ -77,8 +86,11 @@ class Body:
             case syntax.Choice():
                 return self._chance(node, scope), scope
             case syntax.Loop(None, head, body, span):
-                test, counter = expressions.typed(head, scope, ir.BOOL), sc.counter(0, "rounds")[0]
-                lowered = self._branch(body, scope, sc.is_value(test, 0))
+                test, counter = (
+                    expressions.typed(head, scope, ir.BOOL),
+                    builder.counter(0, "rounds")[0],
+                )
+                lowered = self._branch(body, scope, builder.is_value(test, 0))
                 return (ir.While(counter, test, lowered, span),), scope
             case syntax.Loop():
                 return self._for(node, scope), scope
@@ -87,44 +99,46 @@ class Body:
     def _assignment(self, node: syntax.Assignment, scope: Scope) -> tuple[ir.Block, Scope]:
         name = node.target
         if not node.keyword and name.text in self.context.variables:
-            assignments.require_assignable(node, self.keyword, self.context)
+            require_assignable(node, self.keyword, self.context)
             variable = self.context.variables[name.text].get()
-            return assignments.to_state(variable, node.indices, node, scope), scope
+            return to_state(variable, node.indices, node, scope), scope
         is_var = isinstance(scope.locals.get(name.text), ir.Var)
         if not node.keyword and (is_var or name.primed or node.indices or not node.draws):
-            return self._to_var(node, assignments.changeable(node, scope), scope), scope
+            return self._to_var(node, changeable(node, scope), scope), scope
         names.bind(scope, name, None)
         if node.keyword == "var":
-            before, value = assignments.right_side(node, scope)
-            first = expect.scalar(value, node.value.span)
-            type = sc.joined([first.type, self.types.get(name.span, first.type)]) or first.type
+            before, value = right_side(node, scope)
+            first = type_checks.scalar(value, node.value.span)
+            type = builder.joined([first.type, self.types.get(name.span, first.type)]) or first.type
             var = ir.Var(name.text, type, "local")
             self.declared_at[var] = name.span
-            declaring = ir.Assign(var, sc.retyped(first, type), None, node.span)
+            declaring = ir.Assign(var, builder.retyped(first, type), None, node.span)
             return (*before, declaring), scope.binding(name, var)
-        naming, value = assignments.named(node, scope)
+        naming, value = named(node, scope)
         return naming, scope.binding(name, value)
 
     def _to_var(self, node: syntax.Assignment, var: ir.Var, scope: Scope) -> ir.Block:
-        before, value = assignments.right_side(node, scope)
-        value = expect.scalar(value, node.value.span)
-        type = sc.joined([var.type, value.type])
+        before, value = right_side(node, scope)
+        value = type_checks.scalar(value, node.value.span)
+        type = builder.joined([var.type, value.type])
         if type is None:
-            raise expect.mismatch(value, node.value.span, expect.noun(var.type))
+            raise type_checks.mismatch(value, node.value.span, type_checks.noun(var.type))
         if type != var.type:
             self.types[self.declared_at[var]] = type
             raise Widened
-        return *before, ir.Assign(var, sc.retyped(value, type), None, node.span)
+        return *before, ir.Assign(var, builder.retyped(value, type), None, node.span)
 
     def _payment(self, node: syntax.Payment, scope: Scope) -> ir.Block:
         self._require_a_step(node.keyword, node.span)
         before, value = draws.draw(node.amount, scope) if node.draws else ((), None)
-        amount = expect.number(value or expressions.value(node.amount, scope), node.amount.span)
+        amount = type_checks.number(
+            value or expressions.value(node.amount, scope), node.amount.span
+        )
         if node.figure and node.figure.text not in self.tracked:
             self.tracked.append(node.figure.text)
         figure = 1 + self.tracked.index(node.figure.text) if node.figure else 0
-        amount = sc.negate(amount) if node.keyword == "cost" else amount
-        return *before, ir.Pay(figure, sc.retyped(amount, ir.REAL), node.span)
+        amount = builder.negate(amount) if node.keyword == "cost" else amount
+        return *before, ir.Pay(figure, builder.retyped(amount, ir.REAL), node.span)
 
     def _command(self, node: syntax.Command, scope: Scope) -> ir.Block:
         if node.keyword == "end":
@@ -137,53 +151,59 @@ class Body:
         if self.keyword != "start":
             hint = "an action takes a guard: `action name when condition:`"
             raise error("`require` belongs in the `start` block", node.span, hint)
-        fails = sc.negation(expressions.typed(node.value, scope, ir.BOOL))
+        fails = builder.negation(expressions.typed(node.value, scope, ir.BOOL))
         return _if([(fails, (ir.Stop("rejected"),))], node.span)
 
     def _require_a_step(self, keyword: str, span: Span) -> None:
         if self.keyword == "start":
             raise error(f"`{keyword}` cannot be used in the `start` block", span)
 
-    def _branch(self, block: syntax.Block, scope: Scope, is_ruled_out: bool) -> ir.Block:
-        before, self.ruled_out = self.ruled_out, self.ruled_out or is_ruled_out
+    def _branch(self, block: syntax.Block, scope: Scope, is_dead: bool) -> ir.Block:
+        before, self.in_dead_code = self.in_dead_code, self.in_dead_code or is_dead
         try:
             lowered = self.block(block, scope)
         finally:
-            self.ruled_out = before
-        return () if is_ruled_out else lowered
+            self.in_dead_code = before
+        return () if is_dead else lowered
 
     def _branches(self, node: syntax.Choice, scope: Scope) -> Iterator[tuple[ir.Expr, ir.Block]]:
         settled = False
         for test, body in node.branches:
-            condition = sc.TRUE if test is None else sc.FALSE
+            condition = builder.TRUE if test is None else builder.FALSE
             if test is not None:
                 with self.context.collecting():
                     check = partial(expressions.typed, test, scope, ir.BOOL)
                     condition = (
-                        expressions.unless_ruled_out(settled or self.ruled_out, check) or condition
+                        expressions.unless_dead(settled or self.in_dead_code, check) or condition
                     )
-            is_ruled_out = settled or sc.is_value(condition, 0)
-            lowered = self._branch(body, scope, is_ruled_out)
-            if not is_ruled_out:
+            is_dead = settled or builder.is_value(condition, 0)
+            lowered = self._branch(body, scope, is_dead)
+            if not is_dead:
                 settled = condition.is_constant
                 yield condition, lowered
 
     def _chance(self, node: syntax.Choice, scope: Scope) -> ir.Block:
         weights = [expressions.typed(test, scope, ir.REAL) for test, _ in node.branches if test]
-        law = laws.CATEGORICAL if len(weights) == len(node.branches) else laws.WITH_REMAINDER
-        rest = draws.remainder(weights) if law == laws.WITH_REMAINDER else None
-        drawing, index = draws.weighted(self.context, Items(weights), law, node.span, rest)
-        never = [each.is_constant and not precise.of(each).middle for each in weights] + [False]
+        distribution = (
+            distributions.CATEGORICAL
+            if len(weights) == len(node.branches)
+            else distributions.WITH_REMAINDER
+        )
+        rest = draws.remainder(weights) if distribution == distributions.WITH_REMAINDER else None
+        drawing, index = draws.weighted(self.context, Items(weights), distribution, node.span, rest)
+        never = [each.is_constant and not balls.of(each).middle for each in weights] + [False]
         bodies = [self._branch(b.body, scope, never[at]) for at, b in enumerate(node.branches)]
-        tests = [sc.compare("==", index, sc.constant(at)) for at in range(len(bodies) - 1)]
-        return *drawing, ir.If(tuple(zip([*tests, sc.TRUE], bodies, strict=True)))
+        tests = [
+            builder.compare("==", index, builder.constant(at)) for at in range(len(bodies) - 1)
+        ]
+        return *drawing, ir.If(tuple(zip([*tests, builder.TRUE], bodies, strict=True)))
 
     def _for(self, node: syntax.Loop, scope: Scope) -> ir.Block:
         assert node.name is not None
-        source = expect.series(expressions.value(node.head, scope), node.head.span)
+        source = type_checks.series(expressions.value(node.head, scope), node.head.span)
         rounds = source.most
         self.context.spend(0, node.head.span, ahead=rounds)
-        counter, index = sc.counter(rounds, node.name.text)
+        counter, index = builder.counter(rounds, node.name.text)
         if rounds:
             try:
                 body = self._round(node, source, index, scope)
@@ -193,19 +213,23 @@ class Body:
                     raise
             except MixedItems:
                 pass
-        written_out = (self._round(node, source, sc.constant(at), scope) for at in range(rounds))
-        return tuple(statement for body in written_out for statement in body)
+        unrolled = (self._round(node, source, builder.constant(at), scope) for at in range(rounds))
+        return tuple(statement for body in unrolled for statement in body)
 
     def _round(self, node: syntax.Loop, source: Series, index: ir.Expr, scope: Scope) -> ir.Block:
         assert node.name is not None
-        naming, element = assignments.named_element(node.name, source.at(index), node.head.span)
+        naming, element = named_element(node.name, source.at(index), node.head.span)
         body = *naming, *self.block(node.body, names.bind(scope, node.name, element))
         for changed in (source.length.reads | reads(source.at(index))) & traversal.writes(body):
             message = f"this loop changes `{changed.name}`, which its own list depends on"
             raise error(
                 message, node.head.span, "loop over a copy made with `let`, or over indices"
             )
-        is_there = sc.TRUE if source.length.is_constant else sc.compare("<", index, source.length)
+        is_there = (
+            builder.TRUE
+            if source.length.is_constant
+            else builder.compare("<", index, source.length)
+        )
         return _if([(is_there, body)], node.span)
 
 
@@ -213,7 +237,7 @@ def assertion(node: syntax.Command, scope: Scope) -> ir.Verify:
     assert node.value is not None
     holds = expressions.typed(node.value, scope, ir.BOOL)
     message = "this assertion fails" + (f": {node.text}".replace(ir.SHOWN, "") if node.text else "")
-    return ir.Verify(sc.check(holds, sc.ZERO, node.value.span, message), node.span)
+    return ir.Verify(builder.check(holds, builder.ZERO, node.value.span, message), node.span)
 
 
 def _if(branches: list[tuple[ir.Expr, ir.Block]], span: Span) -> ir.Block:
@@ -224,6 +248,138 @@ def _if(branches: list[tuple[ir.Expr, ir.Block]], span: Span) -> ir.Block:
 
 def _assuming_failure(node: syntax.Statement, scope: Scope) -> Scope:
     """If a local's definition fails, its uses should not be reported as well."""
-    if isinstance(node, syntax.Assignment) and not names.is_in_sight(node.target.text, scope):
+    if isinstance(node, syntax.Assignment) and not names.is_visible(node.target.text, scope):
         return scope if node.target.primed else scope.binding(node.target, None)
     return scope
+
+
+def right_side(node: syntax.Assignment, scope: Scope) -> tuple[Block, Value]:
+    return (
+        draws.draw(node.value, scope) if node.draws else ((), expressions.value(node.value, scope))
+    )
+
+
+def named(node: syntax.Assignment, scope: Scope) -> tuple[Block, Value]:
+    """What a `let` or a drawn local stands for. A container must not change under its name."""
+    before, value = right_side(node, scope)
+    if isinstance(value, Expr):
+        if before and isinstance(before[-1], Draw) and value.payload is before[-1].target:
+            value.payload.name = node.target.text
+            return before, value
+        naming, value = named_element(node.target, value, node.span)
+        return (*before, *naming), value
+    changing = {local for local in scope.locals.values() if isinstance(local, Var)}
+    if any(var.role == "next" or var in changing for var in reads(value)):
+        hint = "name its elements one by one, or write the list where it is used"
+        raise error(
+            "a local cannot hold a list or table of values that can change", node.span, hint
+        )
+    return (), literals.fold(scope.context, value, node.value.span)
+
+
+def named_element(name: syntax.Name, value: Value, span: Span) -> tuple[Block, Value]:
+    """Bind a scalar to a variable, unless it is cheap and reads only loop variables."""
+    if not isinstance(value, Expr):
+        return (), value
+    if not value.can_fail and value.size < 20 and all(var.role == "loop" for var in value.reads):
+        return (), value
+    var = Var(name.text, value.type, "local")
+    return (Assign(var, value, None, span),), builder.read(var, None, (value.low, value.high))
+
+
+def changeable(node: syntax.Assignment, scope: Scope) -> Var:
+    """The `var` that an assignment without a keyword sets."""
+    name, context = node.target, scope.context
+    target = scope.locals.get(name.text)
+    if isinstance(target, Var) and not (name.primed or node.indices):
+        return target
+    if name.primed:
+        names.lookup(name, scope)
+    if name.text in scope.locals and target is None:
+        raise SpecError  # Its definition has been reported.
+    if name.text in scope.locals or name.text in context.declared:
+        hint = "a local that changes is a single value, declared with `var`"
+        raise error(f"`{name.text}` cannot be changed", name.span, hint)
+    near = suggestion(name.text, [*scope.locals, *context.variables])
+    if name.text == "cost":
+        near = "to pay a cost, leave out the `=`; to name a value, start with `let`"
+    raise error(f"unknown name `{name.text}`", name.span, near or "start with `let` or `var`")
+
+
+def require_assignable(node: syntax.Assignment, keyword: str, context: Context) -> None:
+    name = node.target
+    if name.text not in context.declared:
+        raise error("`time` counts the steps by itself, and cannot be set", name.span)
+    if keyword == "arm":
+        hint = "make it an `action`, or change the state in `each step`"
+        raise error("an arm cannot change the state", name.span, hint)
+    if keyword == "start" and name.primed:
+        raise error("the `start` block sets first values", name.span, "leave out the prime")
+    if keyword != "start" and not name.primed:
+        message = f"`{name.text}` is the value at the start of the step, which cannot change"
+        raise error(message, name.span, f"to set its next value, write `{name.text}'`")
+
+
+def to_state(
+    variable: StateVariable,
+    indices: Sequence[syntax.Expression],
+    node: syntax.Assignment,
+    scope: Scope,
+) -> Block:
+    """Set a variable, an element, a row or a whole array; `~` draws each element on its own."""
+    if len(indices) > len(variable.indices):
+        count = len(variable.indices)
+        takes = f"{count} indices" if count > 1 else "one index" if count else "no index"
+        raise error(f"`{variable.name}` takes {takes}", indices[-1].span)
+    offset = builder.ZERO
+    for index, members in zip(indices, variable.indices, strict=False):
+        spans = [node.target.span, index.span]
+        place = comparisons.key_position(
+            scope.context, members, expressions.value(index, scope), spans
+        )
+        offset = builder.add(builder.multiply(offset, members.length), place)
+    before, value = right_side(node, scope)
+    rest = variable.indices[len(indices) :]
+
+    def setter(target: Var) -> Setter:
+        return lambda element, place: (
+            *before,
+            Assign(target, element, place if variable.indices else None, node.span),
+        )
+
+    filler = _Filler(variable, node.value.span, scope.context)
+    if not rest or variable.next not in reads(value) | offset.reads | traversal.reads(before):
+        return filler.fill(rest, offset, value, setter(variable.next))
+    # The right side reads the array that it replaces, so it is computed on a copy.
+    copy = Var(variable.name, variable.next.type, "local", variable.length)
+    there = variable.for_each(lambda at: (Assign(copy, builder.read(variable.next, at), at),))
+    back = variable.for_each(
+        lambda at: (Assign(variable.next, scope.context.read(copy, at), at, node.span),)
+    )
+    return *there, *filler.fill(rest, offset, value, setter(copy)), *back
+
+
+class _Filler:
+    def __init__(self, variable: StateVariable, span: Span, context: Context) -> None:
+        self.domain, self.span, self.context = variable.domain, span, context
+
+    def fill(self, rest: Sequence[Constants], offset: Expr, value: Value, setter: Setter) -> Block:
+        if not rest:
+            return setter(for_domain(self.context, value, self.domain, self.span), offset)
+        counter, index = builder.counter(rest[0].most)
+        place = builder.add(builder.multiply(offset, rest[0].length), index)
+        try:
+            body = self.fill(rest[1:], place, self._element(value, rest[0], index), setter)
+        except MixedItems:
+            raise error("these elements have different types", self.span) from None
+        return (For(counter, rest[0].most, body),)
+
+    def _element(self, value: Value, members: Constants, index: Expr) -> Value:
+        if isinstance(value, Table):
+            return comparisons.element(self.context, value, members.at(index), [self.span] * 2)
+        if not isinstance(value, Series):
+            return value
+        if not builder.is_value(value.length, members.most):
+            found = counted(value.most, "element")
+            raise error(f"this has {found}, but the array has {members.most}", self.span)
+        return value.at(index)

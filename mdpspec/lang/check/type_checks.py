@@ -1,11 +1,10 @@
-"""Requires a value to be of some type, and says in plain words when it is not."""
+"""Type checks and implicit conversions, with the messages for a mismatch."""
 
 import numpy as np
 
-from mdpspec.ir import builder as sc
+from mdpspec.ir import builder
 from mdpspec.ir.nodes import BOOL, CELL, INTEGER, REAL, SHOWN, Expr, Type
-from mdpspec.lang.check.containers import Constants, Series, Table, Value
-from mdpspec.lang.check.positions import find, is_symbol
+from mdpspec.lang.check.containers import Constants, Series, Table, Value, find, is_symbol
 from mdpspec.support.diagnostics import Span, SpecError, error
 
 _NOUNS = {
@@ -89,12 +88,16 @@ def of_type(value: Value, type: Type, span: Span, wanted: str | None = None) -> 
         widens or shares_symbols or found == type.kind != "symbol"
     ):
         raise mismatch(value, span, wanted, _hint(type, found, span))
-    fits = sc.constant(widens or found in (type.kind, "symbol"))
+    fits = builder.constant(widens or found in (type.kind, "symbol"))
     if value.type.symbols and not (fits.payload and value.type.symbols <= type.symbols):
         allowed = Constants(np.array(sorted(type.symbols)), Type("symbol", type.symbols))
-        fits = sc.choose(is_symbol(value), _is_among(allowed, value), fits)
-    value = sc.check(fits, value, span, f"expected {wanted}, but {quoted(span)} is {SHOWN}", value)
-    return sc.retyped(sc.retyped(value, Type(value.type.kind)) if type == REAL else value, type)
+        fits = builder.choose(is_symbol(value), _is_among(allowed, value), fits)
+    value = builder.check(
+        fits, value, span, f"expected {wanted}, but {quoted(span)} is {SHOWN}", value
+    )
+    return builder.retyped(
+        builder.retyped(value, Type(value.type.kind)) if type == REAL else value, type
+    )
 
 
 def _hint(type: Type, found: str, span: Span) -> str | None:
@@ -107,5 +110,5 @@ def _hint(type: Type, found: str, span: Span) -> str | None:
 
 def _is_among(symbols: Constants, value: Expr) -> Expr:
     if not symbols.most:
-        return sc.FALSE
-    return find(symbols, sc.retyped(value, Type("symbol", value.type.symbols)))[0]
+        return builder.FALSE
+    return find(symbols, builder.retyped(value, Type("symbol", value.type.symbols)))[0]

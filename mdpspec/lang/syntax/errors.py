@@ -1,7 +1,7 @@
-"""Says in the user's words why the parser refused a token."""
+"""Syntax errors: a message and a hint for a token that the parser refused."""
 
-from mdpspec.lang.syntax.parser import spellings
-from mdpspec.lang.syntax.scanner import RESERVED, Token
+from mdpspec.lang.syntax.grammar import spellings
+from mdpspec.lang.syntax.lexer import RESERVED, Token
 from mdpspec.support.diagnostics import SpecError, error, listing, suggestion
 
 STATEMENT_WORDS = ("reward", "cost", "track", "chance", "require", "assert", "while", "end", "pass")
@@ -13,9 +13,20 @@ _DESCRIPTIONS = {
     "_DEDENT": "the end of the block",
     "$END": "the end",
 }
-_GOING_ON = {"COMPARE", "NOT_IN", "SIGN", "TIMES", "POWER", "BAR", "DOTS", "DOT", "AND", "OR"}
-_GOING_ON |= {"IN", "IF", "FOR", "LSQB", "LPAR", "PRIME"}
-_HABITS = {
+_CONTINUE_EXPRESSION = {
+    "COMPARE",
+    "NOT_IN",
+    "SIGN",
+    "TIMES",
+    "POWER",
+    "BAR",
+    "DOTS",
+    "DOT",
+    "AND",
+    "OR",
+}
+_CONTINUE_EXPRESSION |= {"IN", "IF", "FOR", "LSQB", "LPAR", "PRIME"}
+_COMMON_MISTAKES = {
     ("objective", "total"): "leave the line out: the total reward is the default",
     ("objective", "discounted"): "leave the line out, and write `discount 0.9`",
     ("]", "'"): "the prime goes before the index, as in up'[i]",
@@ -98,14 +109,14 @@ def _wanted(expected: set[str]) -> str:
     if "NUMBER" in expected:
         return "a value"
     if "TIMES" in expected:  # An expression could go on; say what would end it.
-        expected = expected - _GOING_ON or expected
+        expected = expected - _CONTINUE_EXPRESSION or expected
     words = {terminal: f"`{word}`" for word, terminal in spellings().items()} | _DESCRIPTIONS
     return listing(sorted(words[terminal] for terminal in expected if terminal in words), "or")
 
 
 def _hint(tokens: list[Token], place: int, expected: set[str]) -> str | None:
     token, before = tokens[place], tokens[max(place - 1, 0)]
-    if habit := _HABITS.get((before.text, token.text)):
+    if habit := _COMMON_MISTAKES.get((before.text, token.text)):
         return habit
     if "TILDE" in expected and token.text == "==":
         return "assign with a single `=`"

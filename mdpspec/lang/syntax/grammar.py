@@ -5,9 +5,14 @@ Lark checks them against the grammar. Their name lets several installations shar
 
 import sys
 import zlib
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import lark
+
+from mdpspec.lang.syntax.transformer import SyntaxBuilder
+from mdpspec.support.storage import cache_folder
 
 FOLDER = Path(__file__).parent
 TEXT = (FOLDER / "grammar.lark").read_text(encoding="utf-8")
@@ -16,8 +21,12 @@ _PYTHON = "{}.{}".format(*sys.version_info)
 TABLES = f"grammar-{zlib.crc32(TEXT.encode()):08x}-{lark.__version__}-{_PYTHON}.tables"
 
 
-def make_parser(folder: Path, builder: object = None) -> lark.Lark:
-    """Read the tables from the folder; if they are absent or damaged, make them and try to save."""
+@cache
+def lark_parser() -> lark.Lark:
+    """Read the tables from the cache; if they are absent or damaged, make them and try to save."""
+    folder, builder = cache_folder(), SyntaxBuilder()
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
     was_disabled, lark.logger.disabled = lark.logger.disabled, True  # It would log that.
     try:
         kept = str(folder / TABLES)
@@ -26,3 +35,9 @@ def make_parser(folder: Path, builder: object = None) -> lark.Lark:
         )
     finally:
         lark.logger.disabled = was_disabled
+
+
+@cache
+def spellings() -> dict[str, str]:
+    """The terminal of the grammar for each keyword and mark."""
+    return {terminal.pattern.value: terminal.name for terminal in lark_parser().terminals}

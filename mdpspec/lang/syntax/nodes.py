@@ -1,4 +1,4 @@
-"""A spec as it is written. Every node carries its span."""
+"""The syntax tree. Every node carries its span."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
@@ -51,7 +51,7 @@ class Clause(NamedTuple):
     filters: tuple["Expression", ...]
 
 
-class Display(NamedTuple):
+class Collection(NamedTuple):
     """A list, set or table. With clauses it is a comprehension, and has one item."""
 
     shape: str
@@ -61,7 +61,7 @@ class Display(NamedTuple):
     span: Span
 
 
-Expression: TypeAlias = Literal | Name | Operation | Comparison | Field | Call | Display
+Expression: TypeAlias = Literal | Name | Operation | Comparison | Field | Call | Collection
 
 
 class Assignment(NamedTuple):
@@ -183,7 +183,7 @@ class Slip(NamedTuple):
 Declaration: TypeAlias = Definition | State | Action | Section | Cell | Slip | Command
 
 
-def walk(node: Any) -> Iterator[Any]:
+def walk(node: object) -> Iterator[Any]:
     """The node, or each node of a tuple or list, and all below, in the order written."""
     waiting = [node]
     while waiting:
@@ -193,5 +193,5 @@ def walk(node: Any) -> Iterator[Any]:
             waiting += reversed(node)
 
 
-def names_in(node: Any) -> Iterator[Name]:
+def names_in(node: object) -> Iterator[Name]:
     return (each for each in walk(node) if isinstance(each, Name))

@@ -1,18 +1,16 @@
 """Feeds tokens to Lark's LALR parser, deciding as it goes which words are keywords."""
 
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import lark
+from lark.parsers.lalr_interactive_parser import InteractiveParser
 
-from mdpspec.lang.syntax import grammar
 from mdpspec.lang.syntax import nodes as syntax
-from mdpspec.lang.syntax.scanner import RESERVED, Token, scan
-from mdpspec.lang.syntax.transformer import SyntaxBuilder
+from mdpspec.lang.syntax.errors import unexpected
+from mdpspec.lang.syntax.grammar import lark_parser, spellings
+from mdpspec.lang.syntax.lexer import RESERVED, Token, scan
 from mdpspec.support.diagnostics import Diagnostic, Source, SpecError, error
 from mdpspec.support.limits import require_within
-from mdpspec.support.storage import cache_folder
 
 MOST_FAULTS = 20
 AFTER_A_NAME = ("=", "~", "'", ":", "*", "/", "//", "**")
@@ -50,14 +48,8 @@ def parse_expression(source: Source) -> syntax.Expression:
     raise error("this must be one value", source.line_span(1))
 
 
-@cache
-def spellings() -> dict[str, str]:
-    """The terminal of the grammar for each keyword and mark."""
-    return {terminal.pattern.value: terminal.name for terminal in _lark().terminals}
-
-
 def _parse_tokens(tokens: list[Token], start: str) -> Any:
-    parser = _lark().parse_interactive(start=start)
+    parser = lark_parser().parse_interactive(start=start)
     last = tokens[-1].span
     ended = [*tokens, Token("$END", "", last._replace(start=last.end))]
     for place, token in enumerate(ended):
@@ -67,34 +59,27 @@ def _parse_tokens(tokens: list[Token], start: str) -> Any:
         try:
             result = parser.feed_token(token)  # type: ignore[arg-type]
         except lark.UnexpectedToken:
-            from mdpspec.lang.syntax.errors import unexpected
-
             raise unexpected(ended, place, _expected(ended[:place], start)) from None
         ended[place] = token
     return result
 
 
-def _is_keyword(word: Token, following: Token, parser: Any) -> bool:
+def _is_keyword(word: Token, following: Token, parser: InteractiveParser) -> bool:
     if word.text in RESERVED:
         return True
-    if word.text not in spellings() or spellings()[word.text] not in parser.choices():
+    if word.text not in spellings():
+        return False
+    accepted = parser.choices()  # type: ignore[no-untyped-call]
+    if spellings()[word.text] not in accepted:
         return False
     # Where a name would fit too, as in `cost = 1` or `cost[0] ~ d`, what follows decides.
     indexed = following.text == "[" and following.span.start == word.span.end
-    return "NAME" not in parser.choices() or not (indexed or following.text in AFTER_A_NAME)
+    return "NAME" not in accepted or not (indexed or following.text in AFTER_A_NAME)
 
 
 def _expected(accepted: list[Token], start: str) -> set[str]:
     """The terminals that could follow. A refused token has disturbed the parser, so start anew."""
-    parser = _lark().parse_interactive(start=start)
+    parser = lark_parser().parse_interactive(start=start)
     for token in accepted:
         parser.feed_token(token)  # type: ignore[arg-type]
     return set(parser.accepts())  # type: ignore[no-untyped-call]
-
-
-@cache
-def _lark() -> lark.Lark:
-    folder = cache_folder()
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return grammar.make_parser(folder, SyntaxBuilder())

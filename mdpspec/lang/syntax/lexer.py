@@ -1,4 +1,4 @@
-"""Cuts a spec into tokens, with indentation as in Python, one list for each declaration."""
+"""The lexer: a list of tokens for each declaration, with indentation as in Python."""
 
 import re
 import unicodedata
@@ -59,17 +59,17 @@ def scan(source: Source) -> Iterator[list[Token] | Diagnostic]:
     """The tokens of each declaration, or the first fault in them."""
     position = 0
     while position < len(source.text):
-        scanner = _Scanner(source, position)
+        lexer = _Lexer(source, position)
         try:
-            if tokens := scanner.declaration():
+            if tokens := lexer.declaration():
                 yield tokens
-            position = scanner.position
+            position = lexer.position
         except SpecError as problem:
             yield problem.diagnostics[0]
-            position = scanner.recover()
+            position = lexer.recover()
 
 
-class _Scanner:
+class _Lexer:
     """Reads one declaration: up to the next line, outside brackets, that is not indented."""
 
     def __init__(self, source: Source, position: int) -> None:

@@ -42,7 +42,7 @@ class Declared(NamedTuple):
         return " ".join(lines)
 
 
-class Outline:
+class SymbolIndex:
     def __init__(self, source: Source) -> None:
         self.source = source
         try:
@@ -125,7 +125,7 @@ def _declared_by(node: syntax.Declaration, end: int) -> Iterator[Declared]:
         case syntax.Command(keyword="grid"):
             yield Declared("pos", "state", span._replace(end=span.start + len("grid")), span)
     yield from _locals(getattr(node, "body", ()), end)
-    for display in (each for each in syntax.walk(node) if isinstance(each, syntax.Display)):
+    for display in (each for each in syntax.walk(node) if isinstance(each, syntax.Collection)):
         scope = range(display.span.start, display.span.end + 1)
         yield from (_declared(c.name, "local", c.name.span, scope) for c in display.clauses)
 
@@ -164,6 +164,6 @@ def _symbols(node: syntax.Declaration) -> Iterator[Declared]:
         match domains.pop(0):
             case syntax.Operation(operator="|", operands=operands):
                 domains += operands
-            case syntax.Display(shape="set", clauses=(), items=items):
+            case syntax.Collection(shape="set", clauses=(), items=items):
                 names = (item for item in items if isinstance(item, syntax.Name))
                 yield from (_declared(name, "symbol", node.span) for name in names)
