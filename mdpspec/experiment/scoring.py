@@ -18,6 +18,7 @@ import numpy as np
 from mdpspec.core.model import Model
 from mdpspec.core.tables import Objective, Tables
 from mdpspec.simulate.traits import can_end, is_bandit
+from mdpspec.solvers.bellman import expected
 from mdpspec.solvers.chains import chain_of
 from mdpspec.solvers.evaluation import evaluate
 from mdpspec.solvers.graphs import end_components
@@ -88,7 +89,7 @@ def _next_gains(solution: Solution) -> Reals:
     """For each choice, the expected optimal gain after it, as a reward."""
     model = solution.model
     gains = np.append(model.objective.sign * solution.values, 0)
-    return problem_of(model.tables).expected(gains)
+    return expected(problem_of(model.tables), gains)
 
 
 def _solve_leaving(solution: Solution, keeps_gain: Bools) -> tuple[Bools, Solution] | None:

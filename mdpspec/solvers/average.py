@@ -11,14 +11,18 @@ component becomes one state that can stop and be paid its gain. That is a weight
 their error carries over without growing.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers import graphs
+from mdpspec.solvers import bellman, graphs, searching
 from mdpspec.solvers.bounds import WIDER, Search
+from mdpspec.solvers.expansion import flattened
 from mdpspec.solvers.merging import merge_sets, unmerged
-from mdpspec.solvers.problem import NO_DOUBT, Answer, Problem, largest, restricted
+from mdpspec.solvers.modified_policy_iteration import mix
+from mdpspec.solvers.problem import NO_DOUBT, UNSHARED, Answer, Problem, largest, restricted
 from mdpspec.solvers.residuals import Details, finely_shaped, shaped, survey
 from mdpspec.solvers.total import Method, solve_losing
 from mdpspec.solvers.transient import in_earnest
@@ -42,8 +46,49 @@ class Gains(NamedTuple):
         return float((self.high - self.low).max())
 
 
-def solve_average(problem: Problem, tolerance: float, method: Method) -> tuple[Answer, Reals]:
-    """Also gives what each choice loses, once, against the best one that stays in its component."""
+# Gives what each choice loses, once, against the best one that stays in its component.
+Loss = Callable[[], Reals]
+
+
+def solve_average(problem: Problem, tolerance: float, method: Method) -> tuple[Answer, Loss]:
+    """Mostly all states have one gain, which needs no end components to be proven."""
+    is_large = problem.shared.flat_size > searching.TINY_FLAT_SIZE or (
+        problem.states > searching.DENSE_STATES and not problem.is_shared
+    )
+    if is_large and method is searching.default_search and problem.endless():
+        values, settled = mix(problem, lambda _: 0.9 * tolerance)
+        if settled and (answer := _common_gain(problem, values)).bound <= tolerance:
+            return answer, partial(_loss_at, problem, values, answer.policy)
+        del values
+        if problem.shared.flat_size > searching.MODEST_FLAT_SIZE:
+            one = np.zeros(problem.states, np.int32)
+            gains = _in_doubles(problem, one, tolerance / 2, method(problem, None))
+            if _finished(gains, tolerance / 2):
+                answer = _between(gains.low[0], gains.high[0], gains.policy)
+                return answer, partial(_loss_at, gains.residual, 0 * answer.values, gains.policy)
+    flat = flattened(problem, "the average of a model with several end components")
+    answer, loss = _by_components(flat, tolerance, method)
+    return answer, partial(np.asarray, loss)
+
+
+def _common_gain(problem: Problem, values: Reals) -> Answer:
+    """Odoni's bounds: every state's gain lies within the range of the advantages."""
+    found = survey(problem, values)
+    return _between(found.low, found.high, found.policy)
+
+
+def _between(low: float, high: float, policy: Ints) -> Answer:
+    gain = np.full(len(policy) + 1, (low + high) / 2)
+    gain[-1] = 0
+    return Answer(gain, policy, float((high - low) / 2 + 2 * UNIT * abs(gain[0])) * WIDER)
+
+
+def _loss_at(problem: Problem, values: Reals, policy: Ints) -> Reals:
+    q = bellman.q_values(problem, values)
+    return np.asarray(np.maximum(problem.per_choice(q[policy]) - q, 0))
+
+
+def _by_components(problem: Problem, tolerance: float, method: Method) -> tuple[Answer, Reals]:
     label, inside = graphs.end_components(problem, np.ones(len(problem.reward), np.bool_))
     staying = problem.over_choices(np.logical_or, inside)
     whole = inside.all() and staying.all()
@@ -165,8 +210,8 @@ def _finished(gains: Gains, tolerance: float) -> bool:
 def _bounded(residual: Problem, label: Ints) -> Gains:
     each = Details(low=np.empty(residual.states), high=np.empty(residual.states))
     # At values of 0 the transitions add nothing, so they are left out.
-    no_rows = np.zeros(len(residual.first_transition), np.uint32)
-    bare = residual._replace(first_transition=no_rows, target=residual.target[:0])
+    no_rows = np.zeros(len(residual.reward) + 1, np.uint32)
+    bare = residual._replace(first_transition=no_rows, target=residual.target[:0], shared=UNSHARED)
     found = survey(bare, np.zeros(residual.states + 1), details=each)
     low, high = np.full(label.max() + 1, np.inf), np.full(label.max() + 1, -np.inf)
     np.minimum.at(low, label, each.low)

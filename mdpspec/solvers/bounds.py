@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdpspec.solvers import bellman
 from mdpspec.solvers.problem import NO_DOUBT, UNDERFLOW, Answer, Problem, largest
 from mdpspec.solvers.residuals import Survey, shaped, survey, unit_of
 from mdpspec.support.arrays import Array, Ints, Reals
@@ -65,10 +66,12 @@ def least_ending(problem: Problem) -> float:
     if problem.leak or not len(problem.reward):
         return problem.leak
     ends = np.append(~problem.acting(), True)
-    for choice in (0, len(problem.reward) // 2):  # Mostly a glance is enough.
+    glance = () if problem.is_shared else (0, len(problem.reward) // 2)  # It is mostly enough.
+    for choice in glance:
         if not ends[problem.target[slice(*problem.first_transition[choice : choice + 2])]].any():
             return 0.0
-    least = float(problem.expected(ends).min()) * (1 - 1e-6)
+    least = float(bellman.expected(problem, ends).min())
+    least = least * (1 - 1e-6 - problem.errors.probability) - problem.errors.misplaced
     return least if least >= RAREST_ENDING else 0.0
 
 

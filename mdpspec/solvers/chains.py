@@ -5,20 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from mdpspec.solvers import graphs
+from mdpspec.solvers.bellman import row_of
+from mdpspec.solvers.expansion import flattened, mixtures, with_posts_as_states
 from mdpspec.solvers.horizon import Weights
-from mdpspec.solvers.linear import visits_of
+from mdpspec.solvers.linear import bicgstab, visits_of
 from mdpspec.solvers.problem import NO_DOUBT, Problem, offsets, selection
 from mdpspec.solvers.running import run
 from mdpspec.solvers.sweeping import rows_of
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
-from mdpspec.support.floats import UNIT, two_sum
-
-
-def chain_under(problem: Problem, policy: Ints) -> tuple[Problem, Ints]:
-    """The problem with just the policy's choices, and their old numbers."""
-    acting = policy >= 0
-    used = policy[acting]
-    return selection(problem, offsets(acting), used), used
+from mdpspec.support.floats import UNIT
+from mdpspec.support.limits import require_within
 
 
 def chain_of(problem: Problem, weights: Array) -> tuple[Problem, Array]:
@@ -29,54 +25,102 @@ def chain_of(problem: Problem, weights: Array) -> tuple[Problem, Array]:
     if counts.max() <= 1:
         return selection(problem, first, used), used
     acting = counts > 0
-    mixed = _mixed(problem, np.asarray(weights, np.float64), offsets(acting))
+    mixed = _mixed(problem, np.asarray(weights, np.float64), used, first, acting)
     return mixed, used[first[:-1][acting]]
 
 
-def _mixed(problem: Problem, weights: Reals, first_choice: Array) -> Problem:
-    """Room that is never written takes no memory."""
-    count, room = int(first_choice[-1]), len(problem.target)
-    rows = np.zeros(count + 1, np.uint32), np.empty(room, np.uint32), np.empty(room)
-    chain = Problem(first_choice, np.empty(count), *rows, problem.leak, np.empty(count))
-    slots = np.zeros(problem.states + 1, np.uint32), np.empty(problem.states + 1)
-    run(_mix, problem.size, problem, weights, chain, *slots)
-    used = chain.first_transition[-1]
-    moves = {"target": chain.target[:used], "probability": chain.probability[:used]}
-    errors = problem.errors._replace(
-        probability=problem.errors.probability + 4 * UNIT, denominator=0.0
+def _mixed(problem: Problem, weights: Reals, used: Array, first: Array, acting: Bools) -> Problem:
+    """`first` delimits each state's `used` choices."""
+    first = np.append(first[:-1][acting], first[-1])
+    if problem.is_shared:
+        chain = _mixed_rows(problem, weights[used], used, first)
+    else:
+        choices = np.append(problem.first_choice[:-1][acting], problem.first_choice[-1])
+        chain = mixtures(problem, choices, weights, "a policy that mixes")
+    reward, doubt = np.empty(len(first) - 1), np.empty(len(first) - 1)
+    run(_mix_rewards, len(used), problem, weights, used, first, reward, doubt)
+    return chain._replace(first_choice=offsets(acting), reward=reward, doubt=doubt)
+
+
+def _mixed_rows(problem: Problem, weights: Reals, used: Array, first: Array) -> Problem:
+    """Each used choice becomes a post-decision state, and each state gets a row that draws one."""
+    shared, rows = problem.shared, len(problem.first_transition) - 1
+    own = shared.row[used] > 0  # The others lead straight to a slot.
+    count, slots = int(own.sum()), shared.offset[used]
+    posts = np.arange(len(shared.post_row), len(shared.post_row) + count, dtype=np.uint32)
+    require_within("transitions", problem.slots + len(used), "this policy mixes {} choices")
+    slots[own] = shared.first_post + posts
+    shared = shared._replace(
+        row=np.arange(rows, rows + len(first) - 1, dtype=np.uint32),
+        offset=np.zeros(len(first) - 1, np.uint32),
+        post_row=np.append(shared.post_row, shared.row[used[own]]),
+        post_offset=np.append(shared.post_offset, shared.offset[used[own]]),
+        posts=np.append(shared.posts, posts),
+        first_in_level=np.append(shared.first_in_level, np.uint32(len(shared.posts) + count)),
     )
-    return chain._replace(errors=errors, **moves)  # type: ignore[arg-type]
+    error = problem.errors.probability + (int(np.diff(first).max()) + 4) * UNIT
+    return problem._replace(
+        first_transition=np.append(problem.first_transition, first[1:] + len(problem.target)),
+        target=np.append(problem.target, slots),
+        probability=np.append(problem.probability, weights),
+        errors=problem.errors._replace(probability=error, denominator=0.0),
+        shared=shared,
+    )
 
 
-def _mix(problem: Problem, weights: Reals, chain: Problem, slot: Array, rest: Reals) -> None:
-    """Chances of the same target are added up with their rests, at the cost of one rounding."""
-    first_choice, reward, first_transition, target, probability, _, given, errors = problem
-    row = to = 0
-    for state in range(len(first_choice) - 1):
-        begin, paid, size, doubt = to, 0.0, 0.0, 0.0
-        for choice in range(first_choice[state], first_choice[state + 1]):
-            weight = weights[choice]
-            if weight == 0:
-                continue
-            paid, size = paid + weight * reward[choice], size + abs(weight * reward[choice])
-            doubt += weight * given[choice] if len(given) else 0.0
-            for at in range(first_transition[choice], first_transition[choice + 1]):
-                there, chance = target[at], weight * probability[at]
-                if slot[there] <= begin:  # Slots count from 1.
-                    chain.target[to], chain.probability[to], rest[there] = there, chance, 0.0
-                    slot[there], to = to + 1, to + 1
-                else:
-                    earlier = slot[there] - 1
-                    chain.probability[earlier], lost = two_sum(chain.probability[earlier], chance)
-                    rest[there] += lost
-        for at in range(begin, to):
-            chain.probability[at] += rest[chain.target[at]]
-        if to > begin:
-            rounding = (2 * (first_choice[state + 1] - first_choice[state]) + 4) * UNIT * size
-            doubt += rounding + errors.reward * size
-            counts = abs(paid) > rounding  # Else the sign means nothing.
-            chain.reward[row], chain.doubt[row] = (paid, doubt) if counts else (0.0, 2 * doubt)
-            chain.first_transition[row + 1], row = to, row + 1
+def _mix_rewards(
+    problem: Problem, weights: Reals, used: Array, first: Array, rewards: Reals, doubts: Reals
+) -> None:
+    for row in range(len(rewards)):
+        paid = size = doubt = 0.0
+        for at in range(first[row], first[row + 1]):
+            choice = used[at]
+            part = weights[choice] * problem.reward[choice]
+            paid, size = paid + part, size + abs(part)
+            doubt += weights[choice] * problem.doubt[choice] if len(problem.doubt) else 0.0
+        rounding = (2 * (first[row + 1] + 0 - first[row]) + 4) * UNIT * size
+        doubt += rounding + problem.errors.reward * size
+        counts = abs(paid) > rounding  # Else the sign means nothing.
+        rewards[row], doubts[row] = (paid, doubt) if counts else (0.0, 2 * doubt)
+
+
+def pushed(problem: Problem, taken: Reals) -> Reals:
+    """The probability of each next state, given that of each choice: the backup, transposed."""
+    mass = np.zeros(problem.slots)
+    run(_push, problem.size, problem, np.ascontiguousarray(taken, np.float64), mass)
+    return mass[problem.state_slots()]
+
+
+def _push(problem: Problem, taken: Reals, mass: Reals) -> None:
+    shared, count = problem.shared, len(taken)
+    for number in range(count + len(shared.posts)):
+        if number < count:
+            (row, offset), weight = row_of(problem, number), taken[number]
+        else:
+            post = shared.posts[count + len(shared.posts) - 1 - number]
+            row, offset = shared.post_row[post] + 0, shared.post_offset[post] + 0
+            weight = mass[shared.first_post + post]
+        if weight:
+            for at in range(problem.first_transition[row], problem.first_transition[row + 1]):
+                mass[offset + problem.target[at]] += weight * problem.probability[at]
+
+
+def _by_krylov(chain: Problem, start: Reals, average: bool) -> Reals | None:
+    """Visits or long-run shares, with shared rows as they are.
+
+    Shares are the start plus a vector in the range of I - P, which holds the Krylov space.
+    """
+    acting = chain.acting()
+
+    def change(visits: Reals) -> Reals:
+        return visits - (1 - chain.leak) * pushed(chain, visits[acting])
+
+    right = -change(start) if average else start
+    solved = bicgstab(change, right, 1e-13, 200 + int(chain.states**0.5))
+    if solved is None:
+        return None
+    visits = np.maximum(solved + start if average else solved, 0)
+    return visits if np.abs(change(solved) - right).sum() < 1e-11 * visits.sum() else None
 
 
 def recurrent_classes(chain: Problem) -> tuple[Ints, Bools]:
@@ -88,7 +132,12 @@ def recurrent_classes(chain: Problem) -> tuple[Ints, Bools]:
 def expected_visits(chain: Problem, start: Reals) -> Reals:
     """How often each state is visited; a visit at step t counts as discount ** t."""
     if chain.leak:
-        return _visits(chain, chain.acting(), start)
+        if chain.is_shared and (found := _by_krylov(chain, start, average=False)) is not None:
+            return found
+        return _visits(flattened(chain, "the occupancy"), chain.acting(), start)
+    if chain.is_shared:
+        flat = with_posts_as_states(chain, "the occupancy")
+        return expected_visits(flat, np.pad(start, (0, flat.states - len(start))))[: len(start)]
     recurrent = recurrent_classes(chain)[1]
     visits = _visits(chain, chain.acting() & ~recurrent, start)
     return np.where(recurrent & graphs.reached_from(chain, start > 0), np.inf, visits)
@@ -96,6 +145,9 @@ def expected_visits(chain: Problem, start: Reals) -> Reals:
 
 def long_run_shares(chain: Problem, start: Reals) -> Reals:
     """The share of all steps that is spent in each state, for a chain that never ends."""
+    if chain.is_shared and (found := _by_krylov(chain, start, average=True)) is not None:
+        return found
+    chain = flattened(chain, "the occupancy")
     label, recurrent = recurrent_classes(chain)
     entering = _visits(chain, chain.acting() & ~recurrent, start) * recurrent
     masses = np.bincount(label, entering)[label]
@@ -115,9 +167,7 @@ def distributions(problem: Problem, weights: Weights, start: Reals, steps: int) 
     owners, chances = problem.owners(), start
     for step in range(steps):
         yield chances
-        taken = problem.per_transition(chances[owners] * weights(range(step, step + 1))[0])
-        arriving = np.bincount(problem.target, taken * problem.probability, problem.states + 1)
-        chances = arriving[:-1].astype(np.float64)
+        chances = pushed(problem, chances[owners] * weights(range(step, step + 1))[0])
 
 
 def _visits(chain: Problem, moving: Bools, start: Reals) -> Reals:

@@ -16,7 +16,7 @@ import numpy as np
 from mdpspec.solvers.bounds import Goal, uncentred
 from mdpspec.solvers.policy_iteration import improve
 from mdpspec.solvers.problem import UNDERFLOW, Errors, Problem
-from mdpspec.solvers.residuals import Survey
+from mdpspec.solvers.residuals import Details, Survey
 from mdpspec.support.arrays import Array, Ints
 from mdpspec.support.floats import UNIT
 
@@ -62,6 +62,34 @@ def widened(problem: Problem, exact_chances: bool = True) -> Problem:
         doubt=numbers(problem.doubt),
         errors=Errors(*map(Decimal, errors)),  # type: ignore[arg-type]
     )
+
+
+def survey(
+    problem: Problem,
+    exact_chances: bool,
+    absolute: float,
+    values: Array,
+    policy: Ints,
+    step: Array,
+    details: Details,
+) -> tuple[Decimal, Decimal, Decimal, Decimal]:
+    """As `residuals.survey`, with the analysis of `bellman`."""
+    wide, acting = widened(problem, exact_chances), problem.acting()
+    own, leak, errors = wide.per_choice(values[:-1]), wide.leak, wide.errors
+    terms = wide.probability * (values[wide.target] - wide.per_transition(own))
+    spread, paid, ended = wide.over_targets(np.add, abs(terms)), abs(wide.reward), abs(leak * own)
+    found = wide.reward + (1 - leak) * wide.over_targets(np.add, terms) - leak * own
+    size, lengths = paid + spread + ended, np.diff(wide.first_transition).astype(object)
+    doubt = (lengths + 10) * unit() * size + errors.probability * spread + Decimal(absolute)
+    doubt += errors.reward * paid + errors.leak * (ended + leak * spread)
+    doubt += wide.doubt if len(wide.doubt) else 0
+    if len(details.advantage):
+        details.advantage[:], details.doubt[:] = found, doubt
+    score, held = found.copy(), policy[policy >= 0]
+    score[held] += (8 * unit() * (size + abs(own)))[held]
+    policy[:] = wide.first_best(score)
+    step[:], step[acting] = Decimal(0), found[policy[acting]]
+    return step.min(), step.max(), (found - doubt)[policy[acting]].min(), (found + doubt).max()
 
 
 def rounded(problem: Problem) -> Problem:

@@ -8,9 +8,6 @@ from mdpspec.solvers.problem import unsigned
 from mdpspec.solvers.running import run
 from mdpspec.support.arrays import Array, Ints
 
-GLANCE = 300  # Steps in which a search mostly meets a loop, if there is one.
-COMPLETE, LOOPING, UNDECIDED = range(3)
-
 
 class Graph(NamedTuple):
     """A node leads to those in `to[begin[node] : end[node]]`."""
@@ -52,24 +49,10 @@ def searched(graph: Graph, starts: Array, spares: Array | None = None) -> Reach:
 
 
 def components(graph: Graph) -> Components:
-    return _by_tarjan(graph, graph.size, 0)[1]
-
-
-def order_without_loops(graph: Graph) -> Array | None:
-    """An order in which no node leads to a later one, if there is any."""
-    for steps in (GLANCE, 3 * graph.size):  # A glance needs no compiled code.
-        status, found = _by_tarjan(graph, min(steps, graph.size), steps)
-        if status != UNDECIDED:
-            break
-    return found.order if status == COMPLETE else None
-
-
-def _by_tarjan(graph: Graph, work: int, patience: int) -> tuple[int, Components]:
     count = len(graph.begin)
     mark, nodes = np.zeros(count, np.int32), np.empty(count - 1, np.uint32)
-    status = run(_tarjan, work, graph, mark, np.empty((count, 3), np.int32), nodes, patience)
-    label = np.invert(mark, out=mark) if status == COMPLETE else mark
-    return status, Components(label, nodes[::-1])
+    run(_tarjan, graph.size, graph, mark, np.empty((count, 3), np.int32), nodes)
+    return Components(np.invert(mark, out=mark), nodes[::-1])
 
 
 def _reverse(graph: Graph, first: Array, sources: Array, latest: Array) -> None:
@@ -107,15 +90,14 @@ def _search(graph: Graph, seeds: Array, starts: int, reach: Reach) -> int:
     return found
 
 
-def _tarjan(graph: Graph, mark: Ints, frames: Ints, nodes: Array, patience: int) -> int:
+def _tarjan(graph: Graph, mark: Ints, frames: Ints, nodes: Array) -> None:
     """Tarjan's algorithm, with its recursion in `frames`.
 
     A node's mark is 0 at first, then its place among the waiting, and at last ~ its component.
-    `nodes` holds the waiting from its front, and the finished from its back. With a `patience`
-    other than 0, the search stops at the first loop or after that many steps.
+    `nodes` holds the waiting from its front, and the finished from its back.
     """
     begin, end, to = graph
-    mark[len(nodes)], labels, height, unfinished, steps = ~0, 1, 0, len(nodes), 0
+    mark[len(nodes)], labels, height, unfinished = ~0, 1, 0, len(nodes)
     # From the end of a chain that is numbered in order, the search stays shallow.
     downwards = end[0] > begin[0]
     for number in range(len(nodes)):
@@ -126,12 +108,10 @@ def _tarjan(graph: Graph, mark: Ints, frames: Ints, nodes: Array, patience: int)
             if not mark[node]:
                 nodes[height], height = node, height + 1
                 mark[node], low, at = height, height, begin[node] + 0
-            seen, steps = -1, steps + 1
+            seen = -1
             while seen and at < end[node]:
                 seen, at = mark[to[at]] + 0, at + 1
                 low = min(low, seen) if seen > 0 else low
-            if patience and (low < mark[node] or steps > patience):
-                return LOOPING if low < mark[node] else UNDECIDED
             if not seen:
                 frames[depth, 0], frames[depth, 1], frames[depth, 2] = node, at, low
                 node, depth = to[at - 1] + 0, depth + 1
@@ -145,4 +125,3 @@ def _tarjan(graph: Graph, mark: Ints, frames: Ints, nodes: Array, patience: int)
             if depth >= 0:
                 node, at = frames[depth, 0] + 0, frames[depth, 1] + 0
                 low = min(low, frames[depth, 2] + 0)
-    return COMPLETE

@@ -64,6 +64,8 @@ class Evaluation(Valuation):
         """The expected number of steps, without discount; inf if the episode may never end."""
         if self.model.objective.average:
             return math.inf
+        if self.model.objective.stages is None and self._problem.endless():
+            return math.inf
         return self._total(problem_of(self.model.tables), np.ones(len(self._problem.reward)))
 
     @cached_property
@@ -105,8 +107,7 @@ class Evaluation(Valuation):
                 raise self._plan.fault(int(state), 0)
         answer = solve_unstaged(model, chain, self._tolerance, default_search, origin).answer
         if stuck.any():
-            undefined = graphs.reaching(chain, np.flatnonzero(stuck)).order
-            answer.values[undefined] = math.nan
+            answer.values[:-1][graphs.can_reach(chain, stuck)] = math.nan
         return Solved(answer)
 
     def _staged_fault(self, horizon: int) -> Exception:
@@ -116,8 +117,7 @@ class Evaluation(Valuation):
             stuck = reached & problem.acting() & ~problem.over_choices(np.logical_or, chosen)
             if stuck.any():
                 return self._plan.fault(int(stuck.argmax()), step)
-            targets = problem.target[problem.per_transition(chosen & reached[problem.owners()])]
-            reached = np.bincount(targets, minlength=problem.states + 1)[:-1] > 0
+            reached = chains.pushed(problem, chosen & reached[problem.owners()]) > 0
         return error("the values of this policy are too large to hold")
 
     def _total(self, problem: Problem, amounts: Reals) -> float:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers import digraphs
+from mdpspec.solvers import bellman, digraphs
 from mdpspec.solvers.digraphs import Graph, Reach
+from mdpspec.solvers.expansion import with_posts_as_states
 from mdpspec.solvers.problem import Problem, unsigned
 from mdpspec.solvers.running import run
 from mdpspec.support.arrays import Array, Bools, Ints
@@ -61,14 +62,21 @@ def reaching(
 
 def reached_from(problem: Problem, starts: Bools) -> Bools:
     """The states that some policy can visit."""
-    reach = digraphs.searched(graph_of(problem), np.flatnonzero(starts))
-    return np.asarray(reach.distance[:-1] >= 0)
+    graph = graph_of(with_posts_as_states(problem, "finding what a policy reaches"))
+    reach = digraphs.searched(graph, np.flatnonzero(starts))
+    return np.asarray(reach.distance[: problem.states] >= 0)
+
+
+def can_reach(problem: Problem, goals: Bools) -> Bools:
+    """The states from which some policy can visit a goal."""
+    flat = with_posts_as_states(problem, "finding what a policy reaches")
+    return np.asarray(reaching(flat, np.flatnonzero(goals)).distance[: problem.states] >= 0)
 
 
 def heading(problem: Problem, distance: Ints, allowed: Bools) -> Ints:
     """A policy that may come nearer at every step, and of those the nearest on average."""
     nearest = problem.in_blocks(np.minimum, lambda at: distance[problem.target[at]])
-    scores = -problem.expected(distance)
+    scores = -bellman.expected(problem, distance)
     scores[nearest >= distance[problem.owners()]] = -len(distance)
     scores[~allowed] = -np.inf
     return problem.first_best(scores)

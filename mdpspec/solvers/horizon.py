@@ -16,11 +16,11 @@ kept at the ends of about sqrt(horizon) blocks.
 import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers.backups import back_up
+from mdpspec.solvers import bellman
+from mdpspec.solvers.bellman import Record, Vector, advantage, begin_step, contenders, slot_of
 from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem, largest
 from mdpspec.solvers.running import batches, run_steps
 from mdpspec.support.arrays import Ints, Reals
@@ -30,21 +30,20 @@ from mdpspec.support.progress import report
 
 BLOCK_ENTRIES = 2_000_000
 LEAST_WORK = 10_000  # That a step counts for, which keeps the horizon itself within bounds.
-VALUE, REST, ERROR = range(3)
+NO_WEIGHTS = np.zeros((0, 0))
 
 # The chance of each choice at each of some steps; a single row stands for them all.
 Weights = Callable[[range], Reals]
-
-
-class Block(NamedTuple):
-    """A row for each of some consecutive steps; `values` has one more."""
-
-    values: Reals
-    policy: Ints
+# The rewards of some steps, as steps x choices, and a bound on the error of any of them besides the
+# errors that the problem states. The array is read before the next call, so it may be reused.
+Rewards = Callable[[range], tuple[Reals, float]]
 
 
 class Stages:
-    """The optimum, or the values of a policy; these are nan where it may come to have no choice."""
+    """The optimum, or the values of a policy; these are nan where it may come to have no choice.
+
+    With `rewards`, which replace the problem's, every step is kept: see `all_steps`.
+    """
 
     def __init__(
         self,
@@ -53,26 +52,33 @@ class Stages:
         final: Reals | None,
         tolerance: float,
         weights: Weights | None = None,
+        rewards: Rewards | None = None,
     ) -> None:
         finding = "backward induction over this horizon takes {} operations"
         require_within("backups", horizon * max(problem.size, LEAST_WORK), finding)
-        self.problem, self.horizon, self.weights = problem, horizon, weights
+        self.problem, self.horizon, self.weights, self.rewards = problem, horizon, weights, rewards
         self.final = np.zeros(problem.states + 1) if final is None else np.append(final, 0)
         self.stride = max(math.isqrt(horizon), BLOCK_ENTRIES // problem.states, 1)
-        self._kept: tuple[int, Block] | None = None
-        self._grain = (int(np.diff(problem.first_transition).max(initial=0)) + 4) * UNIT
-        self._absolute = problem.errors.absolute(self._largest_value())
-        plain_bound = math.inf if weights else self._plain_bound()
+        self.stride = max(horizon, 1) if rewards else self.stride
+        self._kept: Record | None = None
+        # `plain_error` is linear in both magnitudes.
+        self._least_error = bellman.plain_error(problem, 0, 0)
+        self._error_share = (
+            bellman.plain_error(problem, 1, 1)
+            - self._least_error
+            + UNIT * (1 + 4 * self._least_error)
+        )
+        self._tie = (problem.longest_row() + 4) * UNIT
+        plain_bound = math.inf if weights or rewards else self._plain_bound()
         self._is_plain = plain_bound <= tolerance / 10
         self._bound = plain_bound if self._is_plain else 4 * UNIT * largest(self.final)
-        carried, block = self._carrying(self.final), self._block(0)
+        pair, record = self._pair(self.final, horizon), self._record(0, 1)
+        record.values[0], record.policy[0] = self.final, -1
         for first in reversed(range(0, horizon, self.stride)):
-            block = self._block(horizon if horizon <= self.stride else 1)
-            carried = self._induct(first, carried, block)
-        if horizon <= self.stride:
-            self._kept = 0, block
-        policy = block.policy[0] if horizon else np.full(problem.states, -1, np.int32)
-        self.answer = Answer(carried[:, VALUE].copy(), policy, self._bound + UNDERFLOW)
+            record = self._record(first, horizon if horizon <= self.stride else 1)
+            self._induct(pair, record)
+        self._kept = record if horizon <= self.stride else None
+        self.answer = Answer(record.values[0].copy(), record.policy[0], self._bound + UNDERFLOW)
 
     def at(self, step: int) -> tuple[Reals, Ints]:
         """The values and the policy at a step from 0 to the horizon."""
@@ -81,79 +87,86 @@ class Stages:
         if step == 0:
             return self.answer.values, self.answer.policy
         first = step - step % self.stride
-        if self._kept is None or self._kept[0] != first:
-            self._kept = None
-            block = self._block(min(self.stride, self.horizon - first))
-            self._induct(first, self._carrying(self._block_ends[first]), block)
-            self._kept = first, block
-        return self._kept[1].values[step - first], self._kept[1].policy[step - first]
+        if self._kept is None or self._kept.first_step != first:
+            self._kept, last = None, min(first + self.stride, self.horizon)
+            record = self._record(first, last - first)
+            self._induct(self._pair(self._block_ends[first], last), record)
+            self._kept = record
+        return self._kept.values[step - first], self._kept.policy[step - first]
+
+    def all_steps(self) -> tuple[Reals, Ints]:
+        """Values and choices as steps x states, for the steps before the horizon."""
+        assert self._kept and self.horizon <= self.stride
+        return self._kept.values[: self.horizon, :-1], self._kept.policy[: self.horizon]
 
     @cached_property
     def _block_ends(self) -> dict[int, Reals]:
-        ends, carried = {}, self._carrying(self.final)
+        ends, values, pair = {}, self.final, self._pair(self.final, self.horizon)
         for first in reversed(range(0, self.horizon, self.stride)):
-            ends[first] = carried[:, VALUE].copy()
+            ends[first] = values
             if first:
-                carried = self._induct(first, carried, self._block(0))
+                self._induct(pair, record := self._record(first, 1))
+                values = record.values[0]
         return ends
 
-    def _steps(self) -> float:
-        """Their number, as the discount counts them."""
+    def _discounted(self, steps: int) -> float:
+        """A bound on the sum of the discount's first powers."""
         leak = self.problem.leak * max(1 - self.problem.errors.leak, 0)
-        return min(self.horizon, 1 / leak) if leak else self.horizon
+        return min(steps, 1 / leak) if leak else steps
 
-    def _largest_value(self) -> float:
-        reward = largest(self.problem.reward) + largest(self.problem.doubt)
-        return float(largest(self.final) + reward * (self._steps() + 1))
+    def _plain_error(self, value: float) -> float:
+        """Of one Q, where no reward or value is larger."""
+        return self._least_error + self._error_share * value
 
     def _plain_bound(self) -> float:
-        """One grain is for the rounding of a step, and one for a choice that is passed over."""
-        problem, steps, errors = self.problem, self._steps(), self.problem.errors
-        share = 2 * self._grain + errors.probability + errors.reward + problem.leak * errors.leak
-        each = share * self._largest_value() + largest(problem.doubt) + self._absolute
-        error = steps * each + 4 * UNIT * largest(self.final)
-        return float(1.01 * error) if steps * share < 1e-3 else math.inf
+        """Each step adds the error of a Q, and what is lost to a choice that is passed over."""
+        problem, steps = self.problem, self._discounted(self.horizon)
+        value = largest(self.final) + (largest(problem.reward) + self._least_error) * (steps + 1)
+        error = steps * (self._plain_error(value) + self._tie * value)
+        error += 4 * UNIT * largest(self.final)
+        return 1.01 * error if steps * self._error_share < 1e-3 else math.inf
 
-    def _block(self, steps: int) -> Block:
+    def _record(self, first: int, steps: int) -> Record:
         states = self.problem.states
-        return Block(np.zeros((steps + 1, states + 1)), np.empty((steps, states), np.int32))
+        return Record(first, np.zeros((steps, states + 1)), np.empty((steps, states), np.int32))
 
-    def _carrying(self, values: Reals) -> Reals:
-        if self._is_plain:
-            return values[:, None]
-        carried = np.zeros((len(values), 3))
-        carried[:, VALUE], carried[:, ERROR] = values, 4 * UNIT * np.abs(values)
-        return carried
+    def _pair(self, values: Reals, step: int) -> Vector:
+        """Two vectors, of which the step's holds these values."""
+        pair = Vector.zeros(2 * self.problem.slots, not self._is_plain)
+        pair.value.reshape(2, -1)[step % 2, self.problem.state_slots()] = values[:-1]
+        pair.error[:] = 4 * UNIT * np.abs(pair.value[: len(pair.error)])
+        return pair
 
-    def _induct(self, first: int, carried: Reals, block: Block) -> Reals:
-        """Go back over the steps of the block at `first`; record as many as `block` holds."""
-        problem, last = self.problem, min(first + self.stride, self.horizon)
-        if self._is_plain:
-            return self._induct_plainly(range(first, last), carried, block)
-        both = np.zeros((2, *carried.shape))
-        both[last % 2] = carried
-        for steps in batches(range(first, last), problem.size):
+    def _induct(self, pair: Vector, record: Record) -> None:
+        """Go back over the steps of a block, and write as many as the record holds."""
+        last = min(record.first_step + self.stride, self.horizon)
+        for steps in batches(range(record.first_step, last), self.problem.size):
             report("backward induction", 1 - steps.stop / self.horizon)
-            weights = self.weights(steps) if self.weights else np.zeros((0, 0))
-            work, arguments = (
-                problem.size * len(steps),
-                (problem, weights, both, block, first, self._absolute),
-            )
-            errors = run_steps(_step_back, work, problem.states, steps, *arguments)
-            self._bound = max(self._bound, *errors)
-        carried = both[first % 2]
-        # Dropping the rests here lets a later pass repeat this one exactly from the values alone.
-        carried[:, ERROR] += np.abs(carried[:, REST])
-        carried[:, REST] = 0
-        return np.asarray(carried)
+            if self._is_plain:
+                bellman.iterate_values(self.problem, steps, pair, record, self._tie)
+            else:
+                self._induct_with_errors(steps, pair, record)
+        # Dropping the remainders lets a later pass repeat this one exactly from the values alone.
+        pair.error[:] += np.abs(pair.remainder)
+        pair.remainder[:] = 0
 
-    def _induct_plainly(self, steps: range, carried: Reals, block: Block) -> Reals:
-        values, policy = block if len(block.policy) else self._block(1)
-        values[len(steps) % len(values)] = carried[:, VALUE]
-        for some in batches(range(len(steps)), self.problem.size):
-            report("backward induction", 1 - (steps.start + some.stop) / self.horizon)
-            back_up(self.problem, some, values, policy, self._grain)
-        return values[0, :, None]
+    def _induct_with_errors(self, steps: range, pair: Vector, record: Record) -> None:
+        problem, later = self.problem, steps.stop % 2 * self.problem.slots
+        rewards, error = self.rewards(steps) if self.rewards else (problem.reward, 0.0)
+        rewards = np.ascontiguousarray(rewards, np.float64).ravel()
+        if len(steps) == 1:
+            bellman.fill_posts(problem, pair, later)
+        # Bounds, for all these steps, on the values and on their errors.
+        states = pair.value.reshape(2, -1)[steps.stop % 2, problem.state_slots()]
+        size = np.fmax.reduce(np.abs(states), initial=0.0) + self._bound
+        size += (largest(rewards) + error + self._least_error) * (self._discounted(len(steps)) + 1)
+        wrong = self._bound + 4 * (len(steps) + 1) * (self._plain_error(size) + error)
+        gap = math.inf if self.weights or len(steps) * self._error_share > 1e-3 else 2 * wrong
+        weights = self.weights(steps) if self.weights else NO_WEIGHTS
+        errors = float(problem.errors.absolute(size) + error), float(gap)
+        arguments = problem, rewards, weights, pair, record, *errors
+        parts = run_steps(_step_back, problem.size * len(steps), problem.states, steps, *arguments)
+        self._bound = max(self._bound, *parts)
 
 
 def _step_back(
@@ -162,56 +175,48 @@ def _step_back(
     first_step: int,
     last_step: int,
     problem: Problem,
+    rewards: Reals,
     weights: Reals,
-    both: Reals,
-    block: Block,
-    block_begins: int,
+    pair: Vector,
+    record: Record,
     absolute: float,
+    gap: float,
 ) -> float:
-    """Gives the largest error of a value without its rest."""
-    first_choice, reward, first_transition, target, probability, leak, given, errors = problem
-    worst = 0.0
+    """Gives the largest error of a value without its remainder."""
+    worst, choices = 0.0, len(problem.reward)
     for step in range(last_step - 1, first_step - 1, -1):
-        now, later, row = step & 1, 1 - (step & 1), min(step - first_step, len(weights) - 1)
-        for state in range(first, last):
-            own = both[later, state, VALUE]
+        now, later = begin_step(problem, pair, step, last_step - first_step)
+        paid = max((step - first_step) * choices if len(rewards) > choices else 0, 0)
+        mixing, row = min(step - first_step, len(weights) - 1), max(step - record.first_step, 0)
+        for state in range(max(first, 0), last):
+            slot = slot_of(problem, state)
+            own = pair.value[later + slot]
             own = own if own == own else 0.0
-            chosen, count = -1, first_choice[state + 1] - first_choice[state]
-            best, error, high, to_beat = 0.0, 0.0, -np.inf, -np.inf
-            for choice in range(first_choice[state] + 0, first_choice[state + 1]):
-                if row >= 0 and not weights[row, choice]:
+            begin, end = contenders(problem, state, rewards, paid, pair.value, later, gap)
+            chosen, best, error, high, to_beat = -1, 0.0, 0.0, -np.inf, -np.inf
+            for choice in range(max(begin, 0), end):
+                if mixing >= 0 and not weights[mixing, choice]:
                     continue
-                begin, end = first_transition[choice], first_transition[choice + 1]
-                drift = spread = carried = 0.0
-                for at in range(begin, end):
-                    to = target[at]
-                    term = probability[at] * (both[later, to, VALUE] - own + both[later, to, REST])
-                    drift, spread = drift + term, spread + abs(term)
-                    carried += probability[at] * both[later, to, ERROR]
-                advantage = reward[choice] + (1 - leak) * drift - leak * own
-                size = abs(reward[choice]) + spread + abs(leak * own) + carried
-                doubt = (end - begin + 10) * UNIT * size + (1 - leak) * carried + absolute
-                doubt += errors.probability * (spread + carried) + errors.reward * abs(
-                    reward[choice]
-                )
-                doubt += errors.leak * leak * (abs(own) + spread + carried)
-                doubt += given[choice] if len(given) else 0.0
-                if row >= 0:
-                    chosen, best = choice, best + weights[row, choice] * advantage
-                    error += weights[row, choice] * (doubt + (2 * count + 4) * UNIT * size)
+                reward = rewards[paid + choice]
+                found, doubt, size = advantage(problem, choice, reward, own, pair, later)
+                doubt += absolute
+                if mixing >= 0:
+                    chosen, best = choice, best + weights[mixing, choice] * found
+                    error += weights[mixing, choice] * (
+                        doubt + (2 * (end - begin) + 4) * UNIT * size
+                    )
                     continue
-                high = max(high, advantage + doubt)
-                if advantage > to_beat:
-                    chosen, best, error = choice, advantage, doubt
-                    to_beat = advantage + 4 * UNIT * size  # Noise must not break ties.
+                high = max(high, found + doubt)
+                if found > to_beat:
+                    chosen, best, error = choice, found, doubt
+                    to_beat = found + 4 * UNIT * size  # Noise must not break ties.
             if chosen < 0:
-                own = np.nan if count else 0.0
-            value, rest = two_sum(own, best)
-            both[now, state, VALUE], both[now, state, ERROR] = value, max(error, high - best)
-            both[now, state, REST] = rest
+                own = np.nan if begin < end else 0.0
+            value, pair.remainder[now + slot] = two_sum(own, best)
+            pair.value[now + slot] = value
+            pair.error[now + slot] = error = max(error, high - best)
             if value == value:
-                worst = max(worst, both[now, state, ERROR] + 2 * UNIT * abs(value))
-            if step - block_begins < len(block.policy):
-                block.values[step - block_begins, state] = value
-                block.policy[step - block_begins, state] = chosen
+                worst = max(worst, error + 2 * UNIT * abs(value))
+            if row < len(record.policy):
+                record.values[row, state], record.policy[row, state] = value, chosen
     return worst

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers import dense, digraphs, graphs
+from mdpspec.solvers import bellman, dense, digraphs, graphs
 from mdpspec.solvers.banded import Band, band_of, solve_banded
-from mdpspec.solvers.problem import Problem
+from mdpspec.solvers.expansion import flattened
+from mdpspec.solvers.problem import Problem, chain_under
 from mdpspec.solvers.running import run
 from mdpspec.solvers.sweeping import Rows, rows_of, stay_for, sweep_once
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
@@ -100,6 +101,36 @@ class SparseEvaluator:
                 return solved
             self.krylov_failed = True
         return chain.factors()(chain.rows.reward)
+
+
+class SharedEvaluator:
+    """BiCGSTAB on the shared rows; once that fails, the policy's rows are expanded."""
+
+    def __init__(self) -> None:
+        self.krylov_failed = False
+
+    def __call__(self, problem: Problem, policy: Ints, rewards: Reals) -> Reals:
+        chain, acting = chain_under(problem, policy)[0], policy >= 0
+        if not self.krylov_failed:
+            if (solved := self._by_krylov(chain, acting, rewards)) is not None:
+                return solved
+            self.krylov_failed = True
+        own_choices = np.where(acting, chain.first_choice[:-1].view(np.int32), -1)
+        flat = flattened(chain, "evaluating a policy by elimination")
+        return evaluator_for(flat)(flat, own_choices, rewards)
+
+    @staticmethod
+    def _by_krylov(chain: Problem, acting: Bools, rewards: Reals) -> Reals | None:
+        """Where a common shift is free, adding the mean removes the eigenvalue 1 - discount."""
+        centred, values = chain.endless(), np.zeros(chain.states + 1)
+
+        def change(guess: Reals) -> Reals:
+            values[:-1], moved = guess, guess + (guess.mean() if centred else 0.0)
+            moved[acting] -= (1 - chain.leak) * bellman.expected(chain, values)
+            return moved
+
+        right = rewards - rewards.mean() if centred else rewards
+        return bicgstab(change, right, KRYLOV_REDUCTION**2, 200 + int(chain.states**0.5))
 
 
 class _Chain(NamedTuple):

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpspec.solvers.bellman import Vector, dot, expectation, row_of, vector_of
 from mdpspec.solvers.bounds import Goal
-from mdpspec.solvers.problem import Problem, largest, offsets
+from mdpspec.solvers.problem import EMPTY, NO_INDICES, Problem, largest, offsets
 from mdpspec.solvers.running import run_shared
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.floats import UNIT
@@ -30,6 +31,7 @@ class Held(NamedTuple):
     choice: Ints
     begin: Array  # In the copy, where each state has room for its longest row; else in the problem.
     end: Array
+    offset: Array  # Of shared rows.
     target: Array
     probability: Reals
     # For each choice, its worth when last computed, less all that values had then risen.
@@ -40,11 +42,15 @@ def mix(problem: Problem, goal: Goal, rounds: int | None = None) -> tuple[Reals,
     """Values, and whether they meet the goal; the search is given up as soon as it proves slow,
     unless it is granted a number of rounds."""
     held = _room_for(problem, len(problem.reward) > MANY_CHOICES * problem.states)
+    room = Vector(np.zeros(problem.slots if problem.is_shared else 0))
+    # A policy's sweeps count for less where its backups are a small part of all.
+    patience = max(problem.size / problem.policy_size() / 20, 1) if problem.is_shared else 1
     centred, risen = problem.endless(), 0.0
     values, step = np.zeros(problem.states + 1), np.zeros(problem.states + 1)
     residuals: list[float] = []
     while True:
-        arguments = problem, held, not residuals, risen, values, step
+        vector = vector_of(problem, values, room=room) if residuals else room
+        arguments = problem, held, not residuals, risen, vector.value, values, step
         parts = run_shared(_choose, problem.size, problem.states, *arguments)
         changes, lows, highs = zip(*parts, strict=True)
         middle, residual = _measured(min(lows), max(highs), centred)
@@ -60,24 +66,33 @@ def mix(problem: Problem, goal: Goal, rounds: int | None = None) -> tuple[Reals,
         if stalled if rounds is None else len(residuals) > rounds:
             return values, False
         sweeps = SWEEPS if sum(changes) > problem.states / 300 else SETTLED_SWEEPS
-        rate = _evaluate(problem, held, values, step, centred, (middle, residual), wanted, sweeps)
-        if rounds is None and residual * rate**MOST_SWEEPS_LEFT > needed:
+        aims = (middle, residual), wanted, int(sweeps * min(patience, 4))
+        rate = _evaluate(problem, held, room, values, step, centred, *aims)
+        if rounds is None and residual * rate ** (MOST_SWEEPS_LEFT * patience) > needed:
             return values, False
         if before is not None:
             risen += float(np.subtract(values, before, out=before)[: len(step) - centred].max())
             del before
-        elif len(residuals) == 1 and problem.has_options():
+        elif len(residuals) == 1 and not problem.is_shared and problem.has_options():
             held = _room_for(problem, copying=True)
 
 
 def _room_for(problem: Problem, copying: bool) -> Held:
     policy = np.full(problem.states, -1, np.int32)
-    if not copying:
+    if problem.is_shared or not copying:
         begin, end = (np.zeros(problem.states, np.uint32) for _ in range(2))
-        return Held(policy, begin, end, np.zeros(0, np.uint32), np.zeros(0), np.zeros(0))
+        offset = np.zeros(problem.states if problem.is_shared else 0, np.uint32)
+        return Held(policy, begin, end, offset, NO_INDICES, EMPTY, EMPTY)
     first = offsets(problem.over_choices(np.maximum, np.diff(problem.first_transition)))
-    rows = first[:-1], first[:-1].copy(), np.empty(first[-1], np.uint32), np.empty(first[-1])
-    return Held(policy, *rows, np.full(len(problem.reward), np.inf))
+    rows = np.empty(first[-1], np.uint32), np.empty(first[-1])
+    return Held(
+        policy,
+        first[:-1],
+        first[:-1].copy(),
+        NO_INDICES,
+        *rows,
+        np.full(len(problem.reward), np.inf),
+    )
 
 
 def _measured(low: float, high: float, centred: bool) -> tuple[float, float]:
@@ -89,6 +104,7 @@ def _measured(low: float, high: float, centred: bool) -> tuple[float, float]:
 def _evaluate(
     problem: Problem,
     held: Held,
+    room: Vector,
     values: Reals,
     step: Reals,
     centred: bool,
@@ -97,15 +113,17 @@ def _evaluate(
     sweeps: int,
 ) -> float:
     """Add the policy's further steps to the values. If they are slow to shrink, give the rate."""
-    following, count = np.zeros(len(step)), problem.states
+    # Shared rows read a copy of the step, so it can be overwritten.
+    following = step if problem.is_shared and centred else np.zeros(len(step))
     source: Held | Problem = held if len(held.ceiling) else problem
-    rows = held.begin, held.end, source.target, source.probability
-    work = count + len(problem.target) * count // len(problem.reward)
+    rows = held.begin, held.end, held.offset, source.target, source.probability
+    work, count = problem.policy_size(), problem.states
     middle, size = measured
     for number in range(1, sweeps + 1):
         if size <= wanted:
             break
-        arguments = *rows, 1 - problem.leak, middle, step, following, values
+        vector = vector_of(problem, step, room=room).value
+        arguments = *rows, 1 - problem.leak, middle, vector, step, following, values
         ranges = run_shared(_follow, work, count, *arguments)
         lows, highs = zip(*ranges, strict=True)
         (middle, size), step, following = _measured(min(lows), max(highs), centred), following, step
@@ -135,6 +153,7 @@ def _choose(
     held: Held,
     fresh: bool,
     risen: float,
+    vector: Reals,
     values: Reals,
     step: Reals,
 ) -> tuple[int, float, float]:
@@ -142,15 +161,15 @@ def _choose(
 
     A choice that cannot have caught up is skipped. If `fresh`, all values are 0.
     """
-    first_choice, reward, first_transition, target, probability, leak, _, _ = problem
+    first_choice, reward, first_transition, target, probability, leak, _, _, _ = problem
     changed, lift, low, high = 0, (1 - leak) * risen, np.inf, -np.inf
     copying = len(held.ceiling) > 0
     for state in range(first, last):
         chosen, best = held.choice[state] + 0, -np.inf
         if copying and chosen >= 0:
-            total = 0.0
-            for at in range(held.begin[state], held.end[state]):
-                total += held.probability[at] * values[held.target[at]]
+            total = dot(
+                held.target, held.probability, held.begin[state], held.end[state], vector, 0
+            )
             best = reward[chosen] + (1 - leak) * total
             held.ceiling[chosen] = best - lift
         for choice in range(first_choice[state] + 0, first_choice[state + 1]):
@@ -159,10 +178,7 @@ def _choose(
                 known = choice == held.choice[state]
                 if copying and (known or held.ceiling[choice] + lift <= best):
                     continue
-                total = 0.0
-                for at in range(first_transition[choice], first_transition[choice + 1]):
-                    total += probability[at] * values[target[at]]
-                worth += (1 - leak) * total
+                worth += (1 - leak) * expectation(problem, choice, vector, 0)
             if copying:
                 held.ceiling[choice] = worth - lift
             if worth > best:
@@ -171,7 +187,10 @@ def _choose(
         low, high = min(low, rise), max(high, rise)
         if chosen != held.choice[state]:
             held.choice[state], changed = chosen, changed + 1
-            begin, end = first_transition[chosen] + 0, first_transition[chosen + 1] + 0
+            row, offset = row_of(problem, chosen)
+            begin, end = first_transition[row] + 0, first_transition[row + 1] + 0
+            if len(held.offset):
+                held.offset[state] = offset
             if copying:
                 to = held.begin[state] + 0
                 for at in range(begin, end):
@@ -187,21 +206,23 @@ def _follow(
     last: int,
     begin: Array,
     end: Array,
+    offset: Array,
     target: Array,
     probability: Reals,
     discount: float,
     middle: float,
+    vector: Reals,
     step: Reals,
     following: Reals,
     values: Reals,
 ) -> tuple[float, float]:
     """Add one step, less `middle`, to the values; work out the next, and its range."""
     low, high = np.inf, -np.inf
-    for state in range(first, last):
-        total = 0.0
-        for at in range(begin[state], end[state]):
-            total += probability[at] * step[target[at]]
-        total = discount * (total - middle)
-        following[state], low, high = total, min(low, total), max(high, total)
+    for state in range(max(first, 0), last):
+        base = offset[state] + 0 if len(offset) else 0
+        total = discount * (
+            dot(target, probability, begin[state], end[state], vector, base) - middle
+        )
         values[state] += step[state] - middle
+        following[state], low, high = total, min(low, total), max(high, total)
     return low, high

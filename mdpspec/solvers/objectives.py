@@ -3,6 +3,7 @@
 import math
 import numbers
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -34,7 +35,7 @@ class Solved(NamedTuple):
 
     answer: Answer
     stages: "Stages | None" = None
-    loss: Reals | None = None  # See `solve_average`.
+    loss: Callable[[], Reals] | None = None  # See `solve_average`.
 
 
 def solve_unstaged(

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.core.tables import Objective, Tables
+from mdpspec.core.tables import Objective, Sharing, Tables
 from mdpspec.solvers.running import run_shared
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
 
 UNDERFLOW = 1e-280  # Far more than is ever lost in numbers too small for a double.
-NO_DOUBT, NO_LABELS = np.zeros(0), np.zeros(0, np.uint32)
+EMPTY, NO_INDICES = np.zeros(0), np.zeros(0, np.uint32)
+NO_DOUBT = EMPTY
 BLOCK = 250_000  # Transitions that NumPy takes at once, so that its temporaries stay small.
 
 
@@ -33,6 +34,25 @@ class Errors(NamedTuple):
         return self.step + 2 * self.misplaced * largest_value if self.misplaced else self.step
 
 
+class SharedRows(NamedTuple):
+    """`Sharing`, as kernels take it. Flat tables are the case in which every array is empty."""
+
+    row: Array = NO_INDICES
+    offset: Array = NO_INDICES
+    slot: Array = NO_INDICES
+    first_end: int = 0
+    first_post: int = 0
+    post_row: Array = NO_INDICES  # For each slot from `first_post` on.
+    post_offset: Array = NO_INDICES
+    posts: Array = NO_INDICES  # Those in use, level by level.
+    first_in_level: Array = np.zeros(1, np.uint32)
+    flat_size: int = 0
+    work: int = 0  # About how many transitions one backup of all choices reads.
+
+
+UNSHARED = SharedRows()
+
+
 class Problem(NamedTuple):
     """Maximise the total reward, where each step ends the episode with the extra chance `leak`.
 
@@ -49,6 +69,7 @@ class Problem(NamedTuple):
     leak: float = 0.0  # 1 - discount
     doubt: Reals = NO_DOUBT  # How far each reward may be from the true one; empty for not at all.
     errors: Errors = Errors()
+    shared: SharedRows = UNSHARED
 
     @property
     def states(self) -> int:
@@ -57,7 +78,29 @@ class Problem(NamedTuple):
     @property
     def size(self) -> int:
         """The rounds of an inner loop that one pass takes."""
-        return len(self.target) + len(self.reward) + self.states
+        return len(self.target) + self.shared.work + len(self.reward) + self.states
+
+    def policy_size(self) -> int:
+        """The same for the choices of one policy."""
+        own = self.shared.work if self.is_shared else len(self.target)
+        posts = len(self.target) if len(self.shared.posts) else 0
+        return self.states + posts + own * self.states // max(len(self.reward), 1)
+
+    @property
+    def is_shared(self) -> bool:
+        return self.shared.first_post > 0
+
+    @property
+    def slots(self) -> int:
+        """The length of the vector that targets point into."""
+        shared = self.shared
+        return shared.first_post + len(shared.post_row) if self.is_shared else self.states + 1
+
+    def state_slots(self) -> Array | slice:
+        return self.shared.slot if len(self.shared.slot) else slice(self.states)
+
+    def longest_row(self) -> int:
+        return int(np.diff(self.first_transition).max(initial=0))
 
     def acting(self) -> Bools:
         """The states that have a choice."""
@@ -69,7 +112,16 @@ class Problem(NamedTuple):
 
     def endless(self) -> bool:
         """Whether only the leak ends an episode."""
-        return bool(self.acting().all() and self.target.max(initial=0) < self.states)
+        if not self.acting().all():
+            return False
+        if not self.is_shared:
+            return bool(self.target.max(initial=0) < self.states)
+        shared, highest = self.shared, self.over_targets(np.maximum, self.target)
+        posts = shared.post_row[shared.posts], shared.post_offset[shared.posts]
+        return not any(
+            any(run_shared(_may_end, len(rows), len(rows), self, rows, begins, highest))
+            for rows, begins in ((shared.row, shared.offset), posts)
+        )
 
     def owners(self) -> Ints:
         """The state of each choice."""
@@ -80,10 +132,6 @@ class Problem(NamedTuple):
 
     def per_transition(self, per_choice: Array) -> Array:
         return np.repeat(per_choice, np.diff(self.first_transition))
-
-    def expected(self, values: Array) -> Reals:
-        """The mean of the values over the targets of each choice."""
-        return self.in_blocks(np.add, lambda at: self.probability[at] * values[self.target[at]])
 
     def in_blocks(self, combine: np.ufunc, figures: Callable[[slice], Array]) -> Array:
         """`over_targets` of figures that are made for a slice of the transitions at a time."""
@@ -104,11 +152,6 @@ class Problem(NamedTuple):
         acting, combined = self.acting(), np.full(self.states, otherwise, per_choice.dtype)
         combined[acting] = combine.reduceat(per_choice, self.first_choice[:-1][acting])
         return combined
-
-    def q_values(self, values: Reals) -> Reals:
-        if self.leak == 1:
-            return self.reward
-        return self.reward + (1 - self.leak) * self.expected(values)
 
     def first_best(self, scores: Array) -> Ints:
         """The policy that takes the first choice with the highest score."""
@@ -146,6 +189,24 @@ def problem_of(tables: Tables, objective: Objective = Objective()) -> Problem:  
         leak,
         NO_DOUBT if tables.reward_error is None else tables.reward_error,
         Errors(*map(float, errors)),
+        UNSHARED if tables.sharing is None else _shared_rows(tables.sharing, tables),
+    )
+
+
+def _shared_rows(sharing: Sharing, tables: Tables) -> SharedRows:
+    rows = len(tables.first_transition) - 1
+    sample = sharing.row[:: len(sharing.row) // 1000 + 1]
+    lengths = tables.first_transition[sample + 1] - tables.first_transition[sample]
+    return SharedRows(
+        *map(unsigned, (sharing.row, sharing.offset, sharing.slot)),
+        int(sharing.first_end),
+        int(sharing.first_post),
+        np.arange(rows, dtype=np.uint32),
+        np.zeros(rows, np.uint32),
+        unsigned(sharing.posts),
+        unsigned(sharing.first_in_level) if len(sharing.posts) else UNSHARED.first_in_level,
+        int(sharing.flat_size),
+        int(lengths.sum()) * len(sharing.row) // max(len(sample), 1),
     )
 
 
@@ -162,17 +223,36 @@ def offsets(lengths: Array) -> Array:
 
 
 def selection(
-    problem: Problem, first_choice: Array, choices: Array, label: Array = NO_LABELS
+    problem: Problem, first_choice: Array, choices: Array, label: Array = NO_INDICES
 ) -> Problem:
     """A problem made of some choices. With labels, each target t becomes `label[t]`."""
-    first = offsets(problem.first_transition[1:][choices] - problem.first_transition[choices])
     doubt = problem.doubt[choices] if len(problem.doubt) else NO_DOUBT
+    if problem.is_shared:  # It takes no labels.
+        shared = problem.shared
+        shared = shared._replace(
+            row=shared.row[choices],
+            offset=shared.offset[choices],
+            flat_size=shared.flat_size * len(choices) // max(len(problem.reward), 1),
+            work=shared.work * len(choices) // max(len(problem.reward), 1),
+        )
+        reward = problem.reward[choices]
+        return problem._replace(
+            first_choice=first_choice, reward=reward, doubt=doubt, shared=shared
+        )
+    first = offsets(problem.first_transition[1:][choices] - problem.first_transition[choices])
     rows = first, np.empty(first[-1], np.uint32), np.empty(first[-1])
     reward = problem.reward[choices]
     selected = Problem(first_choice, reward, *rows, problem.leak, doubt, problem.errors)
     arguments = problem, unsigned(choices), unsigned(label), selected
     run_shared(_copy_rows, selected.size, len(choices), *arguments)
     return selected
+
+
+def chain_under(problem: Problem, policy: Ints) -> tuple[Problem, Ints]:
+    """The problem with just the policy's choices, and their old numbers."""
+    acting = policy >= 0
+    used = policy[acting]
+    return selection(problem, offsets(acting), used), used
 
 
 def merged(problem: Problem, kept: Bools, label: Ints, count: int) -> tuple[Problem, Ints]:
@@ -205,6 +285,20 @@ def largest(values: Array) -> Any:
     """The largest magnitude: a float, or of decimals a decimal."""
     magnitude = max(values.max(initial=0), -values.min(initial=0))
     return magnitude if values.dtype == object else float(magnitude)
+
+
+def _may_end(
+    first: int, last: int, problem: Problem, rows: Array, begins: Array, highest: Array
+) -> bool:
+    """Whether a row, at its offset, leads to the end. `highest` has each row's largest target."""
+    first_end, first_post = problem.shared.first_end, problem.shared.first_post
+    for number in range(max(first, 0), last):
+        row, begin = rows[number], begins[number] + 0
+        if begin < first_post and begin + highest[row] >= first_end:
+            for at in range(problem.first_transition[row], problem.first_transition[row + 1]):
+                if first_end <= begin + problem.target[at] < first_post:
+                    return True
+    return False
 
 
 def _copy_rows(

@@ -1,18 +1,4 @@
-"""How far any values v are from solving a problem: the only arithmetic that proofs rest on.
-
-The advantage of a choice in state s is computed from differences:
-
-    A = r + (1 - leak) * sum of p(t) * (v(t) - v(s)) - leak * v(s)
-
-The chance of staying in s drops out, so it does not matter that stored probabilities sum to 1 only
-up to rounding, and an exit of 1e-12 keeps all its digits. Let the size of a choice be the same sum
-with every term positive. A term passes through at most n + 6 roundings, where n counts the targets.
-So the advantage of the stored numbers is within
-
-    doubt = (n + 10) * 2^-53 * size
-
-of A; the rest covers the rounding of the leak and of the doubt itself, and second order. The errors
-that the problem states, of its probabilities, its rewards and its leak, are added.
+"""The Bellman residual of any values v: the range of their advantages, with its error bounded.
 
 The advantages of v, taken as rewards, make a problem whose values are the old ones less v, for
 every policy that ends. `shaped` builds it; solving it recovers the digits that v could not hold.
@@ -24,6 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdpspec.solvers import bellman
+from mdpspec.solvers.bellman import Vector, advantage, contenders, row_of
 from mdpspec.solvers.problem import NO_DOUBT, Problem, largest
 from mdpspec.solvers.running import run_shared
 from mdpspec.support.arrays import Array, Ints, Reals
@@ -74,13 +62,13 @@ def survey(
     if values.dtype == object:
         from mdpspec.solvers import digits
 
-        constants = digits.unit(), digits.number(absolute), digits.number("inf")
-        ranges = _survey(
-            0, count, digits.widened(problem, exact_chances), *constants, *found, details
-        )
-        return Survey(*found, *ranges)
+        return Survey(*found, *digits.survey(problem, exact_chances, absolute, *found, details))
+    gap = np.inf
+    if not len(details.advantage) and len(problem.reward) > bellman.FEW_CHOICES * count:
+        gap = 4 * bellman.plain_error(problem, largest(problem.reward), largest(values))
+    vector = bellman.vector_of(problem, values, with_errors=True)
     parts = run_shared(
-        _survey, problem.size, count, problem, UNIT, absolute, np.inf, *found, details
+        _survey, problem.size, count, problem, vector, absolute, gap, *found, details
     )
     if len(parts) == 1:
         return Survey(*found, *parts[0])
@@ -98,7 +86,8 @@ def shaped(problem: Problem, values: Array, exact_chances: bool = False) -> Prob
 def finely_shaped(problem: Problem, values: Reals) -> Problem:
     """The values must be 0 where there is no choice."""
     advantage, doubt = np.empty(len(problem.reward)), np.empty(len(problem.reward))
-    run_shared(_shape, 10 * problem.size, problem.states, problem, values, advantage, doubt)
+    arguments = problem, values, bellman.vector_of(problem, values, True), advantage, doubt
+    run_shared(_shape, 10 * problem.size, problem.states, *arguments)
     doubt += _absolute(problem, values)
     return _with_rewards(problem, advantage, doubt)
 
@@ -125,45 +114,32 @@ def _survey(
     first: int,
     last: int,
     problem: Problem,
-    unit: Any,
-    absolute: Any,
-    infinity: Any,
-    values: Array,
+    vector: Vector,
+    absolute: float,
+    gap: float,
+    values: Reals,
     policy: Ints,
-    step: Array,
+    step: Reals,
     details: Details,
-) -> tuple[Any, Any, Any, Any]:
-    """Written without real literals, so that it also runs on decimals."""
-    first_choice, rewards, first_transition, target, probability, leak, given, errors = problem
-    least = lowest = infinity
-    most = highest = -infinity
-    spoilt = zero = unit - unit
-    for state in range(first, last):
-        own = values[state]
-        leaked, held, chosen = leak * own, policy[state], -1
-        best = low = high = to_beat = zero
-        for choice in range(first_choice[state] + 0, first_choice[state + 1]):
-            begin, end = first_transition[choice], first_transition[choice + 1]
-            drift = spread = zero
-            for at in range(begin, end):
-                term = probability[at] * (values[target[at]] - own)
-                drift += term
-                spread += abs(term)
-            advantage = rewards[choice] + (1 - leak) * drift - leaked
-            size = abs(rewards[choice]) + spread + abs(leaked)
-            doubt = (end - begin + 10) * unit * size + errors.probability * spread + absolute
-            doubt += errors.reward * abs(rewards[choice])
-            doubt += errors.leak * (abs(leaked) + leak * spread)
-            if len(given):
-                doubt += given[choice]
+) -> tuple[float, float, float, float]:
+    least = lowest = np.inf
+    most = highest = -np.inf
+    spoilt = 0.0
+    for state in range(max(first, 0), last):
+        own, held, chosen = values[state], policy[state], -1
+        best = low = high = to_beat = 0.0
+        begin, end = contenders(problem, state, problem.reward, 0, vector.value, 0, gap)
+        for choice in range(max(begin, 0), end):
+            found, doubt, size = advantage(problem, choice, problem.reward[choice], own, vector, 0)
+            doubt += absolute
             if len(details.advantage):
-                details.advantage[choice], details.doubt[choice] = advantage, doubt
-            high = advantage + doubt if chosen < 0 else max(high, advantage + doubt)
-            spoilt += zero * doubt  # An overflow must not get lost in `min` and `max`.
-            noise = 4 * unit * (size + abs(own))
-            score = advantage + 2 * noise if choice == held else advantage
+                details.advantage[choice], details.doubt[choice] = found, doubt
+            high = found + doubt if chosen < 0 else max(high, found + doubt)
+            spoilt += 0.0 * doubt  # An overflow must not get lost in `min` and `max`.
+            noise = 4 * UNIT * (size + abs(own))
+            score = found + 2 * noise if choice == held else found
             if chosen < 0 or score > to_beat:
-                chosen, best, low, to_beat = choice, advantage, advantage - doubt, score + noise
+                chosen, best, low, to_beat = choice, found, found - doubt, score + noise
         policy[state], step[state] = chosen, best
         if len(details.low):
             details.low[state], details.high[state] = low, high
@@ -174,18 +150,31 @@ def _survey(
 
 
 def _shape(
-    first: int, last: int, problem: Problem, values: Reals, advantages: Reals, doubts: Reals
+    first: int,
+    last: int,
+    problem: Problem,
+    values: Reals,
+    vector: Vector,
+    advantages: Reals,
+    doubts: Reals,
 ) -> None:
     """Each rest is a rounding's worth of the size, and there are under 6 (n + 2) of them."""
-    first_choice, rewards, first_transition, target, probability, leak, given, errors = problem
-    parts = errors.denominator
+    first_choice, rewards, first_transition, target, probability, leak, given, errors, _ = problem
+    has_posts = len(vector.error) > 0
+    parts = 0.0 if has_posts else errors.denominator
     for state in range(first, last):
         own = values[state]
-        for choice in range(first_choice[state], first_choice[state + 1]):
-            begin, end = first_transition[choice], first_transition[choice + 1]
-            drift = rest = spread = 0.0
+        for choice in range(first_choice[state] + 0, first_choice[state + 1]):
+            row, offset = row_of(problem, choice)
+            begin, end = first_transition[row], first_transition[row + 1]
+            drift = rest = spread = read = 0.0
             for at in range(begin, end):
-                rise, lost = two_sum(values[target[at]], -own)
+                to = offset + target[at]
+                rise, lost = two_sum(vector.value[to], -own)
+                if has_posts:
+                    lost += vector.remainder[to]
+                    unsure = (end - begin + 10) * UNIT + errors.probability
+                    read += probability[at] * (vector.error[to] + unsure * abs(lost))
                 term, dropped = two_product(probability[at], rise)
                 drift, spilt = two_sum(drift, term)
                 rest, spread = rest + (probability[at] * lost + dropped + spilt), spread + abs(term)
@@ -193,12 +182,13 @@ def _shape(
                     scaled, lost = two_product(probability[at], parts)
                     rest += (int(scaled + 0.5) - scaled - lost) / parts * rise
             leaked = leak * (own + drift + rest)
-            advantage, spilt = two_sum(rewards[choice], drift)
-            advantages[choice] = advantage = (advantage - leaked) + (rest + spilt)
+            found, spilt = two_sum(rewards[choice], drift)
+            advantages[choice] = found = (found - leaked) + (rest + spilt)
             size = abs(rewards[choice]) + spread + abs(leaked)
-            doubt = errors.reward * abs(rewards[choice]) + 5 * UNIT * abs(advantage)
+            doubt = errors.reward * abs(rewards[choice]) + 5 * UNIT * abs(found)
             if not parts:  # The second term is for probabilities that sum to 1 only nearly.
                 doubt += errors.probability * spread + (end - begin - 1) * UNIT * abs(drift)
             doubt += (9 * UNIT + errors.leak) * (abs(leaked) + leak * spread)
             doubt += (8 * (end - begin + 3) * UNIT + errors.probability) ** 2 * size
+            doubt += (1.01 + errors.probability) * read
             doubts[choice] = doubt + given[choice] if len(given) else doubt

@@ -10,13 +10,19 @@ import numpy as np
 from mdpspec.solvers import graphs
 from mdpspec.solvers.bounds import Goal, Search
 from mdpspec.solvers.digraphs import Reach
-from mdpspec.solvers.linear import DENSE_STATES, evaluator_for
+from mdpspec.solvers.expansion import flattened
+from mdpspec.solvers.linear import DENSE_STATES as DENSE_STATES
+from mdpspec.solvers.linear import SharedEvaluator, evaluator_for
+from mdpspec.solvers.modified_policy_iteration import mix
 from mdpspec.solvers.policy_iteration import Evaluator, improve
-from mdpspec.solvers.problem import Problem
-from mdpspec.solvers.residuals import Survey
+from mdpspec.solvers.problem import EMPTY, Problem
+from mdpspec.solvers.residuals import Survey, survey
 from mdpspec.support.arrays import Reals
 
 FIRST_SWEEPS, MOST_SWEEPS = 4, 50
+# Shared rows are expanded at once up to the first size. If a search stalls, they are up to the
+# second, unless sharing saves more than a factor of the third in each backup.
+TINY_FLAT_SIZE, MODEST_FLAT_SIZE, MOST_GROWTH = 50_000, 20_000_000, 10
 
 
 def default_search(problem: Problem, reach: Reach | None) -> Search:
@@ -24,11 +30,38 @@ def default_search(problem: Problem, reach: Reach | None) -> Search:
 
     After its first call a search is given residual problems, for which 0 is a good start.
     """
+    if problem.is_shared:
+        return _SharedSearch(problem)
     if problem.states <= DENSE_STATES:
         return _SmallSearch(problem, reach)
     from mdpspec.solvers.large import LargeSearch
 
     return LargeSearch(reach)
+
+
+class _SharedSearch:
+    """Modified policy iteration; if that is slow, the flat search or else policy iteration."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.mixes = problem.shared.flat_size > TINY_FLAT_SIZE
+        self.flat: tuple[Problem, Search] | None = None
+        self.evaluate = SharedEvaluator()
+
+    def __call__(self, problem: Problem, goal: Goal) -> Survey:
+        values = np.zeros(problem.states + 1)
+        if self.mixes:
+            values, self.mixes = mix(problem, goal)
+            if self.mixes:
+                return survey(problem, values)
+        modest = max(min(MODEST_FLAT_SIZE, MOST_GROWTH * problem.size), TINY_FLAT_SIZE)
+        if problem.shared.flat_size > modest:
+            return improve(problem, values, goal, self.evaluate)
+        if not self.flat:
+            flat = flattened(problem, "this search")
+            self.flat = flat, default_search(flat, None)
+        flat, search = self.flat
+        found = search(flat._replace(reward=problem.reward, leak=problem.leak, doubt=EMPTY), goal)
+        return survey(problem, found.values)
 
 
 class _SmallSearch:

@@ -13,15 +13,15 @@ import numpy as np
 
 from mdpspec.core.model import Model
 from mdpspec.solvers import graphs, modified_policy_iteration
-from mdpspec.solvers.backups import back_up
+from mdpspec.solvers.bellman import Record, Vector, iterate_values, q_values
 from mdpspec.solvers.bounds import Goal, Search
-from mdpspec.solvers.chains import chain_under
 from mdpspec.solvers.digraphs import Reach
 from mdpspec.solvers.evaluation import evaluate
-from mdpspec.solvers.linear import evaluator_for, factorised
+from mdpspec.solvers.expansion import flattened
+from mdpspec.solvers.linear import SharedEvaluator, evaluator_for, factorised
 from mdpspec.solvers.objectives import TOLERANCE, check_input
 from mdpspec.solvers.policy_iteration import improve
-from mdpspec.solvers.problem import Problem, largest, picked, problem_of
+from mdpspec.solvers.problem import Problem, chain_under, largest, picked, problem_of
 from mdpspec.solvers.residuals import Survey
 from mdpspec.solvers.searching import first_values
 from mdpspec.solvers.solution import METHODS
@@ -35,7 +35,7 @@ from mdpspec.support.threads import interruptibly
 
 EVALUATION_SWEEPS = 20
 MOST_SWEEPS = 20_000
-SWEEPS_AT_ONCE = 16  # An even number, so that the newest values end up in the first row.
+SWEEPS_AT_ONCE = 16
 
 
 class Iterate(NamedTuple):
@@ -67,7 +67,7 @@ def iterates(
             model, itertools.islice(_sweeps(problem, values, 0), objective.stages + 1), -1
         )
     if method == "policy-iteration":
-        return _shown(model, _policies(model, problem), -1)
+        return _shown(model, _policies(model, flattened(problem, "policy iteration")), -1)
     extra = EVALUATION_SWEEPS if method == "modified-policy-iteration" else 0
     rounds = _sweeps(problem, np.zeros(problem.states + 1), extra, objective.average)
     return _shown(model, itertools.islice(rounds, MOST_SWEEPS), tolerance)
@@ -78,14 +78,15 @@ def method_named(name: str) -> Method:
         "value-iteration": _iterated,
         "policy-iteration": lambda problem, _: np.zeros(problem.states + 1),
         "modified-policy-iteration": _modified,
-        "linear-program": lambda problem, _: _programmed(problem),
+        "linear-program": lambda problem, _: _programmed(flattened(problem, "a linear program")),
     }
     if name not in starts:
         hint = suggestion(str(name), METHODS) or f"try {listing(METHODS, 'or')}"
         raise error(f"there is no method `{name}`", hint=hint)
 
     def search_for(whole: Problem, reach: Reach | None) -> Search:
-        evaluator, calls = evaluator_for(whole), itertools.count()
+        evaluator = SharedEvaluator() if whole.is_shared else evaluator_for(whole)
+        calls = itertools.count()
 
         def search(problem: Problem, goal: Goal) -> Survey:
             values = np.zeros(problem.states + 1)
@@ -115,9 +116,17 @@ def _sweeps(
 
 
 def _swept(problem: Problem, values: Reals, relative: bool) -> tuple[Reals, Ints]:
-    both, policy = np.array([values, values]), np.empty(problem.states, np.int32)
-    back_up(problem, range(1), both, policy)
-    return _halfway(both) if relative else both[0], policy
+    both, policy = _last_two(problem, values, 1)
+    return _halfway(np.array([both[0], values])) if relative else both[0], policy[0]
+
+
+def _last_two(problem: Problem, values: Reals, sweeps: int) -> tuple[Reals, Ints]:
+    """The values and policies of the last sweep and of the one before it."""
+    pair = Vector(np.zeros(2 * problem.slots))
+    pair.value.reshape(2, -1)[sweeps % 2, problem.state_slots()] = values[:-1]
+    record = Record(0, np.zeros((2, len(values))), np.empty((2, problem.states), np.int32))
+    iterate_values(problem, range(sweeps), pair, record)
+    return record.values, record.policy
 
 
 def _halfway(both: Reals) -> Reals:
@@ -128,10 +137,10 @@ def _halfway(both: Reals) -> Reals:
 
 def _iterated(problem: Problem, goal: Goal) -> Reals:
     """Sweep until the change meets the goal. A tiny leak stands for the average objective."""
-    both, policy = np.zeros((2, problem.states + 1)), np.empty(problem.states, np.int32)
+    both = np.zeros((2, problem.states + 1))
     centred = problem.endless()
     for number in range(0, MOST_SWEEPS, SWEEPS_AT_ONCE):
-        back_up(problem, range(SWEEPS_AT_ONCE), both, policy)
+        both = _last_two(problem, both[0], SWEEPS_AT_ONCE)[0]
         step = both[0, :-1] - both[1, :-1]
         change = float(step.max() - step.min()) / 2 if centred else largest(step)
         report(f"round {number + SWEEPS_AT_ONCE:,}: change {change:.1e}")
@@ -186,7 +195,7 @@ def _policies(model: Model, problem: Problem) -> Iterator[tuple[Reals, Ints]]:
             values = np.append(model.objective.sign * worth.values, 0)
         shown = np.append(values[:-1] - values[0], 0) if model.objective.average else values
         yield shown, policy
-        q = np.append(np.nan_to_num(problem.q_values(values), nan=-1e300, neginf=-1e300), 0)
+        q = np.append(np.nan_to_num(q_values(problem, values), nan=-1e300, neginf=-1e300), 0)
         better = problem.first_best(q[:-1])
         improved = q[better] > q[policy] + 1e-13 * largest(q[q > -1e300])
         if not improved.any():

@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers import graphs
+from mdpspec.solvers import bellman, graphs
 from mdpspec.solvers.bounds import Search
 from mdpspec.solvers.digraphs import Reach
+from mdpspec.solvers.expansion import with_posts_as_states
 from mdpspec.solvers.problem import Answer, Problem, largest, merged, picked, restricted
 from mdpspec.solvers.transient import solve_transient
 from mdpspec.support.arrays import Bools, Ints, Reals
@@ -43,6 +44,8 @@ def solve_total(
     problem: Problem, starts: Bools, tolerance: float, method: Method, relax: bool = True
 ) -> Answer:
     """Where no start can reach an unbounded loop, the states that can are given the value nan."""
+    if problem.is_shared:
+        return _solve_shared(problem, starts, tolerance, method)
     finish = partial(solve_losing, tolerance=tolerance, method=method, relax=relax)
     if problem.reward.max(initial=-1) < 0:
         return finish(problem)
@@ -61,6 +64,19 @@ def solve_total(
         raise UnboundedError(found.loop._replace(choices=choices)) from None
     answer = answer._replace(unsure_loop=bool(len(problem.doubt) and problem.doubt[inside].any()))
     return unmerged(problem, inside, merger, answer, problem.first_best(inside * 1.0))
+
+
+def _solve_shared(problem: Problem, starts: Bools, tolerance: float, method: Method) -> Answer:
+    flat = with_posts_as_states(problem, "the total without a discount")
+    try:
+        answer = solve_total(
+            flat, np.pad(starts, (0, flat.states - len(starts))), tolerance, method
+        )
+    except UnboundedError as found:
+        choices = found.loop.choices[found.loop.choices < len(problem.reward)]
+        raise UnboundedError(found.loop._replace(choices=choices)) from None
+    values = np.append(answer.values[: problem.states], 0)
+    return answer._replace(values=values, policy=answer.policy[: problem.states])
 
 
 def _solve_unfree(problem: Problem, starts: Bools, finish: Callable[[Problem], Answer]) -> Answer:
@@ -144,7 +160,7 @@ def _sure_prize(problem: Problem, tolerance: float) -> Answer | None:
     """
     if problem.reward.max(initial=0) <= 0 or problem.reward.all() or problem.errors.absolute(1):
         return None
-    ending = problem.expected(np.append(~problem.acting(), True).astype(np.float64))
+    ending = bellman.expected(problem, np.append(~problem.acting(), True))
     doubt = problem.doubt if len(problem.doubt) else np.zeros(len(ending))
     if (problem.reward + doubt > 0)[ending == 0].any():
         return None

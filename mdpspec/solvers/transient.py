@@ -25,6 +25,7 @@ from mdpspec.solvers.bounds import (
     prove_side,
     uncentred,
 )
+from mdpspec.solvers.expansion import flattened
 from mdpspec.solvers.problem import NO_DOUBT, UNDERFLOW, Answer, Problem, largest
 from mdpspec.solvers.residuals import finely_shaped, shaped, survey
 from mdpspec.support.arrays import Array, Reals
@@ -117,6 +118,9 @@ class _Narrowing:
     def in_decimals(self) -> None:
         from mdpspec.solvers import digits
 
+        if self.problem.shared.flat_size > digits.MOST_OPERATIONS / 70:
+            return
+        self.problem = flattened(self.problem, "a proof in decimals")
         search, values = digits.PreciseSearch(), digits.numbers(self.best.values)
         for length in digits.LENGTHS:
             with digits.precision(length):

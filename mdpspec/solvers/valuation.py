@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from mdpspec.core.model import Model
+from mdpspec.solvers import bellman
 from mdpspec.solvers.objectives import TOLERANCE, Solved, warn_if_wide
 from mdpspec.solvers.problem import largest, problem_of
 from mdpspec.solvers.transient import FINEST, in_earnest
@@ -54,9 +55,9 @@ class Valuation:
         problem = problem_of(self.model.tables, self.model.objective)
         later = self._rewards_to_come(self._checked(step, acting=True) + 1)
         if not self.model.objective.average:
-            return problem.q_values(later)
+            return bellman.q_values(problem, later)
         loss = self._solved.loss
-        return problem.expected(later) - (0 if loss is None else loss)
+        return bellman.expected(problem, later) - (0 if loss is None else loss())
 
     def _rewards_to_come(self, step: int) -> Reals:
         stages, step = self._solved.stages, self._checked(step)

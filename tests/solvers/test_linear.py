@@ -9,7 +9,7 @@ from solvers import shapes
 
 import mdpspec
 from mdpspec.core.tables import Objective
-from mdpspec.solvers import banded, digraphs, graphs, linear
+from mdpspec.solvers import banded, graphs, linear
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.sweeping import rows_of
 
@@ -39,12 +39,9 @@ def test_components_and_distances(count, successors, downhill, seed):
     P = shapes.moves(*((1 / successors, each) for each in targets)).tocsr()[names][:, names]
     problem = problem_of(mdpspec.from_arrays([P], np.zeros((count, 1))).tables)
     label, (sources, ends) = graphs.components(problem)[:-1], P.nonzero()
-    found, truth = csgraph.connected_components(P, connection="strong")
+    truth = csgraph.connected_components(P, connection="strong")[1]
     assert ((label[:, None] == label) == (truth[:, None] == truth)).all()
     assert (label[ends] <= label[sources]).all()
-    order = digraphs.order_without_loops(graphs.graph_of(problem))
-    assert (order is not None) == (found == count)
-    assert order is None or (np.argsort(order)[ends] <= np.argsort(order)[sources]).all()
     distance = csgraph.shortest_path(P.T, unweighted=True, indices=0)
     assert (
         graphs.reaching(problem, s[:1]).distance[:-1] == np.nan_to_num(distance, posinf=-1)

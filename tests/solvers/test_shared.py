@@ -1,0 +1,180 @@
+"""Shared rows, against the exact optimum of the flat problem that they stand for."""
+
+import random
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from solvers import exact
+
+import mdpspec
+from mdpspec.core.tables import Sharing
+from mdpspec.solvers.horizon import Stages
+from mdpspec.solvers.problem import problem_of
+from mdpspec.solvers.solution import METHODS
+
+pytestmark = pytest.mark.filterwarnings("error::mdpspec.PrecisionWarning", "error::RuntimeWarning")
+OBJECTIVES = {
+    "discounted": {"discount": Fraction(99, 100)},
+    "total": {},
+    "acyclic": {"discount": Fraction(9, 10)},
+    "average": {"average": True},
+    "horizon": {"horizon": 4, "discount": Fraction(9, 10)},
+}
+
+
+@pytest.fixture(params=["expanded", "shared"])
+def form(request, monkeypatch):
+    if request.param == "shared":
+        monkeypatch.setattr("mdpspec.solvers.searching.TINY_FLAT_SIZE", 0)
+        monkeypatch.setattr("mdpspec.solvers.searching.MODEST_FLAT_SIZE", 0)
+
+
+def shared_model(seed, kind):
+    """A random model with offsets, gaps among its slots and levels of post-decision states.
+
+    Also gives its flat form, in fractions.
+    """
+    chance, count = random.Random(f"{seed} {kind}"), seed % 4 + 2
+    slots = sorted(chance.sample(range(count + 3), count)) if seed % 2 else list(range(count))
+    first_end = slots[-1] + 1
+    first_post = first_end + 2
+    # The distribution of next states that each slot stands for.
+    meaning = {slot: {state: Fraction(1)} for state, slot in enumerate(slots)}
+    if kind != "average":
+        meaning |= {end: {count: Fraction(1)} for end in (first_end, first_end + 1)}
+    rows, first_in_level = [{0: Fraction(1)}], [0]
+
+    def drawn(targets):
+        weights = {t: chance.randint(1, 9) for t in chance.sample(targets, min(3, len(targets)))}
+        return {t: Fraction(weight, sum(weights.values())) for t, weight in weights.items()}
+
+    def flat(row, offset=0):
+        paths = [(s, p * q) for t, p in row.items() for s, q in meaning[offset + t].items()]
+        return {s: sum(p for t, p in paths if t == s) for s, _ in paths}
+
+    for _ in range(seed % 3):
+        level = [drawn(list(meaning)) for _ in range(2)]
+        meaning |= {first_post + len(rows) + k: flat(row) for k, row in enumerate(level)}
+        rows += level
+        first_in_level.append(len(rows) - 1)
+    posts, mdp, choices = range(1, len(rows)), [], []
+    for state in range(count):
+        mdp.append([])
+        allowed = [t for t in meaning if kind != "acyclic" or min(meaning[t]) > state]
+        for _ in range(chance.randint(0 if state and kind != "average" else 1, 5 if state else 2)):
+            targets = drawn(
+                allowed + [slots[state]] * (kind == "acyclic" and chance.random() < 0.3)
+            )
+            offset = min(targets)
+            row = {t - offset: p for t, p in targets.items()} if chance.random() < 0.5 else rows[0]
+            offset = offset if row is not rows[0] else chance.choice(allowed)
+            rows += [] if row in rows[:1] + rows[len(posts) + 1 :] else [row]
+            choices.append((max(k for k, each in enumerate(rows) if each == row), offset))
+            reward = chance.randint(-9, 0 if kind == "total" and seed % 5 else 9)
+            mdp[-1].append((Fraction(reward, 10), flat(row, offset)))
+    tracked = {"uses": np.array([chance.random() for _ in choices])}
+    model = exact.model_of(mdp, tracked=tracked, **OBJECTIVES[kind])
+    sharing = Sharing(
+        *np.array(choices, np.int32).T.copy(),
+        np.array(slots if seed % 2 else [], np.int32),
+        first_end,
+        first_post,
+        np.array(posts, np.int32),
+        np.array(first_in_level, np.int32),
+        len(model.tables.target),
+    )
+    tables = model.tables._replace(
+        first_transition=np.cumsum([0, *map(len, rows)], dtype=np.int32),
+        target=np.array([t for row in rows for t in row], np.int32),
+        probability=np.array([float(p) for row in rows for p in row.values()]),
+        sharing=sharing,
+    )
+    return mdpspec.Model("shared", model.objective, model.actions, model.states, tables), model, mdp
+
+
+def check(seed, kind, method=None):
+    shared, _, mdp = shared_model(seed, kind)
+    discount, average = OBJECTIVES[kind].get("discount", 1), kind == "average"
+    if kind == "horizon":
+        solution = mdpspec.solve(shared, tolerance=[1e-6, 1e-12][seed // 2 % 2])
+        truth = exact.staged(mdp, 4, discount, [0] * len(mdp))[0]
+        earned = exact.staged(mdp, 4, discount, [0] * len(mdp), solution.policy_at)[0]
+    elif (truth := exact.optimum(mdp, discount, average)) is None:
+        with pytest.raises(mdpspec.SpecError, match="a loop"):
+            mdpspec.solve(shared)
+        return
+    else:
+        solution = mdpspec.solve(shared, method=method)
+        earned = exact.chain_values(exact.chain_of(mdp, solution.policy), discount, average)
+    assert solution.error_bound <= 1e-6, seed
+    assert exact.within(solution.values, truth, solution.error_bound), seed
+    assert exact.within(solution.values, earned, solution.error_bound), seed
+
+
+@pytest.mark.parametrize("kind", OBJECTIVES)
+def test_the_bound_holds_the_exact_optimum(kind, form):
+    for seed in range(60):
+        check(seed, kind)
+
+
+@pytest.mark.parametrize("kind", OBJECTIVES)
+def test_compiled_and_on_threads(kind, monkeypatch):
+    monkeypatch.setattr("mdpspec.solvers.searching.TINY_FLAT_SIZE", 0)
+    monkeypatch.setattr("mdpspec.solvers.running.SHARED_WORK", 10)
+    monkeypatch.setattr("mdpspec.support.jit.INTERPRETED_WORK", 1)
+    for seed in range(1, 5):
+        check(seed, kind)
+        shared, flat, _ = shared_model(seed, kind)
+        found, truth = (mdpspec.evaluate(model, "random").occupancy for model in (shared, flat))
+        assert found == pytest.approx(truth)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_textbook_methods(method):
+    for seed in range(12):
+        check(seed, "discounted", method)
+
+
+@pytest.mark.parametrize("kind", OBJECTIVES)
+def test_evaluations_are_those_of_the_flat_form(kind, form):
+    for seed in (seed for seed in range(25) if seed % 5):
+        shared, flat, _ = shared_model(seed, kind)
+        for policy in ("random", mdpspec.solve(flat).policy):
+            found, truth = (mdpspec.evaluate(model, policy) for model in (shared, flat))
+            for name in ("values", "q", "occupancy", "tracked", "episode_length"):
+                assert getattr(found, name) == pytest.approx(getattr(truth, name), abs=1e-5), seed
+
+
+def test_the_bound_covers_the_rounding_of_post_decision_values(form):
+    for seed in range(60):
+        shared, _, mdp = shared_model(seed, "discounted")
+        solution = mdpspec.solve(shared, tolerance=1e-12)
+        truth = exact.optimum(mdp, Fraction(99, 100))
+        assert exact.within(solution.values, truth, solution.error_bound), seed
+
+
+def test_an_expansion_that_is_too_large_is_refused():
+    shared = shared_model(2, "discounted")[0]
+    with mdpspec.raise_limits(transitions=2), pytest.raises(mdpspec.SpecError) as refusal:
+        mdpspec.solve(shared, method="linear-program")
+    assert "a linear program needs a row for each action" in str(refusal.value)
+
+
+@pytest.mark.parametrize("one_step_at_a_time", [False, True])
+def test_rewards_that_change_with_the_step(one_step_at_a_time, monkeypatch):
+    monkeypatch.setattr("mdpspec.solvers.running.SHARED_WORK", 1 if one_step_at_a_time else 10**5)
+    for seed in range(20):
+        shared, flat, _ = shared_model(seed, "horizon")
+        tables, count = flat.tables, len(flat.states)
+        paid = np.random.default_rng(seed).normal(size=(4, len(tables.reward)))
+        problem = problem_of(shared.tables, shared.objective)
+        stages = Stages(problem, 4, None, 1e-6, rewards=lambda at, paid=paid: (paid[at], 1e-9))
+        values, (found, policy) = np.zeros(count + 1), stages.all_steps()
+        for step in reversed(range(4)):
+            later = tables.probability * values[tables.target]
+            q = paid[step] + 0.9 * np.add.reduceat(later, tables.first_transition[:-1])
+            values[:-1] = [max(q[tables.choices(s)], default=0) for s in range(count)]
+            assert found[step] == pytest.approx(values[:-1], abs=1e-12)
+            assert np.append(q, 0)[policy[step]] == pytest.approx(values[:-1], abs=1e-12)
+        assert 1e-9 <= stages.answer.bound <= 4e-9
