@@ -58,7 +58,7 @@ class Record(NamedTuple):
 
 @inlined
 def slot_of(problem: Problem, state: int) -> int:
-    return problem.shared.slot[state] + 0 if len(problem.shared.slot) else max(state, 0)  # type: ignore[no-any-return]
+    return problem.shared.slot[state] + 0 if len(problem.shared.slot) else max(state, 0)
 
 
 @inlined
@@ -142,7 +142,9 @@ def plain_error(problem: Problem, reward: float, value: float) -> float:
     each = backup_error(
         problem.errors, problem.leak, problem.longest_row(), reward, value, value, 0
     )
-    return 1.01 * (levels + 1) * each + largest(problem.doubt) + problem.errors.absolute(value)
+    return (
+        1.01 * (levels + 1) * each + float(largest(problem.doubt)) + problem.errors.absolute(value)
+    )
 
 
 @inlined

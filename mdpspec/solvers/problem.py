@@ -198,7 +198,9 @@ def _shared_rows(sharing: Sharing, tables: Tables) -> SharedRows:
     sample = sharing.row[:: len(sharing.row) // 1000 + 1]
     lengths = tables.first_transition[sample + 1] - tables.first_transition[sample]
     return SharedRows(
-        *map(unsigned, (sharing.row, sharing.offset, sharing.slot)),
+        unsigned(sharing.row),
+        unsigned(sharing.offset),
+        unsigned(sharing.slot),
         int(sharing.first_end),
         int(sharing.first_post),
         np.arange(rows, dtype=np.uint32),

@@ -58,7 +58,7 @@ def test_what_is_held_is_freed_by_the_thread_that_made_it():
 
 SPARSE_FACTORS = """
 from scipy.sparse import eye_array, linalg
-from mdpspec import threads
+from mdpspec.support import threads
 factor = lambda: linalg.splu(eye_array(9).tocsc())
 kept = threads.interruptibly(factor), threads.Held(factor)
 """
