@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mdpspec.api.converters import from_arrays as from_arrays
     from mdpspec.api.converters import from_gymnasium as from_gymnasium
-    from mdpspec.api.evaluations import Evaluation as Evaluation
-    from mdpspec.api.evaluations import evaluate as evaluate
     from mdpspec.api.experiments import compare as compare
     from mdpspec.api.experiments import run as run
     from mdpspec.api.loading import load as load
     from mdpspec.api.loading import loads as loads
     from mdpspec.api.model import Model as Model
+    from mdpspec.api.solutions import Evaluation as Evaluation
     from mdpspec.api.solutions import Solution as Solution
+    from mdpspec.api.solutions import evaluate as evaluate
     from mdpspec.api.solutions import solve as solve
     from mdpspec.core.grid import Cell as Cell
     from mdpspec.experiment.episodes import play as play
@@ -42,8 +42,8 @@ _HOMES = {
     "diff": "formats.comparison",
     "from_arrays": "api.converters",
     "from_gymnasium": "api.converters",
-    "evaluate": "api.evaluations",
-    "Evaluation": "api.evaluations",
+    "evaluate": "api.solutions",
+    "Evaluation": "api.solutions",
     "PrecisionWarning": "solvers.objectives",
     "solve": "api.solutions",
     "Solution": "api.solutions",

@@ -40,7 +40,7 @@ GROMACS_KEYS = (
 DEEPEST_RECURSION = 5000
 
 
-def compile_spec(name: str, file: SpecFile, params: Mapping[str, Any]) -> SpecModel:
+def compile_spec(name: str, file: SpecFile, params: Mapping[str, object]) -> SpecModel:
     return _compile_outline(name, file, _parse(file), params)
 
 
@@ -53,7 +53,7 @@ def compile(program: ir.Program, origin: Origin) -> SpecModel:
         return SpecModel(origin, program, code)
 
 
-def check(file: SpecFile, params: Mapping[str, Any]) -> ir.Program:
+def check(file: SpecFile, params: Mapping[str, object]) -> ir.Program:
     """The front end alone: it finds every fault that needs no run of the spec."""
     with _room_to_recurse(file.source.path):
         return lower(file, _parse(file), params)[0]
@@ -82,7 +82,7 @@ def _parse(file: SpecFile) -> Outline:
 
 
 def _compile_outline(
-    name: str, file: SpecFile, outline: Outline, given: Mapping[str, Any]
+    name: str, file: SpecFile, outline: Outline, given: Mapping[str, object]
 ) -> SpecModel:
     model = _lower_and_compile(name, file, outline, given, clocked=False)
     if model.needs_clock():
@@ -91,7 +91,7 @@ def _compile_outline(
 
 
 def _lower_and_compile(
-    name: str, file: SpecFile, outline: Outline, given: Mapping[str, Any], clocked: bool
+    name: str, file: SpecFile, outline: Outline, given: Mapping[str, object], clocked: bool
 ) -> SpecModel:
     with _room_to_recurse(file.source.path):
         program, values = lower(file, outline, given, clocked)

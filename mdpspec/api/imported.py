@@ -7,7 +7,6 @@ import numpy as np
 
 from mdpspec.api.compiler import compile_recipe
 from mdpspec.api.model import Model
-from mdpspec.formats.matching import same_space
 from mdpspec.formats.stored import StoredModel
 from mdpspec.support.diagnostics import error
 
@@ -33,6 +32,8 @@ class ImportedModel(StoredModel, Model):
 
 
 def _fit(first: Model, second: Model) -> bool:
+    from mdpspec.formats.comparison import same_space
+
     names = {(m.actions, m.tracked_names, m.objective.clocked) for m in (first, second)}
     offers = ((m.states.keys, m.tables.first_choice, m.tables.action) for m in (first, second))
     alike = len(names) == 1 and same_space(first.space, second.space)

@@ -12,11 +12,14 @@ from mdpspec.support.diagnostics import Diagnostic, Source
 if TYPE_CHECKING:
     from os import PathLike
 
+    from matplotlib.axes import Axes
     from networkx import MultiDiGraph
 
     from mdpspec.api.environments import SpecEnv, SpecVectorEnv
     from mdpspec.formats.matrices import Arrays
     from mdpspec.render.graphs import Drawing
+    from mdpspec.render.overlay import Values
+    from mdpspec.support.arrays import Array
 
 
 class Model(core.Model):
@@ -38,7 +41,9 @@ class Model(core.Model):
 
         return Drawing(self, View(**view))
 
-    def plot(self, values: Any = None, policy: Any = None, **how: Any) -> Any:
+    def plot(
+        self, values: "Values | None" = None, policy: object = None, **how: Any
+    ) -> "Axes | Array":
         """Lay your own figures on the map or chart, and return the axes; see `plot_model`."""
         from mdpspec.render.plots import plot_model
 
@@ -82,10 +87,10 @@ class Origin(NamedTuple):
 
     name: str
     source: Source | None = None
-    params: Mapping[str, Any] = {}  # The value of every parameter,
-    given: Mapping[str, Any] = {}  # and those that the user set.
+    params: Mapping[str, object] = {}  # The value of every parameter,
+    given: Mapping[str, object] = {}  # and those that the user set.
     # Lowers and compiles the same text, with these values in place of `given`.
-    recompile: "Callable[[Mapping[str, Any]], SpecModel] | None" = None
+    recompile: "Callable[[Mapping[str, object]], SpecModel] | None" = None
     warnings: Callable[[CompiledModel], list[Diagnostic]] | None = None
     # The files that an .mdp spec read, for its `Recipe`. Other languages have none.
     files: Mapping[str, bytes] | None = None
@@ -105,7 +110,7 @@ class SpecModel(CompiledModel, Model):
             return None
         return core.Recipe(self.source, files, given, self.objective.clocked, self.code.drawn)
 
-    def with_params(self, /, **params: Any) -> Self:
+    def with_params(self, /, **params: object) -> Self:
         if not (params and self._origin.recompile):
             return super().with_params(**params)
         other = cast(Self, self._origin.recompile({**self._origin.given, **params}))

@@ -2,19 +2,23 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from mdpspec.api.arguments import split_assignments
 from mdpspec.api.compiler import compile_spec
-from mdpspec.api.loading import Constant
 from mdpspec.api.model import Model
 from mdpspec.data.text import decode
+from mdpspec.lang.check.declarations import Constant
 from mdpspec.lang.check.files import SpecFile
 from mdpspec.support.diagnostics import SpecError
 
-_SETTING = re.compile(r"(?:^|\s)(\w+)\s*=(?!=)")
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+_BEFORE_SETTING = re.compile(r"(?:^|\s)(?=\w+\s*=(?!=))")
 
 
-def load_ipython_extension(shell: Any) -> None:
+def load_ipython_extension(shell: "InteractiveShell") -> None:
     from IPython.core.error import UsageError
 
     def mdp(line: str, cell: str) -> Model:
@@ -22,12 +26,12 @@ def load_ipython_extension(shell: Any) -> None:
 
         The model is stored as NAME, by default `model`. `file()` reads from the current folder.
         """
-        name, *settings = map(str.strip, _SETTING.split(line))
+        name, *settings = map(str.strip, _BEFORE_SETTING.split(line))
         name = name or "model"
         if not name.isidentifier():
             raise UsageError("write %%mdp NAME parameter=value ...")
         try:
-            params = dict(zip(settings[::2], map(Constant, settings[1::2]), strict=True))
+            params = {key: Constant(text) for key, text in split_assignments(settings).items()}
             model = shell.user_ns[name] = _compiled(name, cell, params)
         except SpecError as problem:
             raise UsageError(f"\n{problem}") from None  # IPython shows this without a traceback.

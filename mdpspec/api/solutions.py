@@ -1,12 +1,13 @@
-"""`solve` and the solution that users hold, which can be drawn and saved."""
+"""`solve` and `evaluate`, and the results that users hold, which can be drawn and saved."""
 
 import os
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from mdpspec.core.model import Model
 from mdpspec.render import is_picture
-from mdpspec.solvers import solution, valuation
+from mdpspec.solvers import evaluation, solution, valuation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -73,3 +74,23 @@ def solve(model: Model, *, method: str | None = None, tolerance: float | None = 
 
 
 solve.__doc__ = solution.solve.__doc__
+
+
+class Evaluation(evaluation.Evaluation, Valuation):
+    __doc__ = evaluation.Evaluation.__doc__
+
+    @cached_property
+    def optimum(self) -> Solution:
+        return Solution.of(super().optimum)
+
+    def _write_csv(self, path: str | os.PathLike[str]) -> None:
+        from mdpspec.solvers.policy_files import write_evaluation
+
+        write_evaluation(path, self, self._plan.weights, self.occupancy)
+
+
+def evaluate(model: Model, policy: object, *, tolerance: float | None = None) -> Evaluation:
+    return Evaluation.of(evaluation.evaluate(model, policy, tolerance=tolerance))
+
+
+evaluate.__doc__ = evaluation.evaluate.__doc__

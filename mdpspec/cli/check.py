@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from mdpspec.cli import FAULT, options
+from mdpspec.cli.options import Settings
 from mdpspec.cli.printing import say, say_json
 from mdpspec.support.diagnostics import Diagnostic, Span, SpecError, counted
 
@@ -15,9 +16,7 @@ from mdpspec.support.diagnostics import Diagnostic, Span, SpecError, counted
 @options.seed_option
 @options.limit_option
 @options.json_option
-def command(
-    specs: tuple[str, ...], settings: dict[str, Any], seed: int | None, as_json: bool
-) -> None:
+def command(specs: tuple[str, ...], settings: Settings, seed: int | None, as_json: bool) -> None:
     """Report every error and warning in the specs, building each model."""
     found = []
     for spec in specs:
@@ -33,7 +32,7 @@ def command(
         click.get_current_context().exit(FAULT)
 
 
-def _diagnostics(spec: str, settings: dict[str, Any], seed: int) -> list[Diagnostic]:
+def _diagnostics(spec: str, settings: Settings, seed: int) -> list[Diagnostic]:
     try:
         model = options.open_model(spec, settings, seed)
         return model.warnings() if model.tables else []

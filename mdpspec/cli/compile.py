@@ -1,13 +1,12 @@
 """`mdpspec compile`"""
 
-from typing import Any
-
 import click
 import numpy as np
 
 from mdpspec import formats
 from mdpspec.api.model import SpecModel
 from mdpspec.cli import options
+from mdpspec.cli.options import Settings
 from mdpspec.cli.printing import say, say_json, say_table, warn
 from mdpspec.core.model import Model
 from mdpspec.support.diagnostics import error, listing
@@ -24,7 +23,7 @@ HEADINGS = {"shared_rows": "shared rows", "post_decision_states": "post-decision
 @options.json_option
 def command(
     spec: str,
-    settings: dict[str, Any],
+    settings: Settings,
     seed: int | None,
     outputs: tuple[str, ...],
     emit: str | None,

@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import click
 
 from mdpspec.cli.options import (
     Command,
+    Settings,
     json_option,
     limit_option,
     open_model,
@@ -43,7 +43,7 @@ def command(
     second: str,
     most: int,
     tolerance: float,
-    settings: dict[str, Any],
+    settings: Settings,
     seed: int | None,
     as_json: bool,
 ) -> None:
@@ -69,9 +69,7 @@ def _is_environment(name: str) -> bool:
     return not os.path.exists(name) and bool(re.fullmatch(r"[\w/-]+-v[0-9]+|[A-Z]\w+", name))
 
 
-def _open_files(
-    paths: list[str], settings: dict[str, Any], seed: int | None
-) -> Mapping[str, Model]:
+def _open_files(paths: list[str], settings: Settings, seed: int | None) -> Mapping[str, Model]:
     """Each setting goes to every model that has it."""
     from mdpspec.formats.stored import SETTINGS
 

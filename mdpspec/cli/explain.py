@@ -6,12 +6,12 @@ from typing import Any
 import click
 import numpy as np
 
-from mdpspec.api import loading
+from mdpspec.api import arguments
 from mdpspec.api.model import SpecModel
 from mdpspec.build.tracing import Tracer
 from mdpspec.cli import options
-from mdpspec.cli.printing import say, say_json, say_table, warn
-from mdpspec.cli.rounding import rounding_for
+from mdpspec.cli.options import Settings
+from mdpspec.cli.printing import rounding_for, say, say_json, say_table, warn
 from mdpspec.core.model import Model
 from mdpspec.solvers.solution import Solution, solve
 from mdpspec.support.diagnostics import SpecError, printable
@@ -35,7 +35,7 @@ from mdpspec.support.diagnostics import SpecError, printable
 @options.json_option
 def command(
     spec: str,
-    settings: dict[str, Any],
+    settings: Settings,
     seed: int | None,
     place: str | None,
     most: int,
@@ -43,7 +43,7 @@ def command(
 ) -> None:
     """Show a state's actions: their outcomes, Q-values and source lines."""
     model = options.open_model(spec, settings, seed)
-    state = int(np.argmax(model.start)) if place is None else loading.read_state(model, place)
+    state = int(np.argmax(model.start)) if place is None else arguments.read_state(model, place)
     warn(model.warnings())
     report = _report(model, state, _solution(model))
     if as_json:
@@ -112,9 +112,9 @@ def _outcomes(model: Model, state: int, action: int, tracer: Tracer | None) -> l
 
 def _print(model: Model, report: dict[str, Any], most: int) -> None:
     word, text = model.objective.value_word, rounding_for(report["error_bound"] or 0).text
-    worth = "" if report["value"] is None else f", {word} {text(report['value'])}"
+    value_text = "" if report["value"] is None else f", {word} {text(report['value'])}"
     ending = ", terminal" if report["terminal"] else ""
-    say(printable(f"state {report['number']}: {report['state']}{worth}{ending}"))
+    say(printable(f"state {report['number']}: {report['state']}{value_text}{ending}"))
     for entry in report["actions"]:
         q = "" if entry["q"] is None else f": Q = {text(entry['q'])}"
         say("\n" + printable(f"{entry['action']}{q}{' (optimal)' * entry['optimal']}"))

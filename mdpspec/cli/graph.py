@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from mdpspec.api import loading
-from mdpspec.cli.options import Command, model_options, open_model, output_option
+from mdpspec.api import arguments
+from mdpspec.cli.options import Command, Settings, model_options, open_model, output_option
 from mdpspec.cli.printing import relayed_warnings, say, warn
 from mdpspec.render import GRAPH_ENDINGS
 from mdpspec.render.subgraph import MOST_EDGES, View
@@ -24,7 +24,7 @@ from mdpspec.support.diagnostics import listing, printable
 @click.option("--step", type=click.IntRange(min=0), default=0, help="The step of --policy. [0]")
 def command(
     spec: str,
-    settings: dict[str, Any],
+    settings: Settings,
     seed: int | None,
     outputs: tuple[str, ...],
     around: str | None,
@@ -36,7 +36,7 @@ def command(
     model = open_model(spec, settings, seed)
     warn(model.warnings())
     click.get_current_context().with_resource(relayed_warnings())
-    centre = None if around is None else loading.read_state(model, around, "--around")
+    centre = None if around is None else arguments.read_state(model, around, "--around")
     view = View(around=centre, **choices)
     pictures = [each for each in outputs if Path(each).suffix.lower() != ".graphml"]
     for output in set(outputs) - set(pictures):

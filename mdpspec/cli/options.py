@@ -1,20 +1,23 @@
 """Arguments that several commands share, and the model that they describe."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from mdpspec.api import loading
+from mdpspec.api import arguments, loading
 from mdpspec.api.model import Model
 from mdpspec.cli.printing import ProgressLine
-from mdpspec.support.diagnostics import listing
+from mdpspec.lang.check.declarations import Constant
+from mdpspec.support.diagnostics import SpecError, listing
 from mdpspec.support.limits import DEFAULTS, raise_limits
 from mdpspec.support.progress import reporting_to
 from mdpspec.support.storage import planning_output
 
+Settings = dict[str, Constant]  # From --set.
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -38,29 +41,26 @@ class Output(click.Path):
         super().__init__(dir_okay=False, readable=False)
         self.endings = endings  # Without any, the command judges the name.
 
-    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
-        path = super().convert(value, param, ctx)
+    def convert(
+        self, value: "str | PathLike[str]", param: click.Parameter | None, ctx: click.Context | None
+    ) -> str:
+        path = str(super().convert(value, param, ctx))
         if not path:
             self.fail("the name is empty", param, ctx)
-        if ctx.resilient_parsing:  # The shell is only completing a word.
+        if ctx is None or ctx.resilient_parsing:  # The shell is only completing a word.
             return path
-        ctx.find_root().with_resource(planning_output(str(path)))
-        if self.endings and Path(str(path)).suffix.lower() not in self.endings:
-            self.fail(f"{path!s} must end in {listing(self.endings, 'or')}", param, ctx)
+        ctx.find_root().with_resource(planning_output(path))
+        if self.endings and Path(path).suffix.lower() not in self.endings:
+            self.fail(f"{path} must end in {listing(self.endings, 'or')}", param, ctx)
         return path
 
 
 def split_assignments(texts: Iterable[str]) -> dict[str, str]:
-    """Texts of the form name=value, by name."""
-    found: dict[str, str] = {}
-    for text in texts:
-        name, equals, value = (part.strip() for part in text.partition("="))
-        if not (name and equals and value):
-            raise click.BadParameter(f"write name=value, not {text!r}")
-        if name in found:
-            raise click.BadParameter(f"{name!r} is given twice")
-        found[name] = value
-    return found
+    """The text of each value, by name. A malformed argument is a usage error."""
+    try:
+        return arguments.split_assignments(texts)
+    except SpecError as problem:
+        raise click.BadParameter(problem.diagnostics[0].message) from None
 
 
 def check_set_or_swept(settings: Iterable[str], swept: Iterable[str]) -> None:
@@ -68,12 +68,14 @@ def check_set_or_swept(settings: Iterable[str], swept: Iterable[str]) -> None:
         raise click.UsageError(f"{min(twice)!r} is both set and swept")
 
 
-def _constants(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str, Any]:
-    return {name: loading.Constant(text) for name, text in split_assignments(texts).items()}
+def _constants(_context: object, _option: object, texts: tuple[str, ...]) -> Settings:
+    return {name: Constant(text) for name, text in split_assignments(texts).items()}
 
 
 def _sweeps(_context: object, _option: object, texts: tuple[str, ...]) -> dict[str, list[Any]]:
-    return {name: loading.read_list(name, text) for name, text in split_assignments(texts).items()}
+    return {
+        name: arguments.read_list(name, text) for name, text in split_assignments(texts).items()
+    }
 
 
 def _enter_limits(context: click.Context, _option: object, texts: tuple[str, ...]) -> None:
@@ -128,7 +130,7 @@ def model_options(command: Function) -> Function:
     return spec_argument(set_option(seed_option(limit_option(command))))
 
 
-def open_model(spec: str, settings: dict[str, Any], seed: int | None) -> Model:
+def open_model(spec: str, settings: Mapping[str, object], seed: int | None) -> Model:
     """Load a model and show progress from here on. Its tables are built on first use."""
     line = click.get_current_context().with_resource(ProgressLine())
     click.get_current_context().with_resource(reporting_to(line.show))

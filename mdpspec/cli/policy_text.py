@@ -4,8 +4,7 @@ import itertools
 
 import numpy as np
 
-from mdpspec.cli.printing import say, say_table
-from mdpspec.cli.rounding import Rounding
+from mdpspec.cli.printing import Rounding, say, say_table
 from mdpspec.core.domains import show
 from mdpspec.core.grid import DIRECTIONS, Grid, arrow, walls_text
 from mdpspec.solvers.solution import Solution

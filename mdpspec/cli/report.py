@@ -1,10 +1,15 @@
 """`mdpspec report`: one interactive page that needs no server and no network."""
 
-from typing import Any
-
 import click
 
-from mdpspec.cli.options import Command, chosen_seed, model_options, open_model, output_option
+from mdpspec.cli.options import (
+    Command,
+    Settings,
+    chosen_seed,
+    model_options,
+    open_model,
+    output_option,
+)
 from mdpspec.cli.printing import relayed_warnings, warn
 from mdpspec.render import REPORT_ENDINGS
 
@@ -12,9 +17,7 @@ from mdpspec.render import REPORT_ENDINGS
 @click.command(cls=Command)
 @model_options
 @output_option(*REPORT_ENDINGS, required=True)
-def command(
-    spec: str, settings: dict[str, Any], seed: int | None, outputs: tuple[str, ...]
-) -> None:
+def command(spec: str, settings: Settings, seed: int | None, outputs: tuple[str, ...]) -> None:
     """Write a page on which to explore a model and its solution."""
     from mdpspec.render.report import save_report
 

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from mdpspec.agents import AGENTS
-from mdpspec.api import loading
+from mdpspec.api import arguments
 from mdpspec.api.experiments import CURVE_ENDINGS, Experiment, FailureWarning, Result, compare
 from mdpspec.cli import INTERRUPTED
 from mdpspec.cli.options import (
@@ -184,7 +184,7 @@ def _check_one_learner(model: Model, agents: tuple[str, ...], sweeps: dict[str, 
 def _sweep_values(model: Model, key: str, text: str) -> list[Any]:
     """An option's list may hold schedules and bare words, which the language lacks."""
     try:
-        return loading.read_list(key, text)
+        return arguments.read_list(key, text)
     except SpecError:
         if configs.is_param(model, key) or not re.fullmatch(r"\[[^\[\]]+\]", text):
             raise

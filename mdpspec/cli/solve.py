@@ -1,4 +1,4 @@
-"""`mdpspec solve`: the optimal value with its bound, the policy, and the worth of others."""
+"""`mdpspec solve`: the optimal value with its bound, the policy, and the values of others."""
 
 import math
 from itertools import compress
@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from mdpspec.api.loading import read_values
-from mdpspec.cli.findings import Findings, Question
+from mdpspec.api.arguments import read_values
 from mdpspec.cli.options import (
     Command,
+    Settings,
     check_set_or_swept,
     json_option,
     model_options,
@@ -18,8 +18,8 @@ from mdpspec.cli.options import (
     sweep_option,
 )
 from mdpspec.cli.policy_text import say_policy
-from mdpspec.cli.printing import say, say_json
-from mdpspec.cli.rounding import rounding_for
+from mdpspec.cli.printing import rounding_for, say, say_json
+from mdpspec.cli.study import Findings, Question, Study
 from mdpspec.core.model import Model
 from mdpspec.render import PICTURE_ENDINGS, is_picture
 from mdpspec.solvers.objectives import TOLERANCE
@@ -59,7 +59,7 @@ def _tolerance(_context: object, _option: object, tolerance: float | None) -> fl
 @json_option
 def command(
     spec: str,
-    settings: dict[str, Any],
+    settings: Settings,
     seed: int | None,
     policies: tuple[str, ...],
     method: str | None,
@@ -79,8 +79,6 @@ def command(
         if at or q_values or ties or table or step is not None:
             flags = "--at, --q-values, --ties, --table and --step"
             raise click.UsageError(f"{flags} go with neither a sweep nor several policies")
-        from mdpspec.cli.study import Study
-
         study = Study(policies, method, tolerance)
         study.solve(lambda point: open_model(spec, settings | point, seed), sweeps)
         study.deliver(outputs, as_json)

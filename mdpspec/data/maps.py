@@ -1,6 +1,8 @@
-"""Maps of marks, from text, MovingAI files and images."""
+"""Maps of marks, from text, MovingAI files, and PNG or BMP images."""
 
+import io
 import re
+import struct
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -10,7 +12,6 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from mdpspec.data.images import read_pixels
 from mdpspec.data.text import decode
 from mdpspec.support.arrays import Array, Bools, Ints
 from mdpspec.support.diagnostics import Source, Span, counted, error
@@ -23,6 +24,7 @@ MOST_COLOURS = 1_000_000
 IMAGE_ENDINGS = (".png", ".bmp", ".jpg", ".jpeg", ".gif", ".tif", ".tiff", ".webp")
 MOVING_AI = re.compile(r"\s*type[ \t]+\w+\s+((?:(?:height|width)[ \t]+[0-9]{1,9}\s+){2})map\b")
 _WORD = re.compile(r"\S+")
+LEAST_OPACITY = 255 - 32  # As far from opaque as a channel may be from its mark.
 
 
 class Map(NamedTuple):
@@ -292,3 +294,36 @@ def _locate_word(rows: list[Span], row: int, column: int) -> Span:
 
 def _locate_pixel(path: str, _row: int, _column: int) -> str:
     return path
+
+
+def read_pixels(path: str, content: bytes) -> Array:
+    """Rows x columns of colours, each `red + 256 * green + 65536 * blue`."""
+    try:
+        pixels = _rgba(path, content)
+    except (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error) as problem:
+        raise error(f"the image is damaged: {problem}", path) from None
+    # What shows through depends on the viewer, and the colour stored beneath is arbitrary.
+    clear = pixels[..., 3] < LEAST_OPACITY
+    if clear.any():
+        row, column = divmod(int(clear.argmax()), clear.shape[1])
+        message = f"the pixel at row {row}, column {column} is transparent, so it has no colour"
+        raise error(message, path, "fill the background, or save the image without transparency")
+    colours: Array = pixels.view("<u4")[..., 0] & 0xFFFFFF
+    return colours
+
+
+def _rgba(path: str, content: bytes) -> Array:
+    from PIL.BmpImagePlugin import BmpImageFile
+    from PIL.PngImagePlugin import PngImageFile
+
+    if not content.startswith((b"\x89PNG", b"BM")):
+        raise error("this is not a PNG or BMP image", path, "save it as PNG, a pixel for each cell")
+    # These read only the header, and leave the size to our own limit.
+    image = (BmpImageFile if content.startswith(b"BM") else PngImageFile)(io.BytesIO(content))
+    require_within("cells", image.width * image.height, "the image has {} pixels", path)
+    if image.mode in ("I", "I;16"):  # Pillow would clip 16-bit greys rather than scale them.
+        deep = np.asarray(image)
+        grey = (deep >> 8).astype(np.uint8)
+        opacity = np.uint8(255) * (deep != image.info.get("transparency", -1))
+        return np.stack([grey, grey, grey, opacity], axis=-1)
+    return np.asarray(image.convert("RGBA"))

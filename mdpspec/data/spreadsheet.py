@@ -12,9 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from mdpspec.data.numerals import PLAIN, Conventions, conventions, readings, shapes
-from mdpspec.data.records import Record, Records
+from mdpspec.data.records import Record, Records, read_workbook
 from mdpspec.data.text import decode
-from mdpspec.data.workbooks import read_workbook
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.diagnostics import Diagnostic, Span, error, listing, suggestion
 from mdpspec.support.storage import replacing

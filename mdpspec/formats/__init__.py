@@ -8,7 +8,8 @@ import os
 import re
 from importlib import import_module
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from types import ModuleType
+from typing import BinaryIO, NamedTuple
 
 from mdpspec.core.model import Model
 from mdpspec.data.text import decode
@@ -91,5 +92,5 @@ def _by_content(path: str, content: bytes) -> str | None:
     return None
 
 
-def _module(ending: str) -> Any:
+def _module(ending: str) -> ModuleType:
     return import_module(f"{__name__}.{FORMATS[ending.lower()].module}")

@@ -17,10 +17,17 @@ from mdpspec.core.grid import Grid, Kind
 from mdpspec.core.model import Model
 from mdpspec.core.states import Space, States, sortable
 from mdpspec.core.tables import Accuracy, Draws, Objective, Tables
-from mdpspec.formats.carried_spec import read_recipe, recipe_entry
 from mdpspec.formats.losses import MEAN_REWARDS, ONE_DRAW, adds_to, kept_draws
-from mdpspec.formats.members import Members, as_member, require, texts, write_members
-from mdpspec.formats.stored import StoredModel, settled
+from mdpspec.formats.members import (
+    Contents,
+    Members,
+    as_member,
+    read_recipe,
+    recipe_entry,
+    require,
+    texts,
+)
+from mdpspec.formats.stored import StoredModel, with_settings
 from mdpspec.support.arrays import Ints
 from mdpspec.support.diagnostics import Diagnostic, error
 from mdpspec.support.floats import UNIT
@@ -28,18 +35,19 @@ from mdpspec.support.limits import require_within
 from mdpspec.support.storage import replacing
 
 FORMAT, VERSION = "mdpspec model", 3
+REWARD_ERROR = "reward_doubt"  # The member's name in every version.
 _GRID_ARRAYS = {"mark": "i4", "start": "?", "terminal": "?", "reward": "f8"}
 _GRID_ARRAYS |= {"wall_right": "?", "wall_below": "?"}
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ArithmeticError)
-_MISFITS = (LookupError, ValueError, TypeError, AttributeError)
+_BAD_CONTENT = (LookupError, ValueError, TypeError, AttributeError)
 
 
 def write(model: Model, path: str) -> list[str]:
     tables, draws = model.flat_tables, kept_draws(model)
     parts = tables._asdict().items()
-    arrays: dict[str, Any] = {name: part for name, part in parts if isinstance(part, np.ndarray)}
+    arrays: Contents = {name: part for name, part in parts if isinstance(part, np.ndarray)}
     if tables.reward_error is not None:
-        arrays["reward_doubt"] = arrays.pop("reward_error")
+        arrays[REWARD_ERROR] = arrays.pop("reward_error")
     arrays["keys"] = model.states.keys
     arrays |= {f"tracked_{n}": amounts for n, amounts in enumerate(tables.tracked.values())}
     arrays |= {f"policy_{n}": model.policy_actions(p) for n, p in enumerate(model.policy_names)}
@@ -66,16 +74,16 @@ def write(model: Model, path: str) -> list[str]:
     about["members"] = list(arrays)  # A zip file has no checksum over its list of members.
     arrays["about"] = as_member(json.dumps(about).encode())
     with replacing(path) as scratch, scratch.open("wb") as file:
-        write_members(file, arrays)
+        np.savez(file, **arrays)  # type: ignore[arg-type]
     return [ONE_DRAW] if model.has_drawn_params else []
 
 
-def _variable_entry(variable: Variable, arrays: dict[str, Any]) -> dict[str, Any]:
+def _variable_entry(variable: Variable, arrays: Contents) -> dict[str, Any]:
     domain, *indices = (_domain_entry(d, arrays) for d in (variable.domain, *variable.indices))
     return {"name": variable.name, "domain": domain, "indices": indices}
 
 
-def _domain_entry(domain: Domain, arrays: dict[str, Any]) -> dict[str, Any]:
+def _domain_entry(domain: Domain, arrays: Contents) -> dict[str, Any]:
     entry: dict[str, Any] = {"kind": domain.kind, "symbols": domain.symbols}
     if isinstance(domain.codes, range):
         return entry | {"range": [domain.codes.start, domain.codes.stop, domain.codes.step]}
@@ -84,7 +92,7 @@ def _domain_entry(domain: Domain, arrays: dict[str, Any]) -> dict[str, Any]:
     return entry | {"codes": name}
 
 
-def _grid_entry(grid: Grid, arrays: dict[str, Any]) -> dict[str, Any]:
+def _grid_entry(grid: Grid, arrays: Contents) -> dict[str, Any]:
     arrays["grid_open"] = grid.number >= 0
     arrays |= {f"grid_{name}": getattr(grid, name) for name in _GRID_ARRAYS}
     arrays |= {f"grid_kind_{number}": kind.mask for number, kind in enumerate(grid.kinds)}
@@ -95,7 +103,7 @@ def _grid_entry(grid: Grid, arrays: dict[str, Any]) -> dict[str, Any]:
 def read(path: str, file: BinaryIO, settings: dict[str, object]) -> StoredModel:
     try:
         model = _model(_Archive(path, file))
-    except (*_DAMAGE, *_MISFITS) as problem:
+    except (*_DAMAGE, *_BAD_CONTENT) as problem:
         cause = f"{problem} is missing" if isinstance(problem, KeyError) else str(problem)
         hint = "write it again with `mdpspec compile SPEC -o FILE.npz`"
         raise error(f"this saved model is damaged: {cause}", path, hint) from None
@@ -136,14 +144,14 @@ def _model(archive: _Archive) -> StoredModel:
         model.draws = None
     if about["mean_rewards_only"]:  # Version 1 carried no spec.
         model.has_only_means = True
-        model.remarks = [Diagnostic(MEAN_REWARDS, archive.path, severity="warning")]
+        model.reader_warnings = [Diagnostic(MEAN_REWARDS, archive.path, severity="warning")]
     return model
 
 
 def _objective(archive: _Archive) -> Objective:
     entry = archive.about["objective"]
     given = {name: entry[name] for name in ("discount", "horizon", "average", "time_limit")}
-    objective = settled(Objective(minimise=bool(entry["minimise"])), given, archive.path)
+    objective = with_settings(Objective(minimise=bool(entry["minimise"])), given, archive.path)
     objective = objective._replace(clocked=bool(entry["clocked"]))
     if archive.about["version"] < 3:  # They kept only a double, up to two roundings off.
         return objective._replace(discount_error=2 * UNIT * (0 < objective.discount < 1))
@@ -170,26 +178,24 @@ def _tables(archive: _Archive, action_count: int) -> Tables:
     first_transition = archive.offsets("first_transition", choices, 1)
     transitions = int(first_transition[-1])
     tracked = enumerate(texts(archive.about["tracked"]))
-    large = archive.together(
-        probability=lambda: archive.law("probability", first_transition),
-        transition_reward=lambda: archive.optional("transition_reward", transitions),
-        target=lambda: archive.indices("target", transitions, 0, states),
-        reward=lambda: archive.array("reward", "f8", choices),
-        action=lambda: _actions(archive, first_choice, action_count),
-        start=lambda: archive.law("start", np.array([0, states])),
-    )
-    require(np.diff(first_choice)[large["start"] > 0].all(), "a start is terminal")
-    doubt = archive.optional("reward_doubt", choices)
-    require(doubt is None or (doubt >= 0).all(), "the rewards' margin is not a size")
+    start = archive.distributions("start", np.array([0, states]))
+    require(np.diff(first_choice)[start > 0].all(), "a start is terminal")
+    reward_error = archive.optional(REWARD_ERROR, choices)
+    require(reward_error is None or (reward_error >= 0).all(), "the rewards' margin is not a size")
     return Tables(
         first_choice=first_choice,
+        action=_actions(archive, first_choice, action_count),
+        reward=archive.array("reward", "f8", choices),
         first_transition=first_transition,
+        target=archive.indices("target", transitions, 0, states),
+        probability=archive.distributions("probability", first_transition),
+        transition_reward=archive.optional("transition_reward", transitions),
         terminal=terminal,
+        start=start,
         final_reward=archive.optional("final_reward", states),
         tracked={name: archive.array(f"tracked_{n}", "f8", choices) for n, name in tracked},
-        reward_error=doubt,
+        reward_error=reward_error,
         accuracy=_accuracy(archive),
-        **large,
     )
 
 
@@ -204,12 +210,12 @@ def _actions(archive: _Archive, first_choice: Ints, count: int) -> Ints:
 def _draws(archive: _Archive, tables: Tables) -> Draws:
     first = archive.offsets("draws_first_outcome", len(tables.action), 1)
     count, figures = int(first[-1]), 1 + len(tables.tracked)
-    large = archive.together(
-        probability=lambda: archive.law("draws_probability", first),
-        figures=lambda: archive.array("draws_figures", "f8", count, figures),
-        target=lambda: archive.indices("draws_target", count, 0, tables.state_count),
+    return Draws(
+        first,
+        target=archive.indices("draws_target", count, 0, tables.state_count),
+        probability=archive.distributions("draws_probability", first),
+        figures=archive.array("draws_figures", "f8", count, figures),
     )
-    return Draws(first, **large)
 
 
 def _policy(archive: _Archive, number: int, tables: Tables, action_count: int) -> Ints:

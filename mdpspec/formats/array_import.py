@@ -1,15 +1,15 @@
 """A model from transition matrices, which are never made dense."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from mdpspec.core.tables import Accuracy, Tables
-from mdpspec.formats import outside
-from mdpspec.formats.rows import means, offsets
+from mdpspec.formats import import_checks
 from mdpspec.formats.stored import StoredModel
+from mdpspec.formats.transitions import means, offsets
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import error, listing, suggestion
 from mdpspec.support.floats import UNIT
@@ -24,12 +24,16 @@ SUM_TOLERANCE = 1e-9
 ROUNDING = 2.0**-52  # Dividing by a sum so near to 1 would bring it no nearer.
 
 
-class _Labels:
+Sparse: TypeAlias = "csr_array[np.float64, tuple[int, int]]"
+Matrices: TypeAlias = Any  # Whatever NumPy or SciPy reads as arrays.
+
+
+class _StateNames:
     """The states' names, if they have any; a state may be given by its name or its number."""
 
     def __init__(self, names: Sequence[str] | None, count: int) -> None:
         self.count = count
-        self.names = None if names is None else outside.distinct_names(names, count, "states")
+        self.names = None if names is None else import_checks.distinct_names(names, count, "states")
         self._numbers = {name: number for number, name in enumerate(self.names or ())}
 
     def __getitem__(self, number: int) -> str:
@@ -51,14 +55,14 @@ class _Labels:
 
 
 def from_arrays(
-    P: Any,
-    R: Any,
+    P: Matrices,
+    R: Matrices,
     *,
     discount: float = 1.0,
     horizon: int | None = None,
     average: bool = False,
-    start: Any = None,
-    terminal: Any = None,
+    start: object = None,
+    terminal: object = None,
     states: Sequence[str] | None = None,
     actions: Sequence[str] | None = None,
     layout: str = "action-first",
@@ -72,10 +76,13 @@ def from_arrays(
     """
     if layout not in LAYOUTS:
         raise error(f"`layout` cannot be {layout!r}", hint=f"try {listing(LAYOUTS, 'or')}")
-    objective = outside.objective_of(discount, horizon, average, NAME)
+    objective = import_checks.objective_of(discount, horizon, average, NAME)
     stack, tolerance = _stacked(P, "P", layout)
     count, rewards = stack.shape[1], _rewards(R, stack, layout)
-    labels, names = _Labels(states, count), outside.action_names(actions, stack.shape[0] // count)
+    labels, names = (
+        _StateNames(states, count),
+        import_checks.action_names(actions, stack.shape[0] // count),
+    )
     ends = _mask(terminal, labels)
     offered = (np.diff(stack.indptr).reshape(-1, count) > 0) & ~ends
     if not _is_sparse(rewards):
@@ -83,18 +90,23 @@ def from_arrays(
     tables = _tables(stack, rewards, offered, labels, names, tolerance)
     for state in np.flatnonzero(tables.terminal & ~ends)[:1]:
         raise error(f"state {labels[state]} offers no action", NAME, "list it in `terminal`")
-    tables = tables._replace(start=outside.start_of(_start(start, labels), ends))
-    return outside.model_of(NAME, objective, names, tables, labels.names)
+    tables = tables._replace(start=import_checks.start_of(_start(start, labels), ends))
+    return import_checks.model_of(NAME, objective, names, tables, labels.names)
 
 
 def _tables(
-    stack: Any, rewards: Any, offered: Bools, labels: _Labels, names: list[str], tolerance: float
+    stack: Sparse,
+    rewards: Matrices,
+    offered: Bools,
+    labels: _StateNames,
+    names: list[str],
+    tolerance: float,
 ) -> Tables:
     """The offered rows of the stack, checked; as yet without a start."""
     count, pairs = stack.shape[1], np.flatnonzero(offered.T)
     action = pairs - (state := pairs // len(names)) * len(names)
     matrix = stack[rows := action * count + state]
-    outside.check_size(NAME, count, matrix.nnz)
+    import_checks.check_size(NAME, count, matrix.nnz)
     first = matrix.indptr.astype(np.int32)
 
     def fault(choice: int, finding: str) -> Exception:
@@ -105,12 +117,12 @@ def _tables(
         return fault(int(np.searchsorted(first, entry, "right")) - 1, finding)
 
     paid = rewards[rows].data if _is_sparse(rewards) else None
-    outside.check_chances(matrix.data, entry_fault)
+    import_checks.check_probabilities(matrix.data, entry_fault)
     (probability, rounding), errors = _normalised(matrix.data, first, fault, tolerance), None
     if paid is None:
-        outside.check_rewards(reward := rewards[rows], fault)
+        import_checks.check_rewards(reward := rewards[rows], fault)
     else:
-        outside.check_rewards(paid, entry_fault)
+        import_checks.check_rewards(paid, entry_fault)
         reward, errors = means(paid, probability, first[:-1])
     varies = paid is not None and (paid != np.repeat(reward, np.diff(first))).any()
     return Tables(
@@ -130,7 +142,7 @@ def _tables(
     )
 
 
-def _stacked(arrays: Any, name: str, layout: str) -> tuple[Any, float]:
+def _stacked(arrays: Matrices, name: str, layout: str) -> tuple[Sparse, float]:
     """The actions' matrices below each other, without zeros or repeats; and the slack of a sum."""
     wanted, by_state = f"`{name}` must hold {LAYOUTS[layout]}", layout == "state-first"
     try:
@@ -151,28 +163,30 @@ def _stacked(arrays: Any, name: str, layout: str) -> tuple[Any, float]:
     if not stack.data.all():
         stack.eliminate_zeros()
     is_single = any(matrix.dtype == np.float32 for matrix in matrices)
-    return stack, outside.SINGLE_SUM_TOLERANCE if is_single else SUM_TOLERANCE
+    return stack, import_checks.SINGLE_SUM_TOLERANCE if is_single else SUM_TOLERANCE
 
 
 def _normalised(
-    chances: Reals, first: Ints, fault: outside.Fault, tolerance: float
+    probabilities: Reals, first: Ints, fault: import_checks.Fault, tolerance: float
 ) -> tuple[Reals, float]:
     """Also gives the relative error that rescaling made."""
-    sums = np.add.reduceat(chances, first[:-1])
+    sums = np.add.reduceat(probabilities, first[:-1])
     for choice in np.flatnonzero(np.abs(sums - 1) > tolerance)[:1]:
-        raise fault(choice, outside.wrong_sum(sums[choice]))
+        raise fault(choice, import_checks.wrong_sum(sums[choice]))
     if np.abs(sums - 1).max(initial=0) > ROUNDING:
-        return chances / np.repeat(sums, np.diff(first)), (int(np.diff(first).max()) + 1) * UNIT
-    return chances, 0.0
+        return probabilities / np.repeat(sums, np.diff(first)), (
+            int(np.diff(first).max()) + 1
+        ) * UNIT
+    return probabilities, 0.0
 
 
-def _rewards(given: Any, stack: Any, layout: str) -> Any:
+def _rewards(given: Matrices, stack: Sparse, layout: str) -> Matrices:
     """A reward for each row of the stack; or a matrix with one for each of its entries."""
     count, actions = stack.shape[1], stack.shape[0] // stack.shape[1]
     given = given.toarray() if _is_sparse(given) and given.shape == (count, actions) else given
     given = list(given) if getattr(given, "dtype", None) == "O" and given.ndim == 1 else given
     is_listed = isinstance(given, Sequence) and any(map(_is_sparse, given))
-    if is_listed or (table := outside.reals(given, "R")).ndim == 3:
+    if is_listed or (table := import_checks.reals(given, "R")).ndim == 3:
         if (paid := _stacked(given, "R", layout)[0]).shape == stack.shape:
             return _by_transition(paid, stack)
     elif table.shape == (count, actions):
@@ -182,7 +196,7 @@ def _rewards(given: Any, stack: Any, layout: str) -> Any:
     raise error(f"`R` must have the shape ({count}, {actions}), ({count},) or that of `P`")
 
 
-def _by_transition(paid: Any, stack: Any) -> Any:
+def _by_transition(paid: Sparse, stack: Sparse) -> Sparse:
     """The entries that pay -inf are removed from the stack."""
     entries = stack.tocoo()
     amounts = csr_array(paid)[entries.row, entries.col] if stack.nnz else np.zeros(0)
@@ -192,19 +206,19 @@ def _by_transition(paid: Any, stack: Any) -> Any:
     return csr_array((amounts, stack.indices, stack.indptr), stack.shape)
 
 
-def _is_sparse(given: Any) -> bool:
+def _is_sparse(given: object) -> bool:
     return hasattr(given, "tocsr")
 
 
-def _start(start: Any, labels: _Labels) -> Any:
+def _start(start: object, labels: _StateNames) -> object:
     """A state's number or each state's probability, which a mapping may give for some."""
     if isinstance(start, Mapping):
         numbers = np.array([labels.number(state, "start") for state in start], np.int64)
-        return np.bincount(numbers, outside.reals([*start.values()], "start"), labels.count)
+        return np.bincount(numbers, import_checks.reals([*start.values()], "start"), labels.count)
     return labels.number(start, "start") if np.isscalar(start) else start
 
 
-def _mask(terminal: Any, labels: _Labels) -> Bools:
+def _mask(terminal: Any, labels: _StateNames) -> Bools:
     is_many = isinstance(terminal, Collection) and not isinstance(terminal, str)
     given = list(terminal) if is_many else [] if terminal is None else [terminal]
     # Read as a list of states, a 0 or 1 for each state would repeat some, or name them all.

@@ -19,16 +19,16 @@ from mdpspec.data.text import decode
 from mdpspec.formats.cassandra_parser import PREAMBLE, Parser, require_room
 from mdpspec.formats.losses import beyond_tables, refuse_final_reward
 from mdpspec.formats.naming import is_plain, named_states, numbered_states, plain_name, state_labels
-from mdpspec.formats.rows import (
-    Rows,
+from mdpspec.formats.stored import FLAGS, StoredModel, flags_of, with_settings
+from mdpspec.formats.transitions import (
+    Transitions,
+    absorbing_states,
     assemble,
-    closed,
     every_action,
     gather,
-    idle_states,
     normalised,
+    with_absorbing_states,
 )
-from mdpspec.formats.stored import FLAGS, StoredModel, flags_of, settled
 from mdpspec.support import progress
 from mdpspec.support.arrays import Array
 from mdpspec.support.diagnostics import SpecError, error
@@ -61,19 +61,19 @@ def _model(parsed: Parser, settings: dict[str, object]) -> Model:
     for name, *number in map(str.split, _EXTRA.findall(parsed.source.text)):
         given[name] = int(number[0]) if number else True
     flags = {flag: given.pop(flag, False) for flag in FLAGS}
-    objective = settled(Objective(minimise=parsed.minimise), given, path)
+    objective = with_settings(Objective(minimise=parsed.minimise), given, path)
     rows, count, names = _rows(parsed, objective.sign), parsed.states.count, parsed.states.names
     # The format's way to end is an absorbing state that pays nothing.
-    if not settled(objective, settings, path).average:
-        rows = rows.where(~(idle_states(rows, count) & (parsed.start == 0))[rows.state])
+    if not with_settings(objective, settings, path).average:
+        rows = rows.where(~(absorbing_states(rows, count) & (parsed.start == 0))[rows.state])
     states = named_states(names) if names else numbered_states(range(count))
     actions = list(map(parsed.actions.name, range(parsed.actions.count)))
     model = StoredModel(path, objective, actions, states, assemble(rows, parsed.start)[0])
-    model.remarks = parsed.warnings
+    model.reader_warnings = parsed.warnings
     return model.with_flags(flags).with_params(**settings)
 
 
-def _rows(parsed: Parser, sign: float) -> Rows:
+def _rows(parsed: Parser, sign: float) -> Transitions:
     path, transitions = parsed.source.path, parsed.tables["T"]
     require_room(transitions.size(), path)
     keys = transitions.support()
@@ -96,12 +96,12 @@ def _rows(parsed: Parser, sign: float) -> Rows:
     if wrong := wrong_sum(choices, probability, lambda: [parsed.tokens[at] for at in tokens]):
         raise fault(*wrong)
     reward = parsed.tables["R"].look_up(keys)[0] * sign + 0.0
-    return normalised(Rows(state, action, target, probability, reward), fault, math.inf)
+    return normalised(Transitions(state, action, target, probability, reward), fault, math.inf)
 
 
 def write(model: Model, path: str) -> list[str]:
     refuse_final_reward(model, path)
-    tables, objective = closed(model.flat_tables), model.objective
+    tables, objective = with_absorbing_states(model.flat_tables), model.objective
     ending = ["end"] * (tables.state_count - len(model.states))
     states = _names(state_labels(model.states) + ending) if is_plain(model.states) else None
     actions = _names(model.actions)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.formats import outside
-from mdpspec.formats.rows import Rows, assemble, normalised
+from mdpspec.formats import import_checks
 from mdpspec.formats.stored import StoredModel
-from mdpspec.support.arrays import Bools
+from mdpspec.formats.transitions import Transitions, assemble, normalised
+from mdpspec.support.arrays import Array, Bools, Reals
 from mdpspec.support.diagnostics import error
 
 START_NAMES = ("initial_state_distrib", "isd")
@@ -30,7 +30,7 @@ def from_gymnasium(
     discount: float = 1.0,
     horizon: int | None = None,
     average: bool = False,
-    start: Any = None,
+    start: object = None,
 ) -> StoredModel:
     """The model in a table whose `P[s][a]` lists (probability, next state, reward, done).
 
@@ -42,7 +42,7 @@ def from_gymnasium(
     layers = _layers(_made(env) if isinstance(env, str) else env)
     name = getattr(getattr(layers[-1], "spec", None), "id", None) or type(layers[-1]).__name__
     name, table = ("P", env) if _is_table(env) else (name, _played_table(layers, name))
-    count, objective = len(table), outside.objective_of(discount, horizon, average, name)
+    count, objective = len(table), import_checks.objective_of(discount, horizon, average, name)
     if horizon is None:
         objective = objective._replace(time_limit=_time_limit(layers))
     rows, done = _listed(table, name)
@@ -50,49 +50,51 @@ def from_gymnasium(
     ends = _terminal_states(rows, done, count, start)
     is_end = done & ~np.append(ends, False)[rows.target]
     rows = rows._replace(target=np.where(is_end, count, rows.target))
-    names = outside.action_names(None, int(rows.action.max()) + 1)
+    names = import_checks.action_names(None, int(rows.action.max()) + 1)
     rows = _checked(name, rows.where(~ends[rows.state]), ends)
-    tables, draws = assemble(rows, outside.start_of(start, ends), typed=False)
-    model = outside.model_of(name, objective, names, tables)
+    tables, draws = assemble(rows, import_checks.start_of(start, ends), typed=False)
+    model = import_checks.model_of(name, objective, names, tables)
     model.draws = draws
     return model
 
 
-def _checked(name: str, rows: Rows, terminal: Bools) -> Rows:
+def _checked(name: str, rows: Transitions, terminal: Bools) -> Transitions:
     def fault(row: int, finding: str) -> Exception:
         return error(f"in state {rows.state[row]}, action {rows.action[row]} has {finding}", name)
 
-    outside.check_chances(rows.probability, fault)
-    outside.check_rewards(rows.reward, fault)
-    outside.check_size(name, len(terminal), len(rows.state))
+    import_checks.check_probabilities(rows.probability, fault)
+    import_checks.check_rewards(rows.reward, fault)
+    import_checks.check_size(name, len(terminal), len(rows.state))
     if terminal.all():
         raise error("every start is terminal")
-    tolerance = outside.SINGLE_SUM_TOLERANCE
-    return normalised(rows, lambda row, total: fault(row, outside.wrong_sum(total)), tolerance)
+    tolerance = import_checks.SINGLE_SUM_TOLERANCE
+    return normalised(
+        rows, lambda row, total: fault(row, import_checks.wrong_sum(total)), tolerance
+    )
 
 
-def _layers(env: Any) -> list[Any]:
+def _layers(env: Any) -> list[object]:
     """The wrappers from the outside in, and then the environment itself."""
     is_wrapper = getattr(env, "unwrapped", env) is not env and hasattr(env, "env")
     return [env, *_layers(env.env)] if is_wrapper else [env]
 
 
-def _own(layer: Any, name: str) -> Any:
+def _own(layer: object, name: str) -> Any:
     """An attribute, unless the layer only forwards it, as the wrappers of the old Gym do."""
     return None if inspect.getattr_static(layer, name, None) is None else getattr(layer, name, None)
 
 
-def _is_table(given: Any) -> bool:
+def _is_table(given: object) -> bool:
     return isinstance(given, Mapping | Sequence | np.ndarray) and not isinstance(given, str)
 
 
-def _played_table(layers: list[Any], name: str) -> Any:
+def _played_table(layers: list[object], name: str) -> Any:
     """The model of an environment that departs from its table would be another problem's."""
     tables = [_own(layer, "P") for layer in layers]
     table = next(filter(_is_table, tables), None)
     if table is None:
         raise error("this environment has no table `P` of its transitions", name)
-    # A wrapper that only shows the table of a layer within it vouches for nothing.
+    # A wrapper that only forwards an inner table may still change the steps.
     owner = max(at for at, each in enumerate(tables) if each is table)
     for wrapper in layers[:owner]:
         if not _is_harmless(type(wrapper)):
@@ -113,14 +115,14 @@ def _is_harmless(wrapper: type) -> bool:
     )
 
 
-def _time_limit(layers: list[Any]) -> int | None:
+def _time_limit(layers: list[object]) -> int | None:
     """The shortest of them: `spec` tells only of the outermost."""
     limits = [_own(layer, "_max_episode_steps") for layer in layers]
     limits.append(getattr(getattr(layers[-1], "spec", None), "max_episode_steps", None))
     return min(filter(None, limits), default=None)
 
 
-def _own_start(layers: list[Any], name: str) -> Any:
+def _own_start(layers: list[object], name: str) -> object:
     starts = (_own(layer, attribute) for layer in layers for attribute in START_NAMES)
     start = next((each for each in starts if each is not None), None)
     if start is None and hasattr(layers[0], "reset"):
@@ -129,19 +131,19 @@ def _own_start(layers: list[Any], name: str) -> Any:
     return start
 
 
-def _terminal_states(rows: Rows, done: Bools, count: int, start: Any) -> Bools:
+def _terminal_states(rows: Transitions, done: Bools, count: int, start: object) -> Bools:
     ends = np.bincount(rows.target[done], minlength=count)[:count] > 0
     sources, targets = rows.state[~done], rows.target[~done]
     if start is None:
         ends[targets] = False
     else:
-        ends &= outside.start_of(start, np.zeros(count, np.bool_)) == 0
+        ends &= import_checks.start_of(start, np.zeros(count, np.bool_)) == 0
     while (entered := targets[~ends[sources] & ends[targets]]).size:
         ends[entered] = False
     return np.asarray(ends | (np.bincount(rows.state, minlength=count) == 0))
 
 
-def _made(name: str) -> Any:
+def _made(name: str) -> object:
     import gymnasium
 
     try:
@@ -150,7 +152,7 @@ def _made(name: str) -> Any:
         raise error(str(problem), name) from None
 
 
-def _listed(table: Any, name: str) -> tuple[Rows, Bools]:
+def _listed(table: Any, name: str) -> tuple[Transitions, Bools]:
     """The possible outcomes, and whether each is `done`. That may lead outside the table."""
     try:
         state, action, (chance, target, reward, done) = _columns(table)
@@ -167,10 +169,10 @@ def _listed(table: Any, name: str) -> tuple[Rows, Bools]:
         raise error(f"`P` has {count} states but names state {last:.0f}", name)
     state, action, target = numbers.clip(max=2**62).astype(np.int64)
     target[leaves[possible]] = count
-    return Rows(state, action, target, chance[possible], reward[possible]), done[possible]
+    return Transitions(state, action, target, chance[possible], reward[possible]), done[possible]
 
 
-def _columns(table: Any) -> tuple[Any, Any, Any]:
+def _columns(table: Any) -> tuple[Array, Array, Reals]:
     """Each outcome's state, its action and its four figures, with no loop in Python over them."""
     offers = list(_values(table))
     laws = list(chain.from_iterable(map(_values, offers)))

@@ -1,4 +1,4 @@
-"""Sentences for what a format cannot keep."""
+"""Warnings for what an export cannot keep."""
 
 from mdpspec.core.model import Model
 from mdpspec.core.tables import Draws, Tables

@@ -1,15 +1,17 @@
 """A model as the matrices that QuantEcon and pymdptoolbox take."""
 
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
 from mdpspec.core.model import Model
-from mdpspec.formats.rows import closed, every_action
+from mdpspec.formats.transitions import every_action, with_absorbing_states
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.limits import require_within
+
+Sparse: TypeAlias = "csr_matrix[np.float64]"
 
 
 class Arrays:
@@ -21,7 +23,7 @@ class Arrays:
     """
 
     def __init__(self, model: Model, dense: bool = False) -> None:
-        self._tables = tables = closed(model.flat_tables)
+        self._tables = tables = with_absorbing_states(model.flat_tables)
         self._action_count, self._dense = len(model.actions), dense
         self.discount = model.objective.discount
         self.horizon = model.objective.stages
@@ -30,7 +32,7 @@ class Arrays:
         self.final_reward: Reals = np.zeros(tables.state_count) if final is None else final
 
     @cached_property
-    def P(self) -> Any:
+    def P(self) -> "Reals | list[Sparse]":
         """A states x states matrix for each action."""
         matrices = [self._matrix[choices] for choices in self._choices.T]
         return np.stack(self._densely(matrices)) if self._dense else matrices
@@ -48,7 +50,7 @@ class Arrays:
         return offered
 
     @cached_property
-    def pairs(self) -> tuple[Reals, Any, float, Ints, Ints]:
+    def pairs(self) -> tuple[Reals, "Reals | Sparse", float, Ints, Ints]:
         """The arguments of QuantEcon's `DiscreteDP`, with a row for each offered action only."""
         tables = self._tables
         matrix = self._densely([self._matrix])[0] if self._dense else self._matrix
@@ -59,7 +61,7 @@ class Arrays:
         return every_action(self._tables, self._action_count)
 
     @cached_property
-    def _matrix(self) -> Any:
+    def _matrix(self) -> Sparse:
         tables = self._tables
         # pymdptoolbox refuses a row whose sum is off by ten rounding errors.
         sums = np.add.reduceat(tables.probability, tables.first_transition[:-1])
@@ -69,7 +71,7 @@ class Arrays:
         matrix.sort_indices()
         return matrix
 
-    def _densely(self, matrices: list[Any]) -> list[Reals]:
+    def _densely(self, matrices: list[Sparse]) -> list[Reals]:
         size = sum(matrix.shape[0] * matrix.shape[1] for matrix in matrices)
         require_within("transitions", size, "the dense matrices have {} entries")
         return [matrix.toarray() for matrix in matrices]

@@ -12,7 +12,7 @@ from mdpspec.core.model import Model
 from mdpspec.core.states import States
 from mdpspec.data.spreadsheet import written
 from mdpspec.formats.naming import state_labels
-from mdpspec.formats.rows import Rows, stops, table_rows
+from mdpspec.formats.transitions import Transitions, ends_episode, transitions_of
 from mdpspec.support import progress
 from mdpspec.support.arrays import Array, Bools
 from mdpspec.support.storage import replacing
@@ -86,13 +86,13 @@ def _nodes(model: Model, kept: Bools | None = None) -> Iterator[tuple[int, str, 
     return zip(numbers.tolist(), labels, *marks, strict=True)
 
 
-def _edges(model: Model, choices: Bools | None = None) -> tuple[Rows, Bools, Bools]:
+def _edges(model: Model, choices: Bools | None = None) -> tuple[Transitions, Bools, Bools]:
     """The transitions; which of them run `end`; and which are done, by that or otherwise."""
     tables = model.flat_tables
-    rows = table_rows(tables)
+    rows = transitions_of(tables)
     if choices is not None:
         rows = rows.where(np.repeat(choices, np.diff(tables.first_transition)))
-    ended, done = rows.target == tables.state_count, stops(tables)[rows.target]
+    ended, done = rows.target == tables.state_count, ends_episode(tables)[rows.target]
     return rows._replace(target=np.where(ended, rows.state, rows.target)), ended, done
 
 

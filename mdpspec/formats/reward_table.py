@@ -10,8 +10,8 @@ import numpy as np
 
 from mdpspec.data.records import Records, find_header
 from mdpspec.data.spreadsheet import Sheet, filled_down, mapped
-from mdpspec.formats.rows import Rows
-from mdpspec.formats.table_columns import Table, header_roles
+from mdpspec.formats.table_columns import RoleSheet, header_roles
+from mdpspec.formats.transitions import Transitions
 from mdpspec.support.arrays import Ints, Reals
 from mdpspec.support.diagnostics import error, suggestion
 
@@ -45,7 +45,7 @@ class RewardTable:
             raise error("this is not a table of rewards", records.span(header), hint)
         self.sheet.warn_of_titles(self.sheet.titles())
 
-    def rewards(self, transitions: Rows) -> Reals:
+    def rewards(self, transitions: Transitions) -> Reals:
         """What each transition pays, with costs negated."""
         wanted = dict(zip(KEYS, transitions[:3], strict=True))
         shape = [len(self._names[role]) for role in self._keys]
@@ -73,7 +73,7 @@ class RewardTable:
         return is_all or (actions <= named and not is_reward_header(cells))
 
     def _read_list(self) -> None:
-        table = Table(self.sheet, KEYS + PAYMENTS)
+        table = RoleSheet(self.sheet, KEYS + PAYMENTS)
         self.sheet.warn_of_columns(table.roles.values())
         self.payments, self._rows = table.payments, np.arange(self.sheet.row_count)
         self._keys = {role: self._codes(table, role) for role in KEYS if role in table.roles}
@@ -81,7 +81,7 @@ class RewardTable:
 
     def _read_matrix(self, kind: str) -> None:
         sheet, actions = self.sheet, self._names["action"]
-        table = Table(sheet, ())
+        table = RoleSheet(sheet, ())
         table.roles["state"] = sheet.find("state")
         columns = {sheet.find(name): actions.index(name) for name in sheet.names if name in actions}
         sheet.warn_of_columns([table.roles["state"], *columns])
@@ -94,7 +94,7 @@ class RewardTable:
         self.payments = {kind}
         self._amounts = amounts[self._rows, column] * (-1 if kind == "cost" else 1)
 
-    def _codes(self, table: Table, role: str) -> Ints:
+    def _codes(self, table: RoleSheet, role: str) -> Ints:
         texts, names = table.names(role), self._names[role]
         numbers = {name: number for number, name in enumerate(names)} | {"": -1}
         table.require_filled(role, np.arange(len(texts) if role == "next_state" else 1))

@@ -6,7 +6,9 @@ from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Any, Self
 
+from mdpspec.core.grid import Grid
 from mdpspec.core.model import Model
+from mdpspec.core.states import States
 from mdpspec.core.tables import Objective, Tables
 from mdpspec.ir import balls
 from mdpspec.support.arrays import Ints
@@ -19,27 +21,35 @@ FLAGS = ("fixed_horizon", "fixed_discount")
 
 
 class StoredModel(Model):
-    """Tables, with what the file kept of a spec's policies and what its reader had to say."""
+    """Tables, with what the file kept of a spec's policies and its reader's warnings."""
 
     policies: Mapping[str, Ints] = {}
-    remarks: Sequence[Diagnostic] = ()
+    reader_warnings: Sequence[Diagnostic] = ()
     has_fixed_horizon = False  # It counts `time` in states that are only names.
     has_only_means = False  # Of rewards that were random in the spec.
 
-    def __init__(self, path: str, *parts: Any) -> None:
-        super().__init__(PurePath(path).stem, *parts)
+    def __init__(
+        self,
+        path: str,
+        objective: Objective,
+        actions: Sequence[str],
+        states: States,
+        tables: Tables,
+        grid: Grid | None = None,
+    ) -> None:
+        super().__init__(PurePath(path).stem, objective, actions, states, tables, grid)
         self.path = path
         self.params = {"discount": self.objective.discount}
 
     def policy_actions(self, name: str) -> Ints:
         return self.policies[name] if name in self.policies else super().policy_actions(name)
 
-    def with_params(self, /, **params: Any) -> Self:
+    def with_params(self, /, **params: object) -> Self:
         if self.has_fixed_horizon and params.get("horizon") is not None:
             message = "this model counts `time` in its states, so its horizon is fixed"
             raise error(message, self.path, "change it in the spec")
         changed = copy.copy(self)
-        changed.objective = settled(self.objective, params, self.path)
+        changed.objective = with_settings(self.objective, params, self.path)
         if self.has_fixed_discount and changed.objective.discount != self.objective.discount:
             message = "this model's last step pays a discounted final reward"
             raise error(f"{message}, so its discount is fixed", self.path, "change it in the spec")
@@ -52,7 +62,7 @@ class StoredModel(Model):
         return self
 
     def warnings(self) -> list[Diagnostic]:
-        return list(self.remarks)
+        return list(self.reader_warnings)
 
 
 def flags_of(model: Model) -> list[str]:
@@ -63,7 +73,7 @@ def flags_of(model: Model) -> list[str]:
     return [flag for flag, on in zip(FLAGS, (clocked, model.has_fixed_discount), strict=True) if on]
 
 
-def settled(objective: Objective, settings: Mapping[str, object], place: str) -> Objective:
+def with_settings(objective: Objective, settings: Mapping[str, object], place: str) -> Objective:
     """The objective with each setting in force."""
     for name, value in settings.items():
         if name not in SETTINGS:

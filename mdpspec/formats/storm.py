@@ -10,7 +10,7 @@ from mdpspec.core.model import Model
 from mdpspec.core.tables import Objective, Tables
 from mdpspec.data.spreadsheet import written
 from mdpspec.formats.losses import beyond_tables, refuse_final_reward
-from mdpspec.formats.rows import closed
+from mdpspec.formats.transitions import with_absorbing_states
 from mdpspec.support import progress
 from mdpspec.support.arrays import Array, Bools, Reals
 from mdpspec.support.diagnostics import error
@@ -21,7 +21,7 @@ TRANSITIONS_AT_ONCE = 20_000
 
 def write(model: Model, path: str) -> list[str]:
     refuse_final_reward(model, path)
-    tables, objective = closed(model.flat_tables), model.objective
+    tables, objective = with_absorbing_states(model.flat_tables), model.objective
     # Storm sums undiscounted amounts only if none is negative, or else until a goal.
     as_costs = tables.reward.min() < 0 if _is_total(objective) else objective.minimise
     until_done = _is_total(objective) and as_costs and tables.reward.max() > 0

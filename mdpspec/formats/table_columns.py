@@ -59,7 +59,7 @@ def is_header(cells: list[str]) -> bool:
     return len(header_roles(cells)) >= 3
 
 
-class Table:
+class RoleSheet:
     """A sheet whose columns are known by their roles. A missing column reads as empty."""
 
     def __init__(self, sheet: Sheet, roles: Collection[str] = _ALIASES) -> None:
@@ -72,8 +72,8 @@ class Table:
                 raise error(f"the columns {both} mean the same", sheet.header_place)
 
     @staticmethod
-    def of_transitions(records: Records) -> "Table":
-        table = Table(Sheet(records, find_header(records, is_header)))
+    def of_transitions(records: Records) -> "RoleSheet":
+        table = RoleSheet(Sheet(records, find_header(records, is_header)))
         sheet, place = table.sheet, table.sheet.header_place
         for name in (name for name in sheet.names if role_of(name) is None):
             near = suggestion(name, _ALIASES.keys() - table.roles.keys() - {"start", "done"})

@@ -25,9 +25,17 @@ from mdpspec.data.spreadsheet import (
 from mdpspec.formats.losses import beyond_tables
 from mdpspec.formats.naming import named_states, numbered_states, state_labels
 from mdpspec.formats.reward_table import RewardTable, is_reward_header
-from mdpspec.formats.rows import Rows, assemble, closed, idle_states, normalised, stops, table_rows
-from mdpspec.formats.stored import FLAGS, SETTINGS, StoredModel, flags_of, settled
-from mdpspec.formats.table_columns import Table, header_roles, is_header, role_of
+from mdpspec.formats.stored import FLAGS, SETTINGS, StoredModel, flags_of, with_settings
+from mdpspec.formats.table_columns import RoleSheet, header_roles, is_header, role_of
+from mdpspec.formats.transitions import (
+    Transitions,
+    absorbing_states,
+    assemble,
+    ends_episode,
+    normalised,
+    transitions_of,
+    with_absorbing_states,
+)
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import error, listing, suggestion
 from mdpspec.support.limits import require_within
@@ -36,12 +44,12 @@ from mdpspec.support.storage import input_file
 _DIGITS = re.compile(r"0*([0-9]+)")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _CLOCKED = re.compile(r"(?:.*, )?time=[0-9]+")
-MOST_STRAYS, MOST_COMPARED = 5, 10_000  # More strays are no slips; more states were not typed.
+MOST_STRAYS, MOST_COMPARED = 5, 10_000  # Past these, a typo is an unlikely cause.
 
 
 def write(model: Model, path: str) -> list[str]:
-    tables, objective = closed(model.flat_tables, add_end=False), model.objective
-    rows, labels = table_rows(tables), state_labels(model.states)
+    tables, objective = with_absorbing_states(model.flat_tables, add_end=False), model.objective
+    rows, labels = transitions_of(tables), state_labels(model.states)
     first_rows = tables.first_transition[tables.first_choice[:-1]]
 
     def by_state(numbers: Reals) -> Column:
@@ -58,7 +66,7 @@ def write(model: Model, path: str) -> list[str]:
         "next_state": Labels(labels, np.where(ended, rows.state, rows.target)),
         "probability": rows.probability,
         paid: objective.sign * rows.reward,
-        "done": stops(model.tables)[rows.target],
+        "done": ends_episode(model.tables)[rows.target],
         "start": by_state(tables.start),
     }
     if tables.final_reward is not None:
@@ -74,16 +82,16 @@ def write(model: Model, path: str) -> list[str]:
 
 def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
     sheets, settings = read_records(path, file.read()), dict(settings)
-    table = Table.of_transitions(take_sheet(sheets, _heads_transitions))
-    given, reading = table.settings(), _Reading(table)
+    table = RoleSheet.of_transitions(take_sheet(sheets, _heads_transitions))
+    given, reading = table.settings(), _TableReader(table)
     reading.add_rewards(
         sheets, {kind: settings.pop(f"{kind}s", None) for kind in ("reward", "cost")}
     )
     table.sheet.warn_of_sheets(sheets)
     flags = {flag: given.pop(flag, False) for flag in FLAGS}
     start = reading.start(settings.pop("start", given.pop("start", None)))
-    objective = settled(Objective(minimise=reading.payments == {"cost"}), given, path)
-    final, average = reading.final_reward(), settled(objective, settings, path).average
+    objective = with_settings(Objective(minimise=reading.payments == {"cost"}), given, path)
+    final, average = reading.final_reward(), with_settings(objective, settings, path).average
     rows = reading.rows(never_terminal=(start > 0) | (final != 0) | average)
     tables, draws = assemble(rows, reading.checked_start(start, rows))
     if final.any():
@@ -98,7 +106,7 @@ def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
     if "horizon" not in given and all(map(_CLOCKED.fullmatch, names)):
         flags["fixed_horizon"] = True
     model = StoredModel(path, objective, reading.actions, states, tables).with_flags(flags)
-    model.draws, model.remarks = draws, table.sheet.warnings
+    model.draws, model.reader_warnings = draws, table.sheet.warnings
     return model.with_params(**settings)
 
 
@@ -106,10 +114,10 @@ def _heads_transitions(cells: list[str]) -> bool:
     return is_header(cells) and "next_state" in header_roles(cells)
 
 
-class _Reading:
+class _TableReader:
     """Names the states and actions of a table, and gives its rows their meaning."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: RoleSheet) -> None:
         self.table = table
         state, action, target = map(table.names, ("state", "action", "next_state"))
         # A row that holds only a state says that the state is terminal.
@@ -134,7 +142,9 @@ class _Reading:
         self._refuse_respellings(self.actions, "action", self.action)
         moves, self.payments = self.moves, table.payments
         amounts = table.amounts("probability", moves, 1.0), table.net_rewards(moves)
-        self._rows = Rows(self.state[moves], self.action[moves], self.target[moves], *amounts)
+        self._rows = Transitions(
+            self.state[moves], self.action[moves], self.target[moves], *amounts
+        )
 
     def add_rewards(self, sheets: dict[str, Records], files: dict[str, object]) -> None:
         """From the files that settings name, or else from other sheets, which are then removed."""
@@ -180,18 +190,18 @@ class _Reading:
         states[0] = next(filter(None, states), "")  # So that every row has a state above it.
         return states
 
-    def rows(self, never_terminal: Bools) -> Rows:
-        """The checked rows, less the loops of states that rest for ever: those are terminal."""
+    def rows(self, never_terminal: Bools) -> Transitions:
+        """The checked rows, less the loops of absorbing states, which become terminal."""
         table, moves = self.table, self.moves
         rows, count = self._rows, len(self.states)
         self._refuse_unpaid()
         rowless = np.bincount(rows.state, minlength=count) == 0
-        terminal = idle_states(rows, count) & ~never_terminal
+        terminal = absorbing_states(rows, count) & ~never_terminal
         done = table.truths("done")[moves]
         if "done" in table.roles:
             terminal[rows.state[~done]] = terminal[rows.target[~done]] = False
         self._check_dead_ends(confirmed=np.bincount(rows.target[~done], minlength=count) == 0)
-        self._note_strays()
+        self._warn_of_unreached()
         ends = done & ~(terminal | rowless)[rows.target]
         choices = rows.state.astype(np.int64) * len(self.actions) + rows.action
         if wrong := wrong_sum(choices, rows.probability, self._typed_probabilities):
@@ -213,7 +223,7 @@ class _Reading:
             weights[self.states.index(name)] = 1
         return weights
 
-    def checked_start(self, weights: Reals, rows: Rows) -> Reals:
+    def checked_start(self, weights: Reals, rows: Transitions) -> Reals:
         acting = np.bincount(rows.state, minlength=len(weights)) > 0
         place = self.table.sheet.header_place
         if not weights.any() and "start" not in self.table.roles:
@@ -269,7 +279,7 @@ class _Reading:
                 hint = "if the state is terminal, add the amount to the rows that lead to it"
                 raise error(message, self.table.place(row, role), hint)
 
-    def _note_strays(self) -> None:
+    def _warn_of_unreached(self) -> None:
         """A state that no row leads to may be a start, or a misspelling of another."""
         entered = np.bincount(self.target[self.moves], minlength=len(self.states)) > 0
         strays = np.flatnonzero(~entered)

@@ -1,7 +1,8 @@
 """Ball arithmetic on a spec's constants: exact fractions, or 50 digits with a bound on the error.
 
 A constant's payload is the double that Python would compute, which comparisons and `floor` see.
-Its ball holds the number that the text stands for, which chances, payments and the discount use.
+Its ball holds the number that the text stands for, which probabilities, rewards and the discount
+use.
 """
 
 import decimal

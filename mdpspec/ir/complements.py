@@ -10,22 +10,26 @@ from mdpspec.ir.nodes import INTEGER, REAL, Expr
 SMALL_EXPONENT = 0.25  # Beyond this, 1 - exp(x) loses too little to matter.
 
 
-def complement(chance: Expr) -> Expr | None:
-    """1 less the chance, if there is a better way to it than subtracting doubles."""
-    match chance.op, chance.operands:
-        case "lookup", (index,) if chance.precise is not None:
-            ball_table = balls.complements(chance.precise)
+def complement(probability: Expr) -> Expr | None:
+    """1 minus the probability, if there is a better way to it than subtracting doubles."""
+    match probability.op, probability.operands:
+        case "lookup", (index,) if probability.precise is not None:
+            ball_table = balls.complements(probability.precise)
             return builder.lookup(ball_table[:, balls.HIGH].copy(), index, REAL, balls=ball_table)
         case "subtract", (one, other) if is_one(one):
             return builder.retyped(other, REAL)
         case "divide", (part, whole) if part.type == whole.type == INTEGER:
-            return _like(chance, "divide", builder.subtract(whole, part), whole)
+            return _like(probability, "divide", builder.subtract(whole, part), whole)
         case "exp", (exponent,):
-            return _below_one(chance, exponent)
+            return _below_one(probability, exponent)
         case "real_power", (base, exponent) if base.is_constant and base.payload > 0:
-            return _below_one(chance, builder.multiply(exponent, builder.apply("log", REAL, base)))
+            return _below_one(
+                probability, builder.multiply(exponent, builder.apply("log", REAL, base))
+            )
         case "check", (holds, value, *shown) if rest := complement(value):
-            return Expr("check", REAL, (holds, rest, *shown), chance.payload, (rest.low, rest.high))
+            return Expr(
+                "check", REAL, (holds, rest, *shown), probability.payload, (rest.low, rest.high)
+            )
         case "choose", (condition, yes, no):
             return builder.choose(
                 condition, *(builder.subtract(builder.constant(1.0), p) for p in (yes, no))
@@ -37,14 +41,14 @@ def is_one(expr: Expr) -> bool:
     return expr.is_constant and balls.of(expr) == balls.of_number(1)
 
 
-def _below_one(chance: Expr, exponent: Expr) -> Expr:
+def _below_one(probability: Expr, exponent: Expr) -> Expr:
     is_small = builder.compare("<", builder.absolute(exponent), builder.constant(SMALL_EXPONENT))
-    small = _like(chance, "negate", builder.apply("expm1", REAL, exponent, bounds=(-1, 1)))
+    small = _like(probability, "negate", builder.apply("expm1", REAL, exponent, bounds=(-1, 1)))
     return builder.choose(
-        is_small, small, builder.add(builder.constant(1.0), builder.negate(chance))
+        is_small, small, builder.add(builder.constant(1.0), builder.negate(probability))
     )
 
 
-def _like(chance: Expr, op: str, *operands: Expr) -> Expr:
-    """An operator that gives 1 less the chance."""
-    return builder.apply(op, REAL, *operands, bounds=(1 - chance.high, 1 - chance.low))
+def _like(probability: Expr, op: str, *operands: Expr) -> Expr:
+    """An operator that gives 1 minus the probability."""
+    return builder.apply(op, REAL, *operands, bounds=(1 - probability.high, 1 - probability.low))

@@ -7,19 +7,20 @@ import numpy as np
 
 from mdpspec.ir.nodes import Expr, Var
 from mdpspec.ir.operators import OPERATORS
-from mdpspec.support.arrays import Array
+from mdpspec.support.arrays import Array, Bools
 
+Mask = Bools | np.bool_
 CHUNK = 1 << 20  # Elements computed at a time in a reduction.
 
 
 class CheckFailed(Exception):
     """A check failed; `shown` are its values, and `where` those of the loop variables."""
 
-    def __init__(self, check: Expr, shown: list[Any], where: dict[Var, int]) -> None:
+    def __init__(self, check: Expr, shown: list[float], where: dict[Var, int]) -> None:
         self.check, self.shown, self.where = check, shown, where
 
 
-def evaluate(expr: Expr, loops: dict[Var, Array], active: Any = np.True_) -> Array:
+def evaluate(expr: Expr, loops: dict[Var, Array], active: Mask = np.True_) -> Array:
     """The value under NumPy's broadcasting. Only elements that are `active` can fail."""
     with np.errstate(all="ignore"):
         return np.asarray(_Evaluation(loops).value(expr, active), numpy_type(expr))
@@ -44,13 +45,13 @@ class _Evaluation:
         self.loops = loops
         self.known: dict[tuple[Expr, int], tuple[Any, Any]] = {}
 
-    def value(self, expr: Expr, active: Any) -> Any:
+    def value(self, expr: Expr, active: Mask) -> Any:
         key = expr, id(active) if expr.can_fail else 0
         if key not in self.known:
             self.known[key] = self._compute(expr, active), active  # Kept, so its id stays its own.
         return self.known[key][0]
 
-    def _compute(self, expr: Expr, active: Any) -> Any:
+    def _compute(self, expr: Expr, active: Mask) -> Any:
         match expr.op:
             case "constant":
                 return expr.payload
@@ -72,7 +73,7 @@ class _Evaluation:
             return np.where(expr.payload[place] == operands[0], place, -1)
         return OPERATORS[expr.op].compute(*operands)
 
-    def _select(self, expr: Expr, active: Any) -> Any:
+    def _select(self, expr: Expr, active: Mask) -> Any:
         index, result = self.value(expr.operands[0], active), 0
         options = expr.operands[1:] if expr.op == "switch" else expr.operands[:0:-1]
         for number, option in enumerate(options):
@@ -81,7 +82,7 @@ class _Evaluation:
                 result = np.where(chosen, self.value(option, active & chosen), result)  # type: ignore[assignment]
         return result
 
-    def _reduce(self, expr: Expr, active: Any) -> Any:
+    def _reduce(self, expr: Expr, active: Mask) -> Any:
         (op, counter), (count, first, term) = expr.payload, expr.operands
         counts, result = self.value(count, active), self.value(first, active)
         shape = np.broadcast_shapes(*map(np.shape, [active, *self.loops.values()]))
@@ -95,7 +96,7 @@ class _Evaluation:
             result = combine(result, combine.reduce(terms, axis=0))
         return result
 
-    def _check(self, expr: Expr, active: Any) -> Any:
+    def _check(self, expr: Expr, active: Mask) -> Any:
         holds, value, *shown = expr.operands
         failed = active & np.logical_not(self.value(holds, active))
         if np.any(failed):

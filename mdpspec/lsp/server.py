@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_right
 from importlib.metadata import version
-from typing import Any
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
@@ -37,6 +36,13 @@ _COLOURS = {
     "operator": (token.Operator,),
 }
 
+AtPosition = types.HoverParams | types.DefinitionParams | types.CompletionParams
+Edit = (
+    types.DidOpenTextDocumentParams
+    | types.DidChangeTextDocumentParams
+    | types.DidSaveTextDocumentParams
+)
+
 
 class Document:
     """A text, and the way between its offsets and the editor's lines and columns."""
@@ -69,7 +75,7 @@ class Server(LanguageServer):
         super().__init__("mdpspec", version("mdpspec"), types.TextDocumentSyncKind.Full)
         self.checker = Checker()
 
-    def locate(self, params: Any) -> tuple[Document, int]:
+    def locate(self, params: AtPosition) -> tuple[Document, int]:
         document = Document(self, params.text_document.uri)
         return document, document.offset(params.position)
 
@@ -83,7 +89,7 @@ server = Server()
 @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
 @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
 @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
-def check(params: Any) -> None:
+def check(params: Edit) -> None:
     uri = params.text_document.uri
     document, edition = Document(server, uri), server.workspace.get_text_document(uri).version
 

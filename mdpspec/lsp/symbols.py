@@ -4,7 +4,7 @@ import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.lang.syntax.parser import parse_leniently
@@ -152,7 +152,7 @@ def _locals(block: syntax.Block, end: int) -> Iterator[Declared]:
 
 def _symbols(node: syntax.Declaration) -> Iterator[Declared]:
     """The bare names in the sets where symbols can be declared."""
-    domains: list[Any] = []
+    domains: list[syntax.Expression | None] = []
     match node:
         case syntax.State():
             domains = [*node.indices, node.domain]

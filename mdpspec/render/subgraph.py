@@ -13,7 +13,7 @@ import numpy as np
 
 from mdpspec.core.model import ActionLike, Model, StateLike
 from mdpspec.formats.naming import state_label
-from mdpspec.formats.rows import gather
+from mdpspec.formats.transitions import gather
 from mdpspec.render import theme
 from mdpspec.render.basemap import has_map
 from mdpspec.support.arrays import Bools, Ints, Reals

@@ -28,17 +28,6 @@ helpers: list[tuple[Callable[..., Any], bool]] = []
 _work_interpreted: dict[Callable[..., Any], float] = {}
 
 
-class Address(int):
-    """Where a function's machine code lies. The code is freed along with this."""
-
-    owner: object
-
-    def __new__(cls, address: int, owner: object) -> "Address":
-        self = super().__new__(cls, address)
-        self.owner = owner
-        return self
-
-
 def jitable(function: Function) -> Function:
     """Let compiled kernels call this function. It stays a plain function."""
     helpers.append((function, False))

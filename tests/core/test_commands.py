@@ -7,7 +7,9 @@ import sys
 import pytest
 from support import SPECS, run_cli
 
+import mdpspec
 from mdpspec.api import loading
+from mdpspec.api.arguments import read_state
 from mdpspec.support.limits import DEFAULTS, limits_in_force
 
 
@@ -104,9 +106,9 @@ def test_explain_works_where_solving_fails(tmp_path):
 
 @pytest.mark.parametrize("name", ["taxi", "sysadmin", "machine_replacement", "coins"])
 def test_a_state_reads_back_as_it_is_printed(name):
-    model = loading.load(SPECS / f"{name}.mdp")
+    model = mdpspec.load(SPECS / f"{name}.mdp")
     for number in (0, len(model.states) // 3, len(model.states) - 1):
-        assert loading.read_state(model, str(model.states[number])) == number
+        assert read_state(model, str(model.states[number])) == number
 
 
 @pytest.mark.parametrize(
@@ -116,6 +118,7 @@ def test_a_state_reads_back_as_it_is_printed(name):
         ("stock=9", "0..3"),
         ("77", "0 to 3"),
         ("stock", "name=value"),
+        ("stock=1, stock=2", "`stock` is given twice"),
     ],
 )
 def test_explain_refuses_a_state_that_is_not_there(place, words):

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mdpspec
-from mdpspec.api.loading import Constant
 from mdpspec.build import runner
+from mdpspec.lang.check.declarations import Constant
 
 FUNCTIONS = {"exp": Decimal.exp, "log": Decimal.ln, "sqrt": Decimal.sqrt, "D": Decimal}
 

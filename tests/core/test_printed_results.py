@@ -13,7 +13,7 @@ from pytest import approx
 from support import SPECS, run_cli
 
 from mdpspec.cli import COMMANDS, cli
-from mdpspec.cli.rounding import rounding_for
+from mdpspec.cli.printing import rounding_for
 
 MAZE = SPECS / "maze.mdp"
 SHOP = """

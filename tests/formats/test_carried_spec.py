@@ -13,8 +13,9 @@ import pytest
 from support import SPECS, run_cli
 
 import mdpspec
-from mdpspec.api.loading import Constant, open_stored
+from mdpspec.api.loading import open_stored
 from mdpspec.core.grid import Cell
+from mdpspec.lang.check.declarations import Constant
 
 SAVED = Path(__file__).with_name("saved")
 STALLS = {"rent": np.array([0.25, 1.0]), "shut": {2}, "bonus": {0: 0.5, 1: -0.5}}

@@ -9,7 +9,7 @@ from support import run_cli
 
 import mdpspec
 from mdpspec.api.loading import open_stored
-from mdpspec.formats.overrides import ANY, Overrides
+from mdpspec.formats.cassandra_parser import ANY, Overrides
 
 PREAMBLE = "# A lamp.\ndiscount: 0.5\nvalues: reward\nstates: off on\nactions: wait flip\n"
 # Waiting while on earns 1 / (1 - 0.5) = 2; off is worth v = 0.5 * (0.5 v + 0.5 * 2).

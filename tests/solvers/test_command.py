@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import SPECS, run_cli
 
 import mdpspec
-from mdpspec.cli.rounding import rounding_for
+from mdpspec.cli.printing import rounding_for
 from mdpspec.solvers.rules import rules_of
 
 ENGINE = """

@@ -15,7 +15,7 @@ from mdpspec.lang.check.files import SpecFile
 from mdpspec.lang.check.symbols import Symbols
 from mdpspec.lang.check.variables import StateVariable
 from mdpspec.lang.syntax import nodes as syntax
-from mdpspec.support.arrays import Array, Bools
+from mdpspec.support.arrays import Array
 from mdpspec.support.diagnostics import Diagnostic, Span, SpecError, error, listing
 from mdpspec.support.limits import Refusal, limit, refusal
 
@@ -130,7 +130,7 @@ class Context(Symbols):
             raise refusal("operations", finding, span)
 
     def evaluate(
-        self, expr: Expr, loops: dict[Var, Array], span: Span, active: Bools | np.bool_ = np.True_
+        self, expr: Expr, loops: dict[Var, Array], span: Span, active: evaluation.Mask = np.True_
     ) -> Array:
         """An expression of nothing but these loop variables, for all of their values."""
         size = np.broadcast(0, *(loops[var] for var in expr.reads)).size

@@ -45,7 +45,7 @@ def read_file(context: Context, name: str, span: Span) -> Value:
     return read_map_file(path, content, context.file.map_form)
 
 
-def _with_number_keys(data: Any) -> Any:
+def _with_number_keys(data: object) -> object:
     """JSON can write the key 3 only as "3"."""
     if isinstance(data, list) and data and isinstance(data[0], list | dict):
         return [_with_number_keys(item) for item in data]
@@ -56,7 +56,7 @@ def _with_number_keys(data: Any) -> Any:
     return {int(key) if are_numbers else key: _with_number_keys(item) for key, item in data.items()}
 
 
-def from_python(context: Context, data: Any, span: Span) -> Value:
+def from_python(context: Context, data: object, span: Span) -> Value:
     if isinstance(data, np.generic) or (isinstance(data, np.ndarray) and not data.ndim):
         data = float(data) if data.dtype.kind == "f" else data.item()  # `item` keeps a longdouble.
     if isinstance(data, str | PurePath):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from mdpspec.core.grid import DIRECTIONS
 from mdpspec.data.maps import Form
@@ -25,7 +25,7 @@ class Constant(NamedTuple):
     text: str
 
 
-def declare(context: Context, outline: Outline, params: Mapping[str, Any]) -> list[Block]:
+def declare(context: Context, outline: Outline, params: Mapping[str, object]) -> list[Block]:
     """Returns the list to which each `param ~` adds its draws once it is checked."""
     setup: list[Block] = []
     context.declared = {name.text: name for name in outline.value_names()}
@@ -59,7 +59,7 @@ def _state_variable(node: syntax.State, context: Context) -> StateVariable:
 
 
 def _param(
-    context: Context, node: syntax.Definition, params: Mapping[str, Any], setup: list[Block]
+    context: Context, node: syntax.Definition, params: Mapping[str, object], setup: list[Block]
 ) -> Value:
     name, written = node.name.text, node.value
     scope = Scope(context, "none", {}, "a parameter")
@@ -73,7 +73,7 @@ def _param(
     return literals.fold(context, expressions.value(written, scope), written.span)
 
 
-def _given(node: syntax.Definition, given: Any, scope: Scope) -> Value:
+def _given(node: syntax.Definition, given: object, scope: Scope) -> Value:
     if not isinstance(given, Constant):
         return conversion.from_python(scope.context, given, node.span)
     name = node.name.text
@@ -131,7 +131,7 @@ def _declare_grid(context: Context, grid: syntax.Command, cells: list[syntax.Cel
         _constant(context, cell.name, partial(kind, number))
 
 
-def _unknown_params(outline: Outline, params: Mapping[str, Any]) -> Iterator[Diagnostic]:
+def _unknown_params(outline: Outline, params: Mapping[str, object]) -> Iterator[Diagnostic]:
     known = [node.name.text for node in outline.definitions("param")]
     constants = [node.name.text for node in outline.definitions("let")]
     for name in params:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -31,7 +31,7 @@ UNMARKED = ""
 def build_board(context: Context, grid: syntax.Command, cells: Sequence[syntax.Cell]) -> Board:
     assert grid.value is not None
     scope = Scope(context, "none", {}, "a grid")
-    form: Any = grid.text
+    form = cast(Form, grid.text)
     layout = read_layout(grid.value, form, scope)
     painter = _Painter(scope._replace(place="a `cell` line"), layout.mark.shape, cells)
     for cell, matched in zip(cells, match_marks(layout, cells, scope), strict=True):
@@ -191,7 +191,7 @@ class _Painter:
             }
         )
 
-    def _evaluate(self, value: Expr, span: Span, mask: Any) -> Array:
+    def _evaluate(self, value: Expr, span: Span, mask: evaluation.Mask) -> Array:
         if others := value.reads - self.loops.keys():
             raise not_constant(frozenset(others), span, "a `cell` line")
         return np.broadcast_to(self.context.evaluate(value, self.loops, span, mask), self.shape)

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
-from typing import Any
 
 from mdpspec.core.tables import Objective
 from mdpspec.ir import balls, builder, traversal
@@ -25,11 +24,11 @@ from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.lang.syntax.parser import MOST_FAULTS
 from mdpspec.support.diagnostics import Diagnostic, Span, SpecError, error
 
-Lowered = tuple[ir.Program, dict[str, Any]]  # With the value of each parameter.
+Lowered = tuple[ir.Program, dict[str, object]]  # With the value of each parameter.
 
 
 def lower(
-    file: SpecFile, outline: Outline, params: Mapping[str, Any], clocked: bool = False
+    file: SpecFile, outline: Outline, params: Mapping[str, object], clocked: bool = False
 ) -> Lowered:
     """`clocked` makes `time` a state variable."""
     try:
@@ -46,7 +45,7 @@ def _free_name(name: str, outline: Outline) -> str:
 
 
 def _lower(
-    file: SpecFile, outline: Outline, params: Mapping[str, Any], clock: str | None
+    file: SpecFile, outline: Outline, params: Mapping[str, object], clock: str | None
 ) -> Lowered:
     context = Context(file)
     try:
@@ -74,7 +73,7 @@ def _in_order(faults: list[Diagnostic]) -> list[Diagnostic]:
 
 class _Lowering:
     def __init__(
-        self, context: Context, outline: Outline, params: Mapping[str, Any], clock: str | None
+        self, context: Context, outline: Outline, params: Mapping[str, object], clock: str | None
     ) -> None:
         self.context, self.outline = context, outline
         self.clock, self.clocked = clock or "", clock is not None
@@ -154,7 +153,7 @@ class _Lowering:
             offered = builder.either(terminal, offered)
         return offered, terminal
 
-    def _param_values(self) -> dict[str, Any]:
+    def _param_values(self) -> dict[str, object]:
         names = (node.name.text for node in self.outline.definitions("param"))
         values = {name: self.context.constants[name]("state").get() for name in names}
         return {name: conversion.to_python(self.context, value) for name, value in values.items()}

@@ -30,6 +30,17 @@ TESTED = {
 }
 
 
+class Address(int):
+    """Where a function's machine code lies. The code is freed along with this."""
+
+    owner: object
+
+    def __new__(cls, address: int, owner: object) -> "Address":
+        self = super().__new__(cls, address)
+        self.owner = owner
+        return self
+
+
 def compiler() -> tuple[object, ...]:
     """All but a kernel's own code that decides what it compiles to."""
     texts = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]

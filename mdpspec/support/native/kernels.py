@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from mdpspec.support import native
-from mdpspec.support.jit import Address
-from mdpspec.support.native import cache
+from mdpspec.support.native import Address, cache
 from mdpspec.support.threads import interruptibly
 
 ENTRY = "mdpspec_entry"

@@ -6,7 +6,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from mdpspec.support.jit import Address
+from mdpspec.support.native import Address
 from mdpspec.support.resources import MB, require_room
 
 # The address space that LLVM may need: to begin with, and for each character that it compiles.

@@ -11,6 +11,7 @@ from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 
 from mdpspec.support import jit, native
+from mdpspec.support.native import Address
 from mdpspec.support.resources import MB, require_room
 
 STEP = types.int64(types.int64, types.CPointer(types.int64), types.CPointer(types.float64))
@@ -43,7 +44,7 @@ def compile_step(source: str) -> Any:
         return namespace["step"]
     _require_room(BYTES_PER_CHARACTER * len(source))
     code = numba.cfunc(STEP, error_model="numpy")(namespace["step"])
-    return jit.Address(code.address, code)
+    return Address(code.address, code)
 
 
 def _require_room(size: int) -> None:

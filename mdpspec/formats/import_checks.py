@@ -2,13 +2,12 @@
 
 import numbers
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
 from mdpspec.core.tables import Objective, Tables
 from mdpspec.formats.naming import named_states, numbered_states
-from mdpspec.formats.stored import StoredModel, check_fit, settled
+from mdpspec.formats.stored import StoredModel, check_fit, with_settings
 from mdpspec.support.arrays import Bools, Reals
 from mdpspec.support.diagnostics import error
 from mdpspec.support.limits import require_within
@@ -20,7 +19,7 @@ Fault = Callable[[int, str], Exception]  # For the number of an entry, and what 
 
 def objective_of(discount: float, horizon: int | None, average: bool, name: str) -> Objective:
     given = {"discount": discount, "horizon": horizon, "average": average}
-    return settled(Objective(), given, name).with_discount(float(discount))
+    return with_settings(Objective(), given, name).with_discount(float(discount))
 
 
 def action_names(names: Sequence[str] | None, count: int) -> list[str]:
@@ -35,34 +34,34 @@ def distinct_names(names: Iterable[object], count: int, argument: str) -> list[s
     return given
 
 
-def reals(given: Any, name: str) -> Reals:
+def reals(given: object, name: str) -> Reals:
     try:
         return np.asarray(given, np.float64)
     except (TypeError, ValueError):
         raise error(f"`{name}` must be an array of numbers") from None
 
 
-def start_of(start: Any, terminal: Bools) -> Reals:
+def start_of(start: object, terminal: Bools) -> Reals:
     """As in a spec, terminal states are removed and the rest rescaled."""
     count = len(terminal)
     if isinstance(start, numbers.Integral):
         start = np.arange(count) == start
-    chances = np.full(count, 1 / count) if start is None else reals(start, "start")
-    summed = abs(chances.sum() - 1) <= SINGLE_SUM_TOLERANCE
-    if not (chances.shape == (count,) and summed and chances.min() >= 0):
+    probabilities = np.full(count, 1 / count) if start is None else reals(start, "start")
+    summed = abs(probabilities.sum() - 1) <= SINGLE_SUM_TOLERANCE
+    if not (probabilities.shape == (count,) and summed and probabilities.min() >= 0):
         raise error(
             f"`start` must be a state below {count}, or {count} probabilities that sum to 1"
         )
-    chances = np.where(terminal, 0, chances)
-    if not chances.any():
+    probabilities = np.where(terminal, 0, probabilities)
+    if not probabilities.any():
         raise error("every start is terminal")
-    return np.asarray(chances / chances.sum())
+    return np.asarray(probabilities / probabilities.sum())
 
 
-def check_chances(chances: Reals, fault: Fault) -> None:
-    if not chances.min(initial=1) > 0:
-        at = int(np.argmin(chances > 0))
-        raise fault(at, f"the probability {chances[at]:g}")
+def check_probabilities(probabilities: Reals, fault: Fault) -> None:
+    if not probabilities.min(initial=1) > 0:
+        at = int(np.argmin(probabilities > 0))
+        raise fault(at, f"the probability {probabilities[at]:g}")
 
 
 def check_rewards(rewards: Reals, fault: Fault) -> None:

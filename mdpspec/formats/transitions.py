@@ -1,4 +1,4 @@
-"""Between a model's tables and plain rows of state, action, target, probability and reward."""
+"""Between a model's tables and coordinate form: rows of state, action, target and so on."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from mdpspec.support.floats import UNIT
 SUM_TOLERANCE = 1e-5
 
 
-class Rows(NamedTuple):
+class Transitions(NamedTuple):
     """Transitions in any order. Rows may share a target, each with a reward of its own."""
 
     state: Ints
@@ -23,10 +23,10 @@ class Rows(NamedTuple):
     probability: Reals
     reward: Reals
 
-    def taken(self, index: Ints) -> "Rows":
-        return Rows(*(column.take(index) for column in self))  # type: ignore[arg-type]
+    def taken(self, index: Ints) -> "Transitions":
+        return Transitions(*(column.take(index) for column in self))  # type: ignore[arg-type]
 
-    def where(self, kept: Bools) -> "Rows":
+    def where(self, kept: Bools) -> "Transitions":
         return self if kept.all() else self.taken(np.flatnonzero(kept))
 
 
@@ -43,8 +43,8 @@ def gather(first: Ints, runs: Ints) -> tuple[Ints, Ints]:
 
 
 def normalised(
-    rows: Rows, fault: Callable[[int, float], Exception], tolerance: float = SUM_TOLERANCE
-) -> Rows:
+    rows: Transitions, fault: Callable[[int, float], Exception], tolerance: float = SUM_TOLERANCE
+) -> Transitions:
     """The possible rows, sorted, each choice summing to 1. `fault` takes a row and a wrong sum."""
     choice = rows.state.astype(np.int64) * (int(rows.action.max()) + 1) + rows.action
     order = np.argsort(choice, kind="stable")  # Quick for rows that are nearly in order.
@@ -62,14 +62,14 @@ def normalised(
     return rows.where(rows.probability > 0)
 
 
-def idle_states(rows: Rows, count: int) -> Bools:
-    """The states that no row leaves or pays in: how files without terminal states write them."""
+def absorbing_states(rows: Transitions, count: int) -> Bools:
+    """Absorbing states without reward, which is how many formats write terminal states."""
     idle = np.ones(count, bool)
     idle[rows.state[(rows.target != rows.state) | (rows.reward != 0)]] = False
     return idle
 
 
-def assemble(rows: Rows, start: Reals, typed: bool = True) -> tuple[Tables, Draws]:
+def assemble(rows: Transitions, start: Reals, typed: bool = True) -> tuple[Tables, Draws]:
     """Tables from normalised rows, of doubles or of typed decimals. A state without is terminal."""
     choices = _begins(rows.state, rows.action)
     transitions = _begins(rows.state, rows.action, rows.target)
@@ -107,14 +107,14 @@ def assemble(rows: Rows, start: Reals, typed: bool = True) -> tuple[Tables, Draw
 
 
 def means(
-    rewards: Reals, chances: Reals, begins: Ints, weights: Reals | float = 1.0
+    rewards: Reals, probabilities: Reals, begins: Ints, weights: Reals | float = 1.0
 ) -> tuple[Reals, Reals]:
     """The mean reward of each run, exactly its reward where that does not vary; and its error."""
     changes = np.append(False, rewards[1:] != rewards[:-1])
     changes[begins] = False
     if not changes.any():
         return rewards[begins], np.zeros(len(begins))
-    varies, paid = np.logical_or.reduceat(changes, begins), chances * rewards
+    varies, paid = np.logical_or.reduceat(changes, begins), probabilities * rewards
     total, roundings = np.add.reduceat(paid, begins), 2 * np.diff(begins, append=len(paid)) + 3
     error = roundings * UNIT * np.add.reduceat(np.abs(paid), begins) * varies
     is_noise = np.abs(total) <= error  # Its sign means nothing.
@@ -127,25 +127,27 @@ def _begins(*columns: Ints) -> Ints:
     return np.flatnonzero(np.append(True, changed))
 
 
-def table_rows(tables: Tables) -> Rows:
+def transitions_of(tables: Tables) -> Transitions:
     lengths = np.diff(tables.first_transition)
     state, action = np.repeat(tables.choice_states(), lengths), np.repeat(tables.action, lengths)
-    return Rows(state, action, tables.target, tables.probability, tables.transition_rewards())
+    return Transitions(
+        state, action, tables.target, tables.probability, tables.transition_rewards()
+    )
 
 
-def stops(tables: Tables) -> Bools:
+def ends_episode(tables: Tables) -> Bools:
     """For each target, `end` included: whether the episode is over on arriving there."""
     return np.append(np.diff(tables.first_choice) == 0, True)
 
 
-def closed(tables: Tables, add_end: bool = True) -> Tables:
-    """The same values from a process that never stops, for tools that know no endings.
+def with_absorbing_states(tables: Tables, add_end: bool = True) -> Tables:
+    """The same values from a process that never stops, for tools without terminal states.
 
     A state without choices gets action 0, which stays there and pays nothing. If any step can
     `end`, one more such state stands for that. `terminal` marks exactly these states.
     """
     extra = int(add_end and tables.target.max() == tables.state_count)
-    stopped = stops(tables)[: tables.state_count + extra]
+    stopped = ends_episode(tables)[: tables.state_count + extra]
     resting = np.flatnonzero(stopped)
     if not len(resting):
         return tables._replace(terminal=stopped)
