@@ -2,7 +2,7 @@
 
 import pytest
 from hypothesis import given
-from language.random_specs import specs
+from lang.random_specs import specs
 from support import SPECS
 
 import mdpspec

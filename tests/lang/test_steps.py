@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from language.shorthand import following, load, mean_reward, starts, value
+from lang.shorthand import following, load, mean_reward, starts, value
 from pytest import approx
 
 import mdpspec

@@ -4,7 +4,7 @@ import itertools
 import math
 from functools import cache
 
-from language.shorthand import load, value
+from lang.shorthand import load, value
 from pytest import approx
 
 

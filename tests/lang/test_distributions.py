@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from language.shorthand import following, load, mean_reward
+from lang.shorthand import following, load, mean_reward
 from pytest import approx
 from scipy import stats
 

@@ -4,7 +4,7 @@ import itertools
 import math
 
 import pytest
-from language import naive
+from lang import naive
 
 import mdpspec
 from mdpspec.build.runner import Runner

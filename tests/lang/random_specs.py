@@ -4,9 +4,9 @@ import copy
 from textwrap import indent
 
 from hypothesis import strategies as st
-from language import naive
-from language.naive import Action, Node, Spec, Variable
-from language.random_expressions import (
+from lang import naive
+from lang.naive import Action, Node, Spec, Variable
+from lang.random_expressions import (
     SETS,
     SKIES,
     TRUE,

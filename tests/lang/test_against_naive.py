@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from language import naive
-from language.random_specs import random_spec, specs
+from lang import naive
+from lang.random_specs import random_spec, specs
 from scipy import stats
 
 import mdpspec

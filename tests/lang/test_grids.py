@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from language.shorthand import following, load, paid, starts, value
+from lang.shorthand import following, load, paid, starts, value
 from PIL import Image
 from pytest import approx
 

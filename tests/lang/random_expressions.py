@@ -1,6 +1,6 @@
 """Random well-typed expressions, each as a tree for `naive` and as text for the compiler."""
 
-from language.naive import CELLS, HEADINGS, MAP, Node
+from lang.naive import CELLS, HEADINGS, MAP, Node
 
 SKIES = ["sun", "rain", "fog"]
 SETS = {

@@ -5,7 +5,7 @@ import math
 import lark
 import numpy as np
 import pytest
-from language.shorthand import load, mean_reward, paid, value
+from lang.shorthand import load, mean_reward, paid, value
 from support import run_cli
 
 import mdpspec
