@@ -105,7 +105,7 @@ sweep_option = click.option(
     help="Try each value in a list; several sweeps make a full grid.",
 )
 seed_option = click.option(
-    "--seed", type=click.IntRange(min=0), help="Fix all chance; otherwise the seed is printed."
+    "--seed", type=click.IntRange(min=0), help="Seed all random numbers; else one is printed."
 )
 limit_option = click.option(
     "--limit",
