@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from mdpspec.formats.comparison import diff as diff
     from mdpspec.render.playback import save_gif as save_gif
     from mdpspec.render.report import save_report as save_report
-    from mdpspec.solvers.objectives import PrecisionWarning as PrecisionWarning
     from mdpspec.solvers.textbook import iterates as iterates
+    from mdpspec.solvers.valuation import PrecisionWarning as PrecisionWarning
     from mdpspec.support.diagnostics import SpecError as SpecError
     from mdpspec.support.limits import raise_limits as raise_limits
 
@@ -44,7 +44,7 @@ _HOMES = {
     "from_gymnasium": "api.converters",
     "evaluate": "api.solutions",
     "Evaluation": "api.solutions",
-    "PrecisionWarning": "solvers.objectives",
+    "PrecisionWarning": "solvers.valuation",
     "solve": "api.solutions",
     "Solution": "api.solutions",
     "iterates": "solvers.textbook",

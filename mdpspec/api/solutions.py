@@ -86,7 +86,7 @@ class Evaluation(evaluation.Evaluation, Valuation):
     def _write_csv(self, path: str | os.PathLike[str]) -> None:
         from mdpspec.solvers.policy_files import write_evaluation
 
-        write_evaluation(path, self, self._plan.weights, self.occupancy)
+        write_evaluation(path, self, self._policy.weights, self.occupancy)
 
 
 def evaluate(model: Model, policy: object, *, tolerance: float | None = None) -> Evaluation:

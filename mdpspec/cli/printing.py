@@ -14,7 +14,7 @@ from typing import ClassVar, NamedTuple
 import click
 import numpy as np
 
-from mdpspec.solvers.objectives import TOLERANCE
+from mdpspec.solvers.valuation import TOLERANCE
 from mdpspec.support.diagnostics import Diagnostic, printable
 
 DIGITS = 6  # The significant digits of a small value, as far as its error allows.

@@ -22,8 +22,8 @@ from mdpspec.cli.printing import rounding_for, say, say_json
 from mdpspec.cli.study import Findings, Question, Study
 from mdpspec.core.model import Model
 from mdpspec.render import PICTURE_ENDINGS, is_picture
-from mdpspec.solvers.objectives import TOLERANCE
 from mdpspec.solvers.solution import METHODS, Solution
+from mdpspec.solvers.valuation import TOLERANCE
 from mdpspec.support.diagnostics import counted
 
 

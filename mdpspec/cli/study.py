@@ -12,7 +12,7 @@ from mdpspec.core.model import Model
 from mdpspec.experiment.results import Failure, joined
 from mdpspec.lang.check.declarations import Constant
 from mdpspec.render import is_picture
-from mdpspec.solvers.objectives import PrecisionWarning
+from mdpspec.solvers.valuation import PrecisionWarning
 from mdpspec.support.diagnostics import SpecError
 
 FIGURES = ("states", "value", "error_bound", "optimal_value", "gap")

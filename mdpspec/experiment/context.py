@@ -11,7 +11,7 @@ from mdpspec.experiment.scoring import Optimum
 from mdpspec.experiment.timeline import RunOptions, Timeline, make_timeline
 from mdpspec.simulate import numbered_simulator
 from mdpspec.solvers.evaluation import evaluate
-from mdpspec.solvers.policies import plan_of
+from mdpspec.solvers.policies import as_policy
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.diagnostics import SpecError, error
 from mdpspec.support.limits import Refusal, require_within
@@ -85,7 +85,7 @@ class Context:
         """The error for an agent that has no offered action where it has come."""
         if config.kind != "policy":
             return error(f"the estimates of `{config.name}` overflowed", hint="lower its `alpha`")
-        return plan_of(self.model, config.source).fault(state, step)
+        return as_policy(self.model, config.source).fault(state, step)
 
     def _policy_value(self, policy: Any, value: float | None) -> PolicyValue:
         limit = self.timeline.is_limited and self.timeline.time_limit
@@ -103,7 +103,7 @@ class Context:
             policy = self._optimal if self.scored else scoring.find_optimum(self.model)[1]
             if isinstance(policy, SpecError):
                 raise policy
-        weights, stages = plan_of(self.model, policy).weights, self.model.objective.stages or 1
+        weights, stages = as_policy(self.model, policy).weights, self.model.objective.stages or 1
         table = weights(range(min(stages, 2)))
         if len(table) > 1:
             require_within("transitions", stages * table.shape[1], "the policy has {} entries")

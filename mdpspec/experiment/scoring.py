@@ -21,8 +21,8 @@ from mdpspec.simulate.traits import can_end, is_bandit
 from mdpspec.solvers.bellman import expected
 from mdpspec.solvers.chains import chain_of
 from mdpspec.solvers.evaluation import evaluate
-from mdpspec.solvers.graphs import end_components
-from mdpspec.solvers.policies import plan_of
+from mdpspec.solvers.graph.reachability import end_components
+from mdpspec.solvers.policies import as_policy
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.solution import Solution, solve
 from mdpspec.solvers.valuation import Valuation
@@ -162,7 +162,7 @@ def _gaps(model: Model, q: Reals, error_bound: float) -> Reals:
 
 def tabulated(model: Model, policy: Any) -> Array:
     """A policy as an array: of actions if it is deterministic, else of probabilities."""
-    weights = plan_of(model, policy).weights(range(model.objective.stages or 1))
+    weights = as_policy(model, policy).weights(range(model.objective.stages or 1))
     table = probabilities = model.by_action(weights)
     if np.isin(weights, (0, 1)).all():
         table = np.where(probabilities.any(axis=2), probabilities.argmax(axis=2), -1)
@@ -217,7 +217,7 @@ def _value_of_repeating(model: Model, choice: int) -> float | None:
 
 def limited_return(model: Model, policy: Any, time_limit: int) -> float | None:
     """A policy's exact mean return within a time limit; None if that would be slow to find."""
-    tables, weights = model.tables, plan_of(model, policy).weights(range(1))[0]
+    tables, weights = model.tables, as_policy(model, policy).weights(range(1))[0]
     chain = chain_of(problem_of(tables), weights)[0]
     if time_limit * (len(chain.target) + STEP_OVERHEAD) > MOST_RETURN_WORK:
         return None

@@ -10,7 +10,7 @@ from mdpspec.core.model import Model
 from mdpspec.core.states import State
 from mdpspec.render import theme
 from mdpspec.render.basemap import cells_of
-from mdpspec.solvers.policies import plan_of
+from mdpspec.solvers.policies import as_policy
 from mdpspec.solvers.solution import Solution, solve
 from mdpspec.solvers.valuation import Valuation
 from mdpspec.support.arrays import Array, Ints, Reals
@@ -74,7 +74,7 @@ def policy_matrix(model: Model, policy: object, step: int = 0) -> Array:
     shape = len(model.states), len(model.actions)
     if isinstance(policy, np.ndarray) and policy.dtype == bool and policy.shape == shape:
         return policy
-    return model.by_action(plan_of(model, policy).weights(range(step, step + 1))[0])
+    return model.by_action(as_policy(model, policy).weights(range(step, step + 1))[0])
 
 
 def on_panel(numbers: Array, states: Ints, missing: float = np.nan) -> Array:

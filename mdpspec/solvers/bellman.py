@@ -24,7 +24,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpspec.solvers.problem import EMPTY, Errors, Problem, largest
-from mdpspec.solvers.running import batches, run_shared, run_steps
+from mdpspec.solvers.scheduling import batches, run_shared, run_steps
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.floats import UNIT, two_sum
 from mdpspec.support.jit import inlined, jitable

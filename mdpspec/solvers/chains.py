@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mdpspec.solvers import graphs
 from mdpspec.solvers.bellman import row_of
 from mdpspec.solvers.expansion import flattened, mixtures, with_posts_as_states
-from mdpspec.solvers.horizon import Weights
-from mdpspec.solvers.linear import bicgstab, visits_of
+from mdpspec.solvers.graph import reachability
+from mdpspec.solvers.objectives.horizon import Weights
 from mdpspec.solvers.problem import NO_DOUBT, Problem, offsets, selection
-from mdpspec.solvers.running import run
-from mdpspec.solvers.sweeping import rows_of
+from mdpspec.solvers.scheduling import run
+from mdpspec.solvers.search.linear import bicgstab, visits_of
+from mdpspec.solvers.search.sweeps import rows_of
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
 from mdpspec.support.floats import UNIT
 from mdpspec.support.limits import require_within
@@ -125,7 +125,7 @@ def _by_krylov(chain: Problem, start: Reals, average: bool) -> Reals | None:
 
 def recurrent_classes(chain: Problem) -> tuple[Ints, Bools]:
     """A label for each state that is alike within a class, and the states that lie in one."""
-    label, inside = graphs.end_components(chain, np.ones(len(chain.reward), np.bool_))
+    label, inside = reachability.end_components(chain, np.ones(len(chain.reward), np.bool_))
     return label[:-1], chain.over_choices(np.logical_or, inside)
 
 
@@ -140,7 +140,7 @@ def expected_visits(chain: Problem, start: Reals) -> Reals:
         return expected_visits(flat, np.pad(start, (0, flat.states - len(start))))[: len(start)]
     recurrent = recurrent_classes(chain)[1]
     visits = _visits(chain, chain.acting() & ~recurrent, start)
-    return np.where(recurrent & graphs.reached_from(chain, start > 0), np.inf, visits)
+    return np.where(recurrent & reachability.reached_from(chain, start > 0), np.inf, visits)
 
 
 def long_run_shares(chain: Problem, start: Reals) -> Reals:

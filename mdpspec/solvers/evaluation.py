@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from mdpspec.core.model import Model
-from mdpspec.solvers import chains, graphs
-from mdpspec.solvers.horizon import Stages
-from mdpspec.solvers.objectives import Solved, check_input, solve_unstaged
-from mdpspec.solvers.policies import Plan, plan_of
+from mdpspec.solvers import chains
+from mdpspec.solvers.graph import reachability
+from mdpspec.solvers.objectives.dispatch import Solved, solve_unstaged
+from mdpspec.solvers.objectives.horizon import Stages
+from mdpspec.solvers.objectives.total import solve_total
+from mdpspec.solvers.policies import Policy, as_policy
 from mdpspec.solvers.problem import NO_DOUBT, Problem, problem_of
-from mdpspec.solvers.searching import default_search
+from mdpspec.solvers.search.default import default_search
 from mdpspec.solvers.solution import Solution, solve
-from mdpspec.solvers.total import solve_total
-from mdpspec.solvers.valuation import Valuation, start_mean, to_tolerance
+from mdpspec.solvers.valuation import Valuation, check_input, start_mean, to_tolerance
 from mdpspec.support.arrays import Array, Reals
 from mdpspec.support.diagnostics import error
 
@@ -29,13 +30,13 @@ class Evaluation(Valuation):
 
     _asked: float | None = None  # The tolerance as the caller gave it.
 
-    def __init__(self, model: Model, plan: Plan, tolerance: float) -> None:
-        self.model, self._plan, self._tolerance = model, plan, tolerance
+    def __init__(self, model: Model, policy: Policy, tolerance: float) -> None:
+        self.model, self._policy, self._tolerance = model, policy, tolerance
         self._problem = problem_of(model.tables, model.objective)
         super().__init__(model, self._worth(self._problem, model.tables.final_reward))
 
     def __getstate__(self) -> bytes:
-        """Plain pickle, which carries results between processes, cannot hold a plan's closures."""
+        """Plain pickle, which carries results between processes, cannot hold closures."""
         import cloudpickle
 
         return bytes(cloudpickle.dumps(vars(self)))
@@ -76,7 +77,7 @@ class Evaluation(Valuation):
         """
         problem, start, objective = self._problem, self.model.start, self.model.objective
         if objective.stages is not None:
-            steps = chains.distributions(problem, self._plan.weights, start, objective.stages)
+            steps = chains.distributions(problem, self._policy.weights, start, objective.stages)
             visits = sum((objective.discount**t * at for t, at in enumerate(steps)), 0 * start)
         else:
             find = chains.long_run_shares if objective.average else chains.expected_visits
@@ -85,17 +86,17 @@ class Evaluation(Valuation):
 
     def choice_chances(self, step: int = 0) -> Reals:
         """For each choice of the tables, how likely the policy is to take it in its state."""
-        return np.asarray(self._plan.weights(range(step, step + 1))[0])
+        return np.asarray(self._policy.weights(range(step, step + 1))[0])
 
     @property
     def _weights(self) -> Array:
-        return self._plan.taken() if self._plan.taken else self.choice_chances()
+        return self._policy.taken() if self._policy.taken else self.choice_chances()
 
     def _worth(self, problem: Problem, final: Reals | None = None) -> Solved:
         model = self.model
         if model.objective.stages is not None:
             stages = Stages(
-                problem, model.objective.stages, final, self._tolerance, self._plan.weights
+                problem, model.objective.stages, final, self._tolerance, self._policy.weights
             )
             if np.isnan(stages.answer.values[:-1][model.start > 0]).any():
                 raise self._staged_fault(model.objective.stages)
@@ -103,20 +104,22 @@ class Evaluation(Valuation):
         chain, origin = chains.chain_of(problem, self._weights)
         stuck = problem.acting() > chain.acting()
         if stuck.any():
-            for state in np.flatnonzero(stuck & graphs.reached_from(chain, model.start > 0))[:1]:
-                raise self._plan.fault(int(state), 0)
+            for state in np.flatnonzero(stuck & reachability.reached_from(chain, model.start > 0))[
+                :1
+            ]:
+                raise self._policy.fault(int(state), 0)
         answer = solve_unstaged(model, chain, self._tolerance, default_search, origin).answer
         if stuck.any():
-            answer.values[:-1][graphs.can_reach(chain, stuck)] = math.nan
+            answer.values[:-1][reachability.can_reach(chain, stuck)] = math.nan
         return Solved(answer)
 
     def _staged_fault(self, horizon: int) -> Exception:
         problem, reached = self._problem, self.model.start > 0
         for step in range(horizon):
-            chosen = self._plan.weights(range(step, step + 1))[0] > 0
+            chosen = self._policy.weights(range(step, step + 1))[0] > 0
             stuck = reached & problem.acting() & ~problem.over_choices(np.logical_or, chosen)
             if stuck.any():
-                return self._plan.fault(int(stuck.argmax()), step)
+                return self._policy.fault(int(stuck.argmax()), step)
             reached = chains.pushed(problem, chosen & reached[problem.owners()]) > 0
         return error("the values of this policy are too large to hold")
 
@@ -149,6 +152,6 @@ def evaluate(model: Model, policy: Any, *, tolerance: float | None = None) -> Ev
     It must pick offered actions in every state that it reaches.
     """
     check_input(model, tolerance)
-    evaluation = to_tolerance(partial(Evaluation, model, plan_of(model, policy)), tolerance)
+    evaluation = to_tolerance(partial(Evaluation, model, as_policy(model, policy)), tolerance)
     evaluation._asked = tolerance
     return evaluation

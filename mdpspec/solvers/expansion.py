@@ -4,7 +4,7 @@ import numpy as np
 
 from mdpspec.solvers.bellman import row_of, slot_of
 from mdpspec.solvers.problem import EMPTY, UNSHARED, Problem, offsets, unsigned
-from mdpspec.solvers.running import run, run_shared
+from mdpspec.solvers.scheduling import run, run_shared
 from mdpspec.support import resources
 from mdpspec.support.arrays import Array, Reals
 from mdpspec.support.floats import UNIT, two_sum

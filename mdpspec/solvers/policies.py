@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.core.model import Model
-from mdpspec.solvers.running import run
+from mdpspec.solvers.scheduling import run
 from mdpspec.solvers.solution import Solution
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
 from mdpspec.support.diagnostics import error
@@ -19,7 +19,7 @@ SUM_TOLERANCE = 1e-6  # Single precision, as from a neural network, must pass.
 ACTION_TYPES = str, int, np.integer
 
 
-class Plan(NamedTuple):
+class Policy(NamedTuple):
     """A policy. Where it picks nothing valid, all of a state's weights are 0."""
 
     weights: Callable[[range], Reals]  # Steps x choices; a single row if the step does not matter.
@@ -27,7 +27,7 @@ class Plan(NamedTuple):
     taken: Callable[[], Bools] | None = None  # At step 0, if it never mixes: leaner than weights.
 
 
-def plan_of(model: Model, policy: Any) -> Plan:
+def as_policy(model: Model, policy: Any) -> Policy:
     if isinstance(policy, Solution):
         return _of_solution(model, policy)
     if isinstance(policy, str | os.PathLike):
@@ -37,7 +37,9 @@ def plan_of(model: Model, policy: Any) -> Plan:
     return _of_array(model, policy)
 
 
-def of_actions(model: Model, actions_at: Callable[[range], Ints], place: str | None = None) -> Plan:
+def of_actions(
+    model: Model, actions_at: Callable[[range], Ints], place: str | None = None
+) -> Policy:
     """`actions_at` gives steps x states."""
 
     def fault(state: int, step: int) -> Exception:
@@ -55,12 +57,12 @@ def of_actions(model: Model, actions_at: Callable[[range], Ints], place: str | N
             actions_at(steps).repeat(first[1:] - first[:-1], 1) == model.tables.action
         )
 
-    return Plan(lambda steps: taken(steps).astype(np.float64), fault, lambda: taken()[0])
+    return Policy(lambda steps: taken(steps).astype(np.float64), fault, lambda: taken()[0])
 
 
 def of_chances(
     model: Model, chances_at: Callable[[range], Reals], place: str | None = None
-) -> Plan:
+) -> Policy:
     """`chances_at` gives steps x states x actions."""
     tables = model.tables
 
@@ -81,7 +83,7 @@ def of_chances(
             finding = f"picks {_unoffered(model, min(stray))}"
         return _fault(model, state, step, finding, place)
 
-    return Plan(weights, fault)
+    return Policy(weights, fault)
 
 
 def _share_out(chances: Reals, first_choice: Ints, action: Ints, shares: Reals) -> None:
@@ -110,7 +112,7 @@ def _fault(model: Model, state: int, step: int, finding: str, place: str | None)
     return error(f"the policy reaches {model.states[state]}{when}, and there it {finding}", place)
 
 
-def _of_solution(model: Model, solution: Solution) -> Plan:
+def _of_solution(model: Model, solution: Solution) -> Policy:
     """It may be the solution for other parameters, so states and actions are matched by name."""
     other = solution.model
     if other.objective.stages not in (None, model.objective.stages):
@@ -131,21 +133,21 @@ def _same_states(model: Model, other: Model) -> bool:
     return next(slots) == next(slots) and np.array_equal(model.states.keys, other.states.keys)
 
 
-def _of_text(model: Model, text: str | os.PathLike[str]) -> Plan:
+def _of_text(model: Model, text: str | os.PathLike[str]) -> Policy:
     if not (isinstance(text, str) and text.isidentifier()):
-        from mdpspec.solvers.policy_files import read_plan
+        from mdpspec.solvers.policy_files import read_policy
 
-        return read_plan(text, model)
+        return read_policy(text, model)
     if text == "random" and text not in model.policy_names:
         counts = np.diff(model.tables.first_choice)
         shares = 1 / np.repeat(counts, counts)[None]
-        return Plan(lambda _: shares, lambda state, _: model.policy_fault(text, state))
+        return Policy(lambda _: shares, lambda state, _: model.policy_fault(text, state))
     actions = model.policy_actions(text)
     plan = of_actions(model, lambda _: actions[None])
     return plan._replace(fault=lambda state, _: model.policy_fault(text, state))
 
 
-def _of_array(model: Model, policy: Any) -> Plan:
+def _of_array(model: Model, policy: Any) -> Policy:
     """The plan keeps a copy: some figures are found later, when the caller's array has moved on."""
     states, actions, stages = len(model.states), len(model.actions), model.objective.stages
     array = _numeric(model, policy)
@@ -181,7 +183,7 @@ def _at_steps(array: Array, dimensions: int, steps: range) -> Array:
     return array[steps.start : steps.stop] if array.ndim == dimensions else array[None]
 
 
-def _of_function(model: Model, function: Callable[..., Any]) -> Plan:
+def _of_function(model: Model, function: Callable[..., Any]) -> Policy:
     """It takes the state, or the state and the step."""
     stages, first = model.objective.stages, model.tables.first_choice
     acting = first[1:] > first[:-1]

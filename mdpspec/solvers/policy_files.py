@@ -29,8 +29,8 @@ from mdpspec.data.spreadsheet import (
     write_csv,
 )
 from mdpspec.solvers.chains import distributions
-from mdpspec.solvers.horizon import Weights
-from mdpspec.solvers.policies import Plan, of_actions, of_chances
+from mdpspec.solvers.objectives.horizon import Weights
+from mdpspec.solvers.policies import Policy, of_actions, of_chances
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.solution import Solution
 from mdpspec.solvers.valuation import Valuation
@@ -77,7 +77,7 @@ def write_evaluation(
     _write_steps(path, evaluation.model, _evaluation_rows(evaluation, weights, occupancy))
 
 
-def read_plan(path: str | os.PathLike[str], model: Model) -> Plan:
+def read_policy(path: str | os.PathLike[str], model: Model) -> Policy:
     """A warning names each column, and counts the rows, that the model has no use for."""
     name = os.fspath(path)
     sheet = _read_sheet(name, model)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.core.tables import Objective, Sharing, Tables
-from mdpspec.solvers.running import run_shared
+from mdpspec.solvers.scheduling import run_shared
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
 
 UNDERFLOW = 1e-280  # Far more than is ever lost in numbers too small for a double.

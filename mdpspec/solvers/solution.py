@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from mdpspec.core.model import Model, StateLike
-from mdpspec.solvers.objectives import Solved, check_input, solve_unstaged
+from mdpspec.solvers.objectives.dispatch import Solved, solve_unstaged
+from mdpspec.solvers.objectives.total import Method
 from mdpspec.solvers.problem import picked, problem_of
-from mdpspec.solvers.searching import default_search
-from mdpspec.solvers.total import Method
-from mdpspec.solvers.valuation import Valuation, to_tolerance
+from mdpspec.solvers.search.default import default_search
+from mdpspec.solvers.valuation import Valuation, check_input, to_tolerance
 from mdpspec.support.arrays import Bools, Ints
 from mdpspec.support.floats import UNIT
 
@@ -71,7 +71,7 @@ def _solve(model: Model, method: str | None, tolerance: float) -> Solution:
         if method and solved.answer.bound > tolerance:
             solved = solve_unstaged(model, problem, tolerance, default_search)
     else:
-        from mdpspec.solvers.horizon import Stages
+        from mdpspec.solvers.objectives.horizon import Stages
 
         stages = Stages(problem, horizon, model.tables.final_reward, tolerance)
         solved = Solved(stages.answer, stages)

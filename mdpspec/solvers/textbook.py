@@ -12,21 +12,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.core.model import Model
-from mdpspec.solvers import graphs, modified_policy_iteration
 from mdpspec.solvers.bellman import Record, Vector, iterate_values, q_values
-from mdpspec.solvers.bounds import Goal, Search
-from mdpspec.solvers.digraphs import Reach
+from mdpspec.solvers.certificates.bounds import Goal, Search
+from mdpspec.solvers.certificates.residuals import Survey
 from mdpspec.solvers.evaluation import evaluate
 from mdpspec.solvers.expansion import flattened
-from mdpspec.solvers.linear import SharedEvaluator, evaluator_for, factorised
-from mdpspec.solvers.objectives import TOLERANCE, check_input
-from mdpspec.solvers.policy_iteration import improve
+from mdpspec.solvers.graph import reachability
+from mdpspec.solvers.graph.digraphs import Reach
+from mdpspec.solvers.objectives.total import Method
 from mdpspec.solvers.problem import Problem, chain_under, largest, picked, problem_of
-from mdpspec.solvers.residuals import Survey
-from mdpspec.solvers.searching import first_values
+from mdpspec.solvers.search import modified_policy_iteration
+from mdpspec.solvers.search.default import first_values
+from mdpspec.solvers.search.linear import SharedEvaluator, evaluator_for, factorised
+from mdpspec.solvers.search.policy_iteration import improve
+from mdpspec.solvers.search.sweeps import rows_of
 from mdpspec.solvers.solution import METHODS
-from mdpspec.solvers.sweeping import rows_of
-from mdpspec.solvers.total import Method
+from mdpspec.solvers.valuation import TOLERANCE, check_input
 from mdpspec.support.arrays import Ints, Reals
 from mdpspec.support.diagnostics import error, listing, suggestion
 from mdpspec.support.floats import UNIT
@@ -184,8 +185,8 @@ def _policies(model: Model, problem: Problem) -> Iterator[tuple[Reals, Ints]]:
     if model.objective.average:
         problem = problem._replace(leak=1e-7)
     elif not problem.leak:
-        reach, safe = graphs.surely_ending(problem)
-        policy = graphs.heading(problem, reach.distance, safe)
+        reach, safe = reachability.surely_ending(problem)
+        policy = reachability.heading(problem, reach.distance, safe)
     while True:
         if problem.leak:
             rows = rows_of(problem, np.arange(problem.states), policy)

@@ -1,7 +1,9 @@
 """What a solution and an evaluation have in common: proven values, in the user's sign."""
 
 import math
+import numbers
 import operator
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from typing import TypeVar
@@ -10,15 +12,21 @@ import numpy as np
 
 from mdpspec.core.model import Model
 from mdpspec.solvers import bellman
-from mdpspec.solvers.objectives import TOLERANCE, Solved, warn_if_wide
-from mdpspec.solvers.problem import largest, problem_of
-from mdpspec.solvers.transient import FINEST, in_earnest
+from mdpspec.solvers.objectives.dispatch import Solved
+from mdpspec.solvers.objectives.transient import FINEST, in_earnest
+from mdpspec.solvers.problem import Answer, largest, problem_of
 from mdpspec.support.arrays import Reals
 from mdpspec.support.diagnostics import error
 from mdpspec.support.floats import UNIT
 
+TOLERANCE = 1e-6
+LARGEST_REWARD = 1e250  # Leaves room for sums and for the search.
 NEGLIGIBLE = 1e-9  # A larger rounding in the mean over the starts calls for an exact sum.
 Found = TypeVar("Found", bound="Valuation")
+
+
+class PrecisionWarning(UserWarning):
+    """The bound that could be proven is wider than the tolerance."""
 
 
 class Valuation:
@@ -72,6 +80,35 @@ class Valuation:
 
     def _signed(self, rewards: Reals) -> Reals:
         return 0.0 - rewards if self.model.objective.minimise else rewards + 0.0
+
+
+def check_input(model: Model, tolerance: float | None) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"expected a model, as from mdpspec.load, not {type(model).__name__}")
+    if not (
+        tolerance is None or (isinstance(tolerance, numbers.Real) and 0 < tolerance < math.inf)
+    ):
+        raise error(f"the tolerance must be a positive number, not {tolerance!r}")
+    if not (reward := largest(model.tables.reward)) <= LARGEST_REWARD:
+        message = f"a reward of size {reward:g} is too large to add up"
+        raise error(message, model.name, "use a larger unit")
+
+
+def warn_if_wide(answer: Answer, bound: float, tolerance: float) -> None:
+    """`bound` also covers the mean over the starts."""
+    if bound <= tolerance:
+        return
+    size = largest(answer.values[np.isfinite(answer.values)])
+    if answer.unsure_loop:
+        cause = "a loop's rewards cancel as far as doubles can tell, and were taken to be 0"
+    elif bound <= 2 * FINEST * size:
+        cause = f"doubles hold too few digits for values as large as {size:.2g}"
+    elif answer.cut_short:
+        cause = "episodes are too long to prove more in a reasonable time"
+    else:
+        cause = "the rounding of the model's probabilities, rewards and discount adds up to more"
+    message = f"the tolerance {tolerance:g} is out of reach: {cause}; "
+    warnings.warn(f"{message}the bound reached is {bound:.2g}", PrecisionWarning, stacklevel=5)
 
 
 def to_tolerance(find: Callable[[float], Found], tolerance: float | None) -> Found:

@@ -68,7 +68,7 @@ def test_other_chances_are_named_as_the_limit():
 
 
 def test_a_proof_that_is_given_up_says_so(monkeypatch):
-    monkeypatch.setattr("mdpspec.solvers.digits.MOST_OPERATIONS", 0)
+    monkeypatch.setattr("mdpspec.solvers.decimals.MOST_OPERATIONS", 0)
     with pytest.warns(mdpspec.PrecisionWarning, match="episodes are too long"):
         solution = mdpspec.solve(shapes.haddad_monmege(100, 0.7))
     assert abs(solution.value - 0.7) <= solution.error_bound

@@ -70,8 +70,8 @@ def test_rare_transitions(objective, kind):
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_the_search_for_large_problems(objective, monkeypatch):
-    monkeypatch.setattr("mdpspec.solvers.searching.DENSE_STATES", -1)
-    monkeypatch.setattr("mdpspec.solvers.sweeping.SPAN_WORK", 8)
+    monkeypatch.setattr("mdpspec.solvers.search.default.DENSE_STATES", -1)
+    monkeypatch.setattr("mdpspec.solvers.search.sweeps.SPAN_WORK", 8)
     for seed in range(200 * SCALE):
         check(seed, objective, rare=seed % 3 == 0)
 
@@ -86,7 +86,7 @@ def test_textbook_methods(objective, method):
 @pytest.mark.parametrize("block_entries", [1, 10**6])
 @pytest.mark.parametrize("tolerance", [1e-6, 1e-13])
 def test_horizons(block_entries, tolerance, monkeypatch):
-    monkeypatch.setattr("mdpspec.solvers.horizon.BLOCK_ENTRIES", block_entries)
+    monkeypatch.setattr("mdpspec.solvers.objectives.horizon.BLOCK_ENTRIES", block_entries)
     for seed in range(200 * SCALE):
         chance = random.Random(seed)
         mdp, horizon = exact.random_mdp(chance, rare=seed % 2), chance.randint(1, 10)

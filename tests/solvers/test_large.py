@@ -54,15 +54,15 @@ MODELS = {
 @pytest.fixture(params=["factorised", "krylov"])
 def all_large(request, monkeypatch):
     """Send problems of any size the way of large ones, compiled and on threads."""
-    for module in ("searching", "linear"):
+    for module in ("search.default", "search.linear"):
         monkeypatch.setattr(f"mdpspec.solvers.{module}.DENSE_STATES", 0)
-    monkeypatch.setattr("mdpspec.solvers.running.SHARED_WORK", 2000)
+    monkeypatch.setattr("mdpspec.solvers.scheduling.SHARED_WORK", 2000)
     monkeypatch.setattr("mdpspec.support.jit.INTERPRETED_WORK", 1)
-    monkeypatch.setattr("mdpspec.solvers.dense.MOST_BLOCK_ENTRIES", 0)
+    monkeypatch.setattr("mdpspec.solvers.search.dense.MOST_BLOCK_ENTRIES", 0)
     if request.param == "krylov":
-        monkeypatch.setattr("mdpspec.solvers.sweeping.SPAN_WORK", 700)
+        monkeypatch.setattr("mdpspec.solvers.search.sweeps.SPAN_WORK", 700)
         monkeypatch.setattr("mdpspec.solvers.problem.BLOCK", 500)
-        monkeypatch.setattr("mdpspec.solvers.linear.NARROW_LEVELS", 0)
+        monkeypatch.setattr("mdpspec.solvers.search.linear.NARROW_LEVELS", 0)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -89,7 +89,7 @@ def test_a_mixed_policy_agrees_with_a_dense_solve(all_large):
 
 
 def test_a_solve_takes_little_memory_beside_the_tables(monkeypatch):
-    monkeypatch.setattr("mdpspec.solvers.sweeping.SPAN_WORK", 50_000)
+    monkeypatch.setattr("mdpspec.solvers.search.sweeps.SPAN_WORK", 50_000)
     model = mdpspec.load(SPECS / "field.mdp", n=250)
     mdpspec.solve(model)
     tracemalloc.start()
@@ -168,7 +168,7 @@ def test_a_long_horizon_keeps_its_digits():
 def test_a_horizon_on_threads(tolerance, monkeypatch):
     model = shapes.lake(12, 0.1, 0.1, "mixed", horizon=30)
     alone = mdpspec.solve(model, tolerance=tolerance)
-    monkeypatch.setattr("mdpspec.solvers.running.SHARED_WORK", 100)
+    monkeypatch.setattr("mdpspec.solvers.scheduling.SHARED_WORK", 100)
     shared = mdpspec.solve(model, tolerance=tolerance)
     assert (shared.values == alone.values).all()
     assert (shared.policy_at(17) == alone.policy_at(17)).all()

@@ -9,9 +9,10 @@ from solvers import shapes
 
 import mdpspec
 from mdpspec.core.tables import Objective
-from mdpspec.solvers import banded, graphs, linear
+from mdpspec.solvers.graph import reachability
 from mdpspec.solvers.problem import problem_of
-from mdpspec.solvers.sweeping import rows_of
+from mdpspec.solvers.search import banded, linear
+from mdpspec.solvers.search.sweeps import rows_of
 
 
 @given(st.integers(2, 60), st.integers(0, 8), st.integers(0, 4), st.integers(0, 10**6))
@@ -38,13 +39,13 @@ def test_components_and_distances(count, successors, downhill, seed):
     names = generator.permutation(count)
     P = shapes.moves(*((1 / successors, each) for each in targets)).tocsr()[names][:, names]
     problem = problem_of(mdpspec.from_arrays([P], np.zeros((count, 1))).tables)
-    label, (sources, ends) = graphs.components(problem)[:-1], P.nonzero()
+    label, (sources, ends) = reachability.components(problem)[:-1], P.nonzero()
     truth = csgraph.connected_components(P, connection="strong")[1]
     assert ((label[:, None] == label) == (truth[:, None] == truth)).all()
     assert (label[ends] <= label[sources]).all()
     distance = csgraph.shortest_path(P.T, unweighted=True, indices=0)
     assert (
-        graphs.reaching(problem, s[:1]).distance[:-1] == np.nan_to_num(distance, posinf=-1)
+        reachability.reaching(problem, s[:1]).distance[:-1] == np.nan_to_num(distance, posinf=-1)
     ).all()
 
 

@@ -9,7 +9,7 @@ from solvers import exact
 
 import mdpspec
 from mdpspec.core.tables import Sharing
-from mdpspec.solvers.horizon import Stages
+from mdpspec.solvers.objectives.horizon import Stages
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.solution import METHODS
 
@@ -26,8 +26,8 @@ OBJECTIVES = {
 @pytest.fixture(params=["expanded", "shared"])
 def form(request, monkeypatch):
     if request.param == "shared":
-        monkeypatch.setattr("mdpspec.solvers.searching.TINY_FLAT_SIZE", 0)
-        monkeypatch.setattr("mdpspec.solvers.searching.MODEST_FLAT_SIZE", 0)
+        monkeypatch.setattr("mdpspec.solvers.search.default.TINY_FLAT_SIZE", 0)
+        monkeypatch.setattr("mdpspec.solvers.search.default.MODEST_FLAT_SIZE", 0)
 
 
 def shared_model(seed, kind):
@@ -120,8 +120,8 @@ def test_the_bound_holds_the_exact_optimum(kind, form):
 
 @pytest.mark.parametrize("kind", OBJECTIVES)
 def test_compiled_and_on_threads(kind, monkeypatch):
-    monkeypatch.setattr("mdpspec.solvers.searching.TINY_FLAT_SIZE", 0)
-    monkeypatch.setattr("mdpspec.solvers.running.SHARED_WORK", 10)
+    monkeypatch.setattr("mdpspec.solvers.search.default.TINY_FLAT_SIZE", 0)
+    monkeypatch.setattr("mdpspec.solvers.scheduling.SHARED_WORK", 10)
     monkeypatch.setattr("mdpspec.support.jit.INTERPRETED_WORK", 1)
     for seed in range(1, 5):
         check(seed, kind)
@@ -163,7 +163,9 @@ def test_an_expansion_that_is_too_large_is_refused():
 
 @pytest.mark.parametrize("one_step_at_a_time", [False, True])
 def test_rewards_that_change_with_the_step(one_step_at_a_time, monkeypatch):
-    monkeypatch.setattr("mdpspec.solvers.running.SHARED_WORK", 1 if one_step_at_a_time else 10**5)
+    monkeypatch.setattr(
+        "mdpspec.solvers.scheduling.SHARED_WORK", 1 if one_step_at_a_time else 10**5
+    )
     for seed in range(20):
         shared, flat, _ = shared_model(seed, "horizon")
         tables, count = flat.tables, len(flat.states)

@@ -7,16 +7,16 @@ direction, gets policy iteration with sparse solves.
 
 import numpy as np
 
-from mdpspec.solvers import graphs
-from mdpspec.solvers.bounds import Goal, Search
-from mdpspec.solvers.digraphs import Reach
+from mdpspec.solvers.certificates.bounds import Goal, Search
+from mdpspec.solvers.certificates.residuals import Survey, survey
 from mdpspec.solvers.expansion import flattened
-from mdpspec.solvers.linear import DENSE_STATES as DENSE_STATES
-from mdpspec.solvers.linear import SharedEvaluator, evaluator_for
-from mdpspec.solvers.modified_policy_iteration import mix
-from mdpspec.solvers.policy_iteration import Evaluator, improve
+from mdpspec.solvers.graph import reachability
+from mdpspec.solvers.graph.digraphs import Reach
 from mdpspec.solvers.problem import EMPTY, Problem
-from mdpspec.solvers.residuals import Survey, survey
+from mdpspec.solvers.search.linear import DENSE_STATES as DENSE_STATES
+from mdpspec.solvers.search.linear import SharedEvaluator, evaluator_for
+from mdpspec.solvers.search.modified_policy_iteration import mix
+from mdpspec.solvers.search.policy_iteration import Evaluator, improve
 from mdpspec.support.arrays import Reals
 
 FIRST_SWEEPS, MOST_SWEEPS = 4, 50
@@ -34,7 +34,7 @@ def default_search(problem: Problem, reach: Reach | None) -> Search:
         return _SharedSearch(problem)
     if problem.states <= DENSE_STATES:
         return _SmallSearch(problem, reach)
-    from mdpspec.solvers.large import LargeSearch
+    from mdpspec.solvers.search.large import LargeSearch
 
     return LargeSearch(reach)
 
@@ -84,7 +84,9 @@ def first_values(problem: Problem, reach: Reach | None, evaluate: Evaluator) -> 
     """Where policy iteration starts: at zeros, or without a discount at a policy that ends."""
     values = np.zeros(problem.states + 1)
     if reach and problem.has_options():
-        policy = graphs.heading(problem, reach.distance, np.ones(len(problem.reward), np.bool_))
+        policy = reachability.heading(
+            problem, reach.distance, np.ones(len(problem.reward), np.bool_)
+        )
         values[:-1] = evaluate(problem, policy, problem.reward[policy])
     return values
 

@@ -15,12 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers import bellman, graphs
-from mdpspec.solvers.bounds import Search
-from mdpspec.solvers.digraphs import Reach
+from mdpspec.solvers import bellman
+from mdpspec.solvers.certificates.bounds import Search
 from mdpspec.solvers.expansion import with_posts_as_states
+from mdpspec.solvers.graph import reachability
+from mdpspec.solvers.graph.digraphs import Reach
+from mdpspec.solvers.objectives.transient import solve_transient
 from mdpspec.solvers.problem import Answer, Problem, largest, merged, picked, restricted
-from mdpspec.solvers.transient import solve_transient
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.floats import UNIT
 
@@ -49,10 +50,10 @@ def solve_total(
     finish = partial(solve_losing, tolerance=tolerance, method=method, relax=relax)
     if problem.reward.max(initial=-1) < 0:
         return finish(problem)
-    label, inside = graphs.end_components(problem, problem.reward == 0)
+    label, inside = reachability.end_components(problem, problem.reward == 0)
     if not inside.any():
         return _solve_unfree(problem, starts, finish)
-    from mdpspec.solvers.merging import merge_sets, unmerged
+    from mdpspec.solvers.graph.quotient import merge_sets, unmerged
 
     # A little doubt about the pay for staying makes a way out that is as good the safer choice.
     doubt = min(tolerance, largest(problem.reward) or tolerance) / 1000
@@ -83,12 +84,12 @@ def _solve_unfree(problem: Problem, starts: Bools, finish: Callable[[Problem], A
     """Step 2."""
     if problem.reward.max(initial=0) <= 0:
         return finish(problem)
-    label, inside = graphs.end_components(problem, np.ones(len(problem.reward), np.bool_))
+    label, inside = reachability.end_components(problem, np.ones(len(problem.reward), np.bool_))
     mixed = np.isin(label[:-1], label[problem.owners()[inside & (problem.reward > 0)]])
     unbounded = _unbounded(problem, starts, label, inside, mixed) if mixed.any() else mixed
     if not unbounded.any():
         return finish(problem)
-    reach = graphs.reaching(problem, np.flatnonzero(unbounded))
+    reach = reachability.reaching(problem, np.flatnonzero(unbounded))
     defined = reach.distance[:-1] < 0
     part, origin = restricted(problem, defined, np.ones_like(inside))
     return _widened(problem, defined, origin, finish(part), math.nan)
@@ -96,18 +97,21 @@ def _solve_unfree(problem: Problem, starts: Bools, finish: Callable[[Problem], A
 
 def _unbounded(problem: Problem, starts: Bools, label: Ints, inside: Bools, mixed: Bools) -> Bools:
     """The states of the end components that cannot be proven to lose."""
-    from mdpspec.solvers.average import gains_of
-    from mdpspec.solvers.searching import default_search
+    from mdpspec.solvers.objectives.average import gains_of
+    from mdpspec.solvers.search.default import default_search
 
     part, origin = restricted(problem, mixed, inside)
-    component = graphs.numbered(label[:-1][mixed])
+    component = reachability.numbered(label[:-1][mixed])
     for share in (1e-3, 1e-8, 1e-15):
         gains = gains_of(part, component, share * largest(part.reward), default_search)
         if ((gains.high < 0) | (gains.low > 0)).all():
             break
     unbounded = np.zeros(problem.states, np.bool_)
     unbounded[mixed] = gains.high[component] >= 0
-    if unbounded.any() and (met := (unbounded & graphs.reached_from(problem, starts))[mixed]).any():
+    if (
+        unbounded.any()
+        and (met := (unbounded & reachability.reached_from(problem, starts))[mixed]).any()
+    ):
         loop = _loop_of(part, gains.policy, met)
         gaining = bool(gains.low[component[part.owners()[loop[0]]]] > 0)
         raise UnboundedError(Loop(origin[loop], gaining))
@@ -118,7 +122,7 @@ def _loop_of(problem: Problem, policy: Ints, among: Bools) -> Ints:
     """The choices of one recurrent class of a policy, in the order in which a walk meets them."""
     chosen = np.zeros(len(problem.reward), np.bool_)
     chosen[policy[among]] = True
-    recurrent = graphs.end_components(problem, chosen)[1]
+    recurrent = reachability.end_components(problem, chosen)[1]
     walk = [int(np.argmax(np.where(recurrent, problem.reward, -np.inf)))]
     met = set(walk)
     for choice in walk:
@@ -132,16 +136,16 @@ def solve_losing(problem: Problem, tolerance: float, method: Method, relax: bool
     """Step 3. Where nothing pays, the states that can surely end for free go first: 0 is best."""
     if problem.reward.max(initial=-1) == 0:
         free = (problem.reward == 0) & (problem.doubt == 0 if len(problem.doubt) else True)
-        reach, free = graphs.surely_ending(problem, free)
+        reach, free = reachability.surely_ending(problem, free)
         if reach.distance.max() > 0:
             costly = reach.distance[:-1] < 0
             part, origin = restricted(problem, costly, np.ones_like(free))
             answer = _widened(
                 problem, costly, origin, solve_losing(part, tolerance, method, relax), 0.0
             )
-            answer.policy[~costly] = graphs.heading(problem, reach.distance, free)[~costly]
+            answer.policy[~costly] = reachability.heading(problem, reach.distance, free)[~costly]
             return answer
-    reach, safe = graphs.surely_ending(problem)
+    reach, safe = reachability.surely_ending(problem)
     if len(reach.order) > problem.states:
         if sure := _sure_prize(problem, tolerance):
             return sure
@@ -172,11 +176,13 @@ def _sure_prize(problem: Problem, tolerance: float) -> Answer | None:
     allowed = np.where(ending > 0, least >= prize - rounding, (problem.reward == 0) & (doubt == 0))
     if not 0 < 2 * rounding <= tolerance:
         return None
-    distance = graphs.reaching(problem, graphs.endings(problem), allowed).distance
+    distance = reachability.reaching(problem, reachability.endings(problem), allowed).distance
     if distance.min() < 0:
         return None
     return Answer(
-        np.where(distance > 0, prize, 0), graphs.heading(problem, distance, allowed), 2 * rounding
+        np.where(distance > 0, prize, 0),
+        reachability.heading(problem, distance, allowed),
+        2 * rounding,
     )
 
 
@@ -189,7 +195,7 @@ def _over_plateaus(problem: Problem, tolerance: float, method: Method, values: R
     owners, targets = problem.owners(), values[problem.target]
     lowest, highest = (problem.over_targets(pick, targets) for pick in (np.minimum, np.maximum))
     slope = np.maximum(highest - values[owners], values[owners] - lowest)
-    label = graphs.components(problem, (problem.reward == 0) & (slope <= tolerance / 100))
+    label = reachability.components(problem, (problem.reward == 0) & (slope <= tolerance / 100))
     count = int(label.max())
     if count == problem.states:
         return np.full(len(values), math.inf)

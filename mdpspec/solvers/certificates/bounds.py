@@ -25,8 +25,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdpspec.solvers import bellman
+from mdpspec.solvers.certificates.residuals import Survey, shaped, survey, unit_of
 from mdpspec.solvers.problem import NO_DOUBT, UNDERFLOW, Answer, Problem, largest
-from mdpspec.solvers.residuals import Survey, shaped, survey, unit_of
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.floats import UNIT
 

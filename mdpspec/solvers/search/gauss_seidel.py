@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers import graphs
-from mdpspec.solvers.digraphs import Reach
+from mdpspec.solvers.graph import reachability
+from mdpspec.solvers.graph.digraphs import Reach
 from mdpspec.solvers.problem import UNDERFLOW, Problem, unsigned
-from mdpspec.solvers.running import LONG_WORK, run
-from mdpspec.solvers.sweeping import Layout, Rows, sweep
+from mdpspec.solvers.scheduling import LONG_WORK, run
+from mdpspec.solvers.search.sweeps import Layout, Rows, sweep
 from mdpspec.support import jit
 from mdpspec.support.arrays import Array, Reals
 from mdpspec.support.floats import UNIT
@@ -36,7 +36,7 @@ class Levels(NamedTuple):
 
 
 def levels_of(problem: Problem, reach: Reach) -> Levels:
-    component = graphs.components(problem)
+    component = reachability.components(problem)
     order = reach.order[reach.order < problem.states]
     component = component[order]
     if (component[1:] < component[:-1]).any():

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers.running import run
-from mdpspec.solvers.sweeping import Rows
+from mdpspec.solvers.scheduling import run
+from mdpspec.solvers.search.sweeps import Rows
 from mdpspec.support.arrays import Array, Reals
 
 WIDEST, MOST_HUBS = 8, 8

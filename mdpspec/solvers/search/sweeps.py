@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpspec.solvers.problem import Problem, offsets, unsigned
-from mdpspec.solvers.running import run, run_shared
+from mdpspec.solvers.scheduling import run, run_shared
 from mdpspec.support import jit
 from mdpspec.support.arrays import Array, Ints, Reals
 

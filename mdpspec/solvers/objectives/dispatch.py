@@ -1,33 +1,24 @@
 """Hands a problem to the solver for its objective, and words what can go wrong."""
 
-import math
-import numbers
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from mdpspec.core.model import Model
-from mdpspec.solvers.acyclic import solve_acyclic
-from mdpspec.solvers.bounds import least_ending
-from mdpspec.solvers.problem import Answer, Problem, largest
-from mdpspec.solvers.searching import default_search
-from mdpspec.solvers.total import Loop, Method, UnboundedError, solve_total
-from mdpspec.solvers.transient import FINEST, finished, solve_transient
+from mdpspec.solvers.certificates.bounds import least_ending
+from mdpspec.solvers.objectives.acyclic import solve_acyclic
+from mdpspec.solvers.objectives.total import Loop, Method, UnboundedError, solve_total
+from mdpspec.solvers.objectives.transient import finished, solve_transient
+from mdpspec.solvers.problem import Answer, Problem
+from mdpspec.solvers.search.default import default_search
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.diagnostics import SpecError, counted, error
 
 if TYPE_CHECKING:
-    from mdpspec.solvers.horizon import Stages
+    from mdpspec.solvers.objectives.horizon import Stages
 
-TOLERANCE = 1e-6
-LARGEST_REWARD = 1e250  # Leaves room for sums and for the search.
 SHOWN_STEPS = 8
-
-
-class PrecisionWarning(UserWarning):
-    """The bound that could be proven is wider than the tolerance."""
 
 
 class Solved(NamedTuple):
@@ -44,7 +35,7 @@ def solve_unstaged(
     """`problem` has the model's states; `origin` gives the model's number for each choice."""
     tolerance *= 0.95  # The rest is for the mean over the starts.
     if model.objective.average:
-        from mdpspec.solvers.average import solve_average
+        from mdpspec.solvers.objectives.average import solve_average
 
         answer, loss = solve_average(problem, tolerance, method)
         return Solved(answer, loss=loss)
@@ -58,35 +49,6 @@ def solve_unstaged(
     except UnboundedError as found:
         choices = found.loop.choices if origin is None else origin[found.loop.choices]
         raise _unbounded(model, found.loop._replace(choices=choices)) from None
-
-
-def check_input(model: Model, tolerance: float | None) -> None:
-    if not isinstance(model, Model):
-        raise TypeError(f"expected a model, as from mdpspec.load, not {type(model).__name__}")
-    if not (
-        tolerance is None or (isinstance(tolerance, numbers.Real) and 0 < tolerance < math.inf)
-    ):
-        raise error(f"the tolerance must be a positive number, not {tolerance!r}")
-    if not (reward := largest(model.tables.reward)) <= LARGEST_REWARD:
-        message = f"a reward of size {reward:g} is too large to add up"
-        raise error(message, model.name, "use a larger unit")
-
-
-def warn_if_wide(answer: Answer, bound: float, tolerance: float) -> None:
-    """`bound` also covers the mean over the starts."""
-    if bound <= tolerance:
-        return
-    size = largest(answer.values[np.isfinite(answer.values)])
-    if answer.unsure_loop:
-        cause = "a loop's rewards cancel as far as doubles can tell, and were taken to be 0"
-    elif bound <= 2 * FINEST * size:
-        cause = f"doubles hold too few digits for values as large as {size:.2g}"
-    elif answer.cut_short:
-        cause = "episodes are too long to prove more in a reasonable time"
-    else:
-        cause = "the rounding of the model's probabilities, rewards and discount adds up to more"
-    message = f"the tolerance {tolerance:g} is out of reach: {cause}; "
-    warnings.warn(f"{message}the bound reached is {bound:.2g}", PrecisionWarning, stacklevel=5)
 
 
 def _unbounded(model: Model, loop: Loop) -> SpecError:

@@ -12,7 +12,7 @@ import numpy as np
 
 from mdpspec.solvers.bellman import Vector, advantage, back_up_post, expectation, row_of, slot_of
 from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem, largest
-from mdpspec.solvers.running import run
+from mdpspec.solvers.scheduling import run
 from mdpspec.support.arrays import Array, Ints
 from mdpspec.support.floats import UNIT, two_sum
 from mdpspec.support.jit import inlined

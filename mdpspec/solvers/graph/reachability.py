@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers import bellman, digraphs
-from mdpspec.solvers.digraphs import Graph, Reach
+from mdpspec.solvers import bellman
 from mdpspec.solvers.expansion import with_posts_as_states
+from mdpspec.solvers.graph import digraphs
+from mdpspec.solvers.graph.digraphs import Graph, Reach
 from mdpspec.solvers.problem import Problem, unsigned
-from mdpspec.solvers.running import run
+from mdpspec.solvers.scheduling import run
 from mdpspec.support.arrays import Array, Bools, Ints
 from mdpspec.support.progress import report
 

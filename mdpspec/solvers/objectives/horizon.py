@@ -22,7 +22,7 @@ import numpy as np
 from mdpspec.solvers import bellman
 from mdpspec.solvers.bellman import Record, Vector, advantage, begin_step, contenders, slot_of
 from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem, largest
-from mdpspec.solvers.running import batches, run_steps
+from mdpspec.solvers.scheduling import batches, run_steps
 from mdpspec.support.arrays import Ints, Reals
 from mdpspec.support.floats import UNIT, two_sum
 from mdpspec.support.limits import require_within

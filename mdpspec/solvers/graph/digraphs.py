@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpspec.solvers.problem import unsigned
-from mdpspec.solvers.running import run
+from mdpspec.solvers.scheduling import run
 from mdpspec.support.arrays import Array, Ints
 
 

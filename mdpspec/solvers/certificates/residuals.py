@@ -13,7 +13,7 @@ import numpy as np
 from mdpspec.solvers import bellman
 from mdpspec.solvers.bellman import Vector, advantage, contenders, row_of
 from mdpspec.solvers.problem import NO_DOUBT, Problem, largest
-from mdpspec.solvers.running import run_shared
+from mdpspec.solvers.scheduling import run_shared
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.floats import UNIT, two_product, two_sum
 
@@ -60,9 +60,9 @@ def survey(
     found = values, policy, np.empty(count, values.dtype)
     absolute = _absolute(problem, values)
     if values.dtype == object:
-        from mdpspec.solvers import digits
+        from mdpspec.solvers import decimals
 
-        return Survey(*found, *digits.survey(problem, exact_chances, absolute, *found, details))
+        return Survey(*found, *decimals.survey(problem, exact_chances, absolute, *found, details))
     gap = np.inf
     if not len(details.advantage) and len(problem.reward) > bellman.FEW_CHOICES * count:
         gap = 4 * bellman.plain_error(problem, largest(problem.reward), largest(values))
@@ -105,9 +105,9 @@ def unit_of(values: Array) -> Any:
     """The relative error of one rounding in the arithmetic of these values."""
     if values.dtype != object:
         return UNIT
-    from mdpspec.solvers import digits
+    from mdpspec.solvers import decimals
 
-    return digits.unit()
+    return decimals.unit()
 
 
 def _survey(

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpspec.solvers.bellman import Vector, dot, expectation, row_of, vector_of
-from mdpspec.solvers.bounds import Goal
+from mdpspec.solvers.certificates.bounds import Goal
 from mdpspec.solvers.problem import EMPTY, NO_INDICES, Problem, largest, offsets
-from mdpspec.solvers.running import run_shared
+from mdpspec.solvers.scheduling import run_shared
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.floats import UNIT
 from mdpspec.support.progress import report

@@ -17,15 +17,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers import bellman, graphs, searching
-from mdpspec.solvers.bounds import WIDER, Search
+from mdpspec.solvers import bellman
+from mdpspec.solvers.certificates.bounds import WIDER, Search
+from mdpspec.solvers.certificates.residuals import Details, finely_shaped, shaped, survey
 from mdpspec.solvers.expansion import flattened
-from mdpspec.solvers.merging import merge_sets, unmerged
-from mdpspec.solvers.modified_policy_iteration import mix
+from mdpspec.solvers.graph import reachability
+from mdpspec.solvers.graph.quotient import merge_sets, unmerged
+from mdpspec.solvers.objectives.total import Method, solve_losing
+from mdpspec.solvers.objectives.transient import in_earnest
 from mdpspec.solvers.problem import NO_DOUBT, UNSHARED, Answer, Problem, largest, restricted
-from mdpspec.solvers.residuals import Details, finely_shaped, shaped, survey
-from mdpspec.solvers.total import Method, solve_losing
-from mdpspec.solvers.transient import in_earnest
+from mdpspec.solvers.search import default
+from mdpspec.solvers.search.modified_policy_iteration import mix
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.floats import UNIT
 
@@ -52,15 +54,15 @@ Loss = Callable[[], Reals]
 
 def solve_average(problem: Problem, tolerance: float, method: Method) -> tuple[Answer, Loss]:
     """Mostly all states have one gain, which needs no end components to be proven."""
-    is_large = problem.shared.flat_size > searching.TINY_FLAT_SIZE or (
-        problem.states > searching.DENSE_STATES and not problem.is_shared
+    is_large = problem.shared.flat_size > default.TINY_FLAT_SIZE or (
+        problem.states > default.DENSE_STATES and not problem.is_shared
     )
-    if is_large and method is searching.default_search and problem.endless():
+    if is_large and method is default.default_search and problem.endless():
         values, settled = mix(problem, lambda _: 0.9 * tolerance)
         if settled and (answer := _common_gain(problem, values)).bound <= tolerance:
             return answer, partial(_loss_at, problem, values, answer.policy)
         del values
-        if problem.shared.flat_size > searching.MODEST_FLAT_SIZE:
+        if problem.shared.flat_size > default.MODEST_FLAT_SIZE:
             one = np.zeros(problem.states, np.int32)
             gains = _in_doubles(problem, one, tolerance / 2, method(problem, None))
             if _finished(gains, tolerance / 2):
@@ -89,11 +91,11 @@ def _loss_at(problem: Problem, values: Reals, policy: Ints) -> Reals:
 
 
 def _by_components(problem: Problem, tolerance: float, method: Method) -> tuple[Answer, Reals]:
-    label, inside = graphs.end_components(problem, np.ones(len(problem.reward), np.bool_))
+    label, inside = reachability.end_components(problem, np.ones(len(problem.reward), np.bool_))
     staying = problem.over_choices(np.logical_or, inside)
     whole = inside.all() and staying.all()
     part, origin = (problem, None) if whole else restricted(problem, staying, inside)
-    component = graphs.numbered(label[:-1][staying])
+    component = reachability.numbered(label[:-1][staying])
     gains = gains_of(part, component, tolerance / 2, method)
     gain, policy = np.zeros(problem.states + 1), np.full(problem.states, -1, np.int32)
     gain[:-1][staying] = ((gains.low + gains.high) / 2)[component]
@@ -161,12 +163,14 @@ def _weighed(residual: Problem, label: Ints, tolerance: float, search: Search) -
 
 def _in_decimals(problem: Problem, label: Ints, tolerance: float, best: Gains) -> Gains:
     """For values too steep for doubles. The problem's doubt must cover its chances' rounding."""
-    from mdpspec.solvers import digits
+    from mdpspec.solvers import decimals
 
-    search, start = digits.PreciseSearch(), _bounded(problem, label)
-    for length in digits.LENGTHS:
-        with digits.precision(length):
-            found = _with_leak(start, label, tolerance, search, digits.number(10) ** (-length // 2))
+    search, start = decimals.PreciseSearch(), _bounded(problem, label)
+    for length in decimals.LENGTHS:
+        with decimals.precision(length):
+            found = _with_leak(
+                start, label, tolerance, search, decimals.number(10) ** (-length // 2)
+            )
             best = min(best, found, key=_width)
             if _finished(found, tolerance):
                 break
@@ -192,9 +196,9 @@ def _with_leak(gains: Gains, label: Ints, tolerance: float, search: Search, leak
 def _left_by(residual: Problem, values: Array, tolerance: float) -> Problem:
     """The residual problem, in arithmetic that is fine enough for the tolerance if any is."""
     if values.dtype == object:
-        from mdpspec.solvers import digits
+        from mdpspec.solvers import decimals
 
-        return digits.rounded(shaped(residual, values, exact_chances=True))
+        return decimals.rounded(shaped(residual, values, exact_chances=True))
     left = shaped(residual, values)
     if largest(left.doubt) < tolerance / 4:
         return left

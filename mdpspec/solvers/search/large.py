@@ -4,16 +4,16 @@ from itertools import count, pairwise
 
 import numpy as np
 
-from mdpspec.solvers import graphs
-from mdpspec.solvers.bounds import Goal
-from mdpspec.solvers.digraphs import Reach
-from mdpspec.solvers.gauss_seidel import Levels, levels_of, slide
-from mdpspec.solvers.linear import SparseEvaluator
-from mdpspec.solvers.modified_policy_iteration import mix
-from mdpspec.solvers.policy_iteration import improve
+from mdpspec.solvers.certificates.bounds import Goal
+from mdpspec.solvers.certificates.residuals import Survey, survey
+from mdpspec.solvers.graph import reachability
+from mdpspec.solvers.graph.digraphs import Reach
 from mdpspec.solvers.problem import Problem, largest, unsigned
-from mdpspec.solvers.residuals import Survey, survey
-from mdpspec.solvers.sweeping import Layout, sweep_once
+from mdpspec.solvers.search.gauss_seidel import Levels, levels_of, slide
+from mdpspec.solvers.search.linear import SparseEvaluator
+from mdpspec.solvers.search.modified_policy_iteration import mix
+from mdpspec.solvers.search.policy_iteration import improve
+from mdpspec.solvers.search.sweeps import Layout, sweep_once
 from mdpspec.support.arrays import Array, Reals
 from mdpspec.support.progress import report
 
@@ -54,7 +54,7 @@ class LargeSearch:
         report("ordering the states")
         reach, prize = self.reach, problem.reward.max()
         if prize > 0 or reach is None:
-            goals = endings = graphs.endings(problem)
+            goals = endings = reachability.endings(problem)
             if prize > 0 and problem.leak:
                 goals = np.array([best])
             elif prize > 0:
@@ -62,7 +62,7 @@ class LargeSearch:
             everyone = np.arange(problem.states, dtype=np.uint32)
             spares = np.append(unsigned(np.append(endings, best)), everyone)
             del everyone
-            reach = graphs.reaching(problem, goals, spares=spares)
+            reach = reachability.reaching(problem, goals, spares=spares)
         levels = levels_of(problem, reach)
         return levels, SparseEvaluator(*levels)
 

@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.solvers import graphs
-from mdpspec.solvers.bounds import (
+from mdpspec.solvers.certificates.bounds import (
     Bracket,
     Goal,
     Search,
@@ -25,9 +24,10 @@ from mdpspec.solvers.bounds import (
     prove_side,
     uncentred,
 )
+from mdpspec.solvers.certificates.residuals import finely_shaped, shaped, survey
 from mdpspec.solvers.expansion import flattened
+from mdpspec.solvers.graph import reachability
 from mdpspec.solvers.problem import NO_DOUBT, UNDERFLOW, Answer, Problem, largest
-from mdpspec.solvers.residuals import finely_shaped, shaped, survey
 from mdpspec.support.arrays import Array, Reals
 from mdpspec.support.floats import UNIT
 
@@ -116,17 +116,17 @@ class _Narrowing:
                     return
 
     def in_decimals(self) -> None:
-        from mdpspec.solvers import digits
+        from mdpspec.solvers import decimals
 
-        if self.problem.shared.flat_size > digits.MOST_OPERATIONS / 70:
+        if self.problem.shared.flat_size > decimals.MOST_OPERATIONS / 70:
             return
         self.problem = flattened(self.problem, "a proof in decimals")
-        search, values = digits.PreciseSearch(), digits.numbers(self.best.values)
-        for length in digits.LENGTHS:
-            with digits.precision(length):
+        search, values = decimals.PreciseSearch(), decimals.numbers(self.best.values)
+        for length in decimals.LENGTHS:
+            with decimals.precision(length):
                 values = search.improved(self.problem, values)
-                size = digits.number(max(largest(self.problem.reward), UNDERFLOW))
-                margin = 10**14 * digits.unit() * size
+                size = decimals.number(max(largest(self.problem.reward), UNDERFLOW))
+                margin = 10**14 * decimals.unit() * size
                 if self._narrow(values, shaped(self.problem, values), search, margin):
                     return
 
@@ -165,7 +165,7 @@ class _Narrowing:
 
     def _lower_ceiling(self, ceiling: Reals) -> None:
         ceiling = np.fmin(self.bracket.ceiling, ceiling)
-        ceiling[graphs.endings(self.problem)] = 0
+        ceiling[reachability.endings(self.problem)] = 0
         self.bracket = self.bracket._replace(ceiling=ceiling)
 
     def _settle(self, guess: Reals) -> bool:

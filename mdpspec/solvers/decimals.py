@@ -13,10 +13,10 @@ from decimal import Decimal
 
 import numpy as np
 
-from mdpspec.solvers.bounds import Goal, uncentred
-from mdpspec.solvers.policy_iteration import improve
+from mdpspec.solvers.certificates.bounds import Goal, uncentred
+from mdpspec.solvers.certificates.residuals import Details, Survey
 from mdpspec.solvers.problem import UNDERFLOW, Errors, Problem
-from mdpspec.solvers.residuals import Details, Survey
+from mdpspec.solvers.search.policy_iteration import improve
 from mdpspec.support.arrays import Array, Ints
 from mdpspec.support.floats import UNIT
 

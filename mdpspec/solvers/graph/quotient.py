@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers import graphs
+from mdpspec.solvers.graph import reachability
 from mdpspec.solvers.problem import Answer, Problem, offsets, picked, selection
 from mdpspec.support.arrays import Bools, Ints, Reals
 
@@ -22,8 +22,8 @@ class Merger(NamedTuple):
 def merge_sets(
     problem: Problem, label: Ints, inside: Bools, staying: Reals, doubt: float = 0
 ) -> Merger:
-    """Merge the sets from `graphs.end_components`. `staying` is the pay in each old state."""
-    owners, label = problem.owners(), graphs.numbered(label[:-1])
+    """Merge the sets from `reachability.end_components`. `staying` is the pay in each old state."""
+    owners, label = problem.owners(), reachability.numbered(label[:-1])
     count = int(label.max()) + 1
     label = np.append(label, np.int32(count))
     # A choice that stays in the set holds the place of the one for staying.
@@ -46,8 +46,10 @@ def unmerged(problem: Problem, inside: Bools, merger: Merger, answer: Answer, st
     leaving, policy = leaving[leaving >= 0], stay.copy()
     if len(leaving):
         doors = problem.owners()[leaving]
-        distance = graphs.reaching(problem, doors, inside).distance
+        distance = reachability.reaching(problem, doors, inside).distance
         if distance.max() > 0:
-            policy = np.where(distance[:-1] > 0, graphs.heading(problem, distance, inside), stay)
+            policy = np.where(
+                distance[:-1] > 0, reachability.heading(problem, distance, inside), stay
+            )
         policy[doors] = leaving
     return answer._replace(values=answer.values[merger.label], policy=policy)

@@ -8,9 +8,9 @@ import math
 import zlib
 from collections.abc import Callable
 
-from mdpspec.solvers.bounds import Goal
+from mdpspec.solvers.certificates.bounds import Goal
+from mdpspec.solvers.certificates.residuals import Survey, survey, unit_of
 from mdpspec.solvers.problem import Problem, largest
-from mdpspec.solvers.residuals import Survey, survey, unit_of
 from mdpspec.support.arrays import Array, Ints
 from mdpspec.support.progress import report
 

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers import bellman, dense, digraphs, graphs
-from mdpspec.solvers.banded import Band, band_of, solve_banded
+from mdpspec.solvers import bellman
 from mdpspec.solvers.expansion import flattened
+from mdpspec.solvers.graph import digraphs, reachability
 from mdpspec.solvers.problem import Problem, chain_under
-from mdpspec.solvers.running import run
-from mdpspec.solvers.sweeping import Rows, rows_of, stay_for, sweep_once
+from mdpspec.solvers.scheduling import run
+from mdpspec.solvers.search import dense
+from mdpspec.solvers.search.banded import Band, band_of, solve_banded
+from mdpspec.solvers.search.sweeps import Rows, rows_of, stay_for, sweep_once
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
 from mdpspec.support.threads import Held
 
@@ -78,7 +80,7 @@ class SparseEvaluator:
         return values[:-1]
 
     def _split(self, problem: Problem, policy: Ints) -> "_Chain":
-        in_core, rest = _core_and_rest(graphs.graph_under(problem, policy))
+        in_core, rest = _core_and_rest(reachability.graph_under(problem, policy))
         places = np.flatnonzero(in_core[self.order])
         core, width = (
             self.order[places],

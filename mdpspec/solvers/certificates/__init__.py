@@ -1,0 +1,1 @@
+"""Proofs that values are near the optimum, whatever search found them."""

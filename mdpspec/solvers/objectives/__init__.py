@@ -1,0 +1,1 @@
+"""A solver for each objective, which joins a search to its proof."""

@@ -1,0 +1,1 @@
+"""Searches for nearly optimal values. No bound depends on them."""
