@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from pygments.lexer import RegexLexer, bygroups, include
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text
 
-from mdpspec.lsp import vocabulary
+from mdpspec.lang import vocabulary
 
 _NAME = r"[^\W\d]\w*"
 # Most keywords are free as names: `cost = 3`, `start' = 1` and `cost[0] ~ d` assign to one.

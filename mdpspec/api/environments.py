@@ -1,14 +1,13 @@
-"""The environments that users hold: they can also be made from a path, and can render."""
+"""The environments that users hold: they take parameters, and can render."""
 
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
 from gymnasium.vector import AutoresetMode
 
-from mdpspec.api.loading import load
 from mdpspec.core.model import Model
 from mdpspec.core.states import State
 from mdpspec.gym.env import ModelEnv
@@ -18,6 +17,7 @@ from mdpspec.support.diagnostics import error
 
 METADATA: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}
 SETTINGS = ("observation", "unoffered", "render_mode", "max_episode_steps")
+Loader = Callable[..., Model] | None  # For a `path`; see `registered.py`.
 
 
 class SpecEnv(ModelEnv):
@@ -27,7 +27,7 @@ class SpecEnv(ModelEnv):
     `info` holds `action_mask`, `steps_left` under a horizon, and the step's tracked figures.
 
     Args:
-        model: The model; or give the `path` of a spec.
+        model: The model. `gymnasium.make` may give the `path` of a spec instead.
         observation: "index" for state numbers; "dict" or "vector" for the variables, in which
             case the model is never built.
         unoffered: "error", or "first" to play the first offered action in place of one that is
@@ -39,12 +39,13 @@ class SpecEnv(ModelEnv):
     """
 
     metadata = METADATA
+    _load: Loader = None
 
     def __init__(self, model: Model | None = None, **arguments: Any) -> None:
         settings = {name: arguments.pop(name) for name in SETTINGS if name in arguments}
         if settings.get("max_episode_steps") is None:
             settings["max_episode_steps"] = _limit_given_to_make()
-        super().__init__(_find_model(model, **arguments), **settings)
+        super().__init__(_find_model(self._load, model, **arguments), **settings)
 
     def render(self) -> Any:
         return self.render_mode and _picture(self.model, self.state, self.render_mode)
@@ -58,11 +59,12 @@ class SpecVectorEnv(ModelVectorEnv):
     """
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    _load: Loader = None
 
     def __init__(self, model: Model | None = None, num_envs: int = 1, **arguments: Any) -> None:
         names = (*SETTINGS, "autoreset_mode")
         settings = {name: arguments.pop(name) for name in names if name in arguments}
-        super().__init__(_find_model(model, **arguments), num_envs, **settings)
+        super().__init__(_find_model(self._load, model, **arguments), num_envs, **settings)
 
     def render(self) -> Any:
         mode = self.render_mode
@@ -70,6 +72,7 @@ class SpecVectorEnv(ModelVectorEnv):
 
 
 def _find_model(
+    load: Loader,
     model: Model | None,
     path: str | os.PathLike[str] | None = None,
     params: Mapping[str, Any] | None = None,
@@ -79,7 +82,7 @@ def _find_model(
     params = {**(params or {}), **more_params}
     if model is not None and path is None:
         found = model.with_params(**params)
-    elif path is not None and model is None:
+    elif path is not None and model is None and load:
         found = load(path, **params)
     else:
         raise error("an environment needs either `path` or `model`", hint='path="taxi.mdp"')

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from pygments.token import Comment, Keyword, String
 
 from mdpspec.highlighting import MdpLexer
-from mdpspec.lsp import vocabulary
+from mdpspec.lang import vocabulary
+from mdpspec.lang.vocabulary import Help
 from mdpspec.lsp.symbols import ACTION_KINDS, Declared, SymbolIndex, follows_point
-from mdpspec.lsp.vocabulary import Help
 from mdpspec.support.diagnostics import Source, Span
 
 _KEYWORDS = vocabulary.MODIFIERS | vocabulary.STATEMENTS | vocabulary.DECLARATIONS

@@ -15,6 +15,11 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+from mdpspec.support import native
+from mdpspec.support.native.intrinsics import call_step as call_step
+from mdpspec.support.native.intrinsics import helpers
+from mdpspec.support.native.intrinsics import raw as raw
+
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,7 +29,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 INTERPRETED_WORK = 1_000_000
 IMPORTING, LOADING = 1 / 12, 1 / 200
 
-helpers: list[tuple[Callable[..., Any], bool]] = []
 _work_interpreted: dict[Callable[..., Any], float] = {}
 
 
@@ -89,20 +93,8 @@ def viewed(value: Any) -> Any:
     return value
 
 
-def call_step(step: Any, point: int, integers: Any, reals: Any) -> int:
-    """Call a generated step function on `raw` memory. A compiled kernel is given its address."""
-    return step(point, integers, reals)  # type: ignore[no-any-return]
-
-
-def raw(array: Any) -> Any:
-    """The elements in one row. Compiled, a bare pointer: quick to pass, and never wrapping."""
-    return array if array.ndim == 1 else array.cast("B").cast(array.format)
-
-
 @cache
 def _native(kernel: Callable[..., Any]) -> Any:
-    from mdpspec.support import native
-
     if native.is_disabled():
         return interpreted(kernel)
     native.load("llvmlite.binding")

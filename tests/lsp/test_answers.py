@@ -8,11 +8,12 @@ from pygments.token import Error, Keyword, Name, String, Text
 from support import ROOT, SPECS
 
 from mdpspec.highlighting import MdpLexer
+from mdpspec.lang import vocabulary
 from mdpspec.lang.check.functions import FUNCTIONS
 from mdpspec.lang.check.names import BUILT_IN_NAMES
 from mdpspec.lang.syntax.lexer import RESERVED
 from mdpspec.lang.syntax.parser import spellings
-from mdpspec.lsp import answers, vocabulary
+from mdpspec.lsp import answers
 from mdpspec.support.diagnostics import Source
 
 SPEC = """\

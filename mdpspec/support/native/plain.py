@@ -10,8 +10,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 
-from mdpspec.support import jit, native
-from mdpspec.support.native import Address
+from mdpspec.support import native
+from mdpspec.support.native import Address, intrinsics
 from mdpspec.support.resources import MB, require_room
 
 STEP = types.int64(types.int64, types.CPointer(types.int64), types.CPointer(types.float64))
@@ -27,8 +27,8 @@ if native.is_usable():
 def compile_kernel(kernel: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """Numba's result for arguments of these kinds. Python can call its `entry_point`."""
     _require_room(0)
-    while jit.helpers:
-        helper, is_inlined = jit.helpers.pop()
+    while intrinsics.helpers:
+        helper, is_inlined = intrinsics.helpers.pop()
         register_jitable(forceinline=is_inlined, **OPTIONS)(helper)
     dispatcher = numba.njit(nogil=True, **OPTIONS)(kernel)
     signature = tuple(map(_type_of, arguments))
@@ -95,5 +95,5 @@ def _pointer(_: Any, array: Any) -> Any:
 
 
 _INLINE = {"jit_options": {"forceinline": True, **OPTIONS}, "strict": False}
-overload(jit.call_step, **_INLINE)(lambda *_: lambda s, p, i, r: _call_address(s, p, i, r))
-overload(jit.raw, **_INLINE)(lambda _: lambda array: _pointer(array))
+overload(intrinsics.call_step, **_INLINE)(lambda *_: lambda s, p, i, r: _call_address(s, p, i, r))
+overload(intrinsics.raw, **_INLINE)(lambda _: lambda array: _pointer(array))
