@@ -46,7 +46,7 @@ def compile_spec(name: str, file: SpecFile, params: Mapping[str, object]) -> Spe
 
 def compile(program: ir.Program, origin: Origin) -> SpecModel:
     """The passes that every front end shares."""
-    with _room_to_recurse(origin.source.path if origin.source else origin.name):
+    with room_to_recurse(origin.source.path if origin.source else origin.name):
         bounded = bound_errors(program)
         code = Code(bounded)
         code.function(compiled=False)
@@ -55,7 +55,7 @@ def compile(program: ir.Program, origin: Origin) -> SpecModel:
 
 def check(file: SpecFile, params: Mapping[str, object]) -> ir.Program:
     """The front end alone: it finds every fault that needs no run of the spec."""
-    with _room_to_recurse(file.source.path):
+    with room_to_recurse(file.source.path):
         return lower(file, _parse(file), params)[0]
 
 
@@ -93,7 +93,7 @@ def _compile_outline(
 def _lower_and_compile(
     name: str, file: SpecFile, outline: Outline, given: Mapping[str, object], clocked: bool
 ) -> SpecModel:
-    with _room_to_recurse(file.source.path):
+    with room_to_recurse(file.source.path):
         program, values = lower(file, outline, given, clocked)
     # A map has no value in Python, so it goes by the text that named it.
     written = {k: v.text for k, v in given.items() if isinstance(v, Constant)}
@@ -127,7 +127,7 @@ def _snapshot(data: Any) -> Any:
 
 
 @contextmanager
-def _room_to_recurse(path: str) -> Iterator[None]:
+def room_to_recurse(path: str) -> Iterator[None]:
     """A sum of a few hundred terms is a tree as deep. Python has limits of its own on nesting."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), DEEPEST_RECURSION))
     try:

@@ -19,11 +19,18 @@ from mdpspec.support.diagnostics import SpecError, error, suggestion
 from mdpspec.support.limits import limit, require_within
 from mdpspec.support.storage import input_file
 
+PRISM_ENDINGS = (".prism", ".pm", ".nm", ".sm")
+_PRISM_OPENING = re.compile(
+    rb"\A(?=(?s:.*)endmodule)(?:\xef\xbb\xbf)?(?:\s|//.*\n)*(?:mdp|dtmc|const|module)\s"
+)
 _CELLS = "then say what its marks mean with `cell` lines, and add `moves`"
 
 
 def load(path: str | os.PathLike[str], /, **params: object) -> Model:
-    """Compile a spec, with these values for its parameters; or open a saved or foreign model."""
+    """Compile a spec, with these values for its parameters; or open a saved or foreign model.
+
+    A PRISM model also takes `query`, and `properties`, the path of a file of queries.
+    """
     path = os.fspath(path)
     if not os.path.exists(path):
         raise _missing(path)
@@ -50,11 +57,20 @@ def loads(text: str, /, **params: object) -> Model:
 def _model(path: str, content: bytes, folder: Path | None, params: dict[str, object]) -> Model:
     if formats.holds_model(path, content):
         return open_stored(path, io.BytesIO(content), params)
+    if is_prism(path, content):
+        from mdpspec.api.prism import compile_prism
+
+        return compile_prism(Path(path).stem.strip("<>"), decode(path, content), params)
     try:
         file = SpecFile(decode(path, content), folder)
         return compile_spec(Path(path).stem.strip("<>"), file, params)
     except SpecError as problem:
         raise _not_a_spec(path, content) or problem from None
+
+
+def is_prism(path: str, content: bytes = b"") -> bool:
+    """By the file's ending, or by a first word that no spec has."""
+    return PurePath(path).suffix.lower() in PRISM_ENDINGS or bool(_PRISM_OPENING.search(content))
 
 
 def open_stored(path: str, file: BinaryIO, params: dict[str, object]) -> Model:

@@ -87,14 +87,33 @@ def _enter_limits(context: click.Context, _option: object, texts: tuple[str, ...
     context.find_root().with_resource(raise_limits(**sizes))
 
 
+def _keep_for_prism(context: click.Context, option: click.Parameter, text: str | None) -> None:
+    if text is not None:
+        context.meta.setdefault("prism", {})[option.name] = text
+
+
 spec_argument = click.argument("spec", type=click.Path(dir_okay=False))
-set_option = click.option(
+_set_option = click.option(
     "--set",
     "settings",
     multiple=True,
     metavar="NAME=VALUE",
     callback=_constants,
     help="Replace a parameter with a constant of the language.",
+)
+_query_option = click.option(
+    "--query",
+    metavar="TEXT|NAME",
+    callback=_keep_for_prism,
+    expose_value=False,
+    help="For a PRISM model: a query, or the name of one in --properties.",
+)
+_properties_option = click.option(
+    "--properties",
+    type=click.Path(dir_okay=False),
+    callback=_keep_for_prism,
+    expose_value=False,
+    help="For a PRISM model: a file of queries.",
 )
 sweep_option = click.option(
     "--sweep",
@@ -125,6 +144,11 @@ def output_option(*endings: str, **more: Any) -> Callable[[Function], Function]:
     return click.option("-o", "--output", "outputs", multiple=True, type=Output(*endings), **more)
 
 
+def set_option(command: Function) -> Function:
+    """Give a command the argument `settings`. `open_model` finds PRISM's options by itself."""
+    return _set_option(_query_option(_properties_option(command)))
+
+
 def model_options(command: Function) -> Function:
     """Give a command the arguments `spec`, `settings` and `seed`, for `open_model`."""
     return spec_argument(set_option(seed_option(limit_option(command))))
@@ -134,8 +158,21 @@ def open_model(spec: str, settings: Mapping[str, object], seed: int | None) -> M
     """Load a model and show progress from here on. Its tables are built on first use."""
     line = click.get_current_context().with_resource(ProgressLine())
     click.get_current_context().with_resource(reporting_to(line.show))
-    model = loading.load(spec, **settings)
+    model = loading.load(spec, **{**settings, **_prism_options(spec)})
     return model.with_draw(chosen_seed(seed)) if model.has_drawn_params else model
+
+
+def _prism_options(spec: str) -> dict[str, str]:
+    """They go to each PRISM model among the command's arguments. There must be one."""
+    context = click.get_current_context()
+    given: dict[str, str] = context.meta.get("prism", {})
+    if loading.is_prism(spec):
+        return given
+    values = [each if isinstance(each, tuple) else (each,) for each in context.params.values()]
+    if given and not any(loading.is_prism(str(each)) for some in values for each in some):
+        endings = listing(loading.PRISM_ENDINGS[:-1], "or")
+        raise click.UsageError(f"--{min(given)} is for a PRISM model, whose name ends in {endings}")
+    return {}
 
 
 def chosen_seed(seed: int | None) -> int:

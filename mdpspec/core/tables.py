@@ -29,6 +29,9 @@ class Objective(NamedTuple):
     # What the double `discount` lacks of the discount as written, and a bound on the error in that.
     discount_rest: float = 0.0
     discount_error: float = 0.0
+    # The total up to the end, as in a stochastic shortest path: users see a policy that may never
+    # end as worth infinity, whatever it is paid. No amount that they see is negative.
+    must_end: bool = False
 
     def with_discount(self, discount: "Fraction | float", error: float = 0.0) -> "Objective":
         """A fraction keeps the digits that 1 - discount needs. A double is what it is."""

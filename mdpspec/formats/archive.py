@@ -153,6 +153,7 @@ def _objective(archive: _Archive) -> Objective:
     given = {name: entry[name] for name in ("discount", "horizon", "average", "time_limit")}
     objective = with_settings(Objective(minimise=bool(entry["minimise"])), given, archive.path)
     objective = objective._replace(clocked=bool(entry["clocked"]))
+    objective = objective._replace(must_end=bool(entry.get("must_end")))
     if archive.about["version"] < 3:  # They kept only a double, up to two roundings off.
         return objective._replace(discount_error=2 * UNIT * (0 < objective.discount < 1))
     rest, error = float(entry["discount_rest"]), float(entry["discount_error"])

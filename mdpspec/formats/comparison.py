@@ -169,7 +169,7 @@ def _differing(pairs: Ints, one: _Side, other: _Side, tolerance: float) -> Bools
 
 
 def _objectives(first: Objective, second: Objective) -> Iterator[Difference]:
-    for name in ("discount", "stages", "average", "time_limit"):
+    for name in ("discount", "stages", "average", "time_limit", "must_end"):
         values = getattr(first, name), getattr(second, name)
         if values[0] != values[1]:
             shown = ([str(value).lower()] for value in values)

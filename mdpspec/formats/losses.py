@@ -6,6 +6,7 @@ from mdpspec.support.diagnostics import error, listing
 from mdpspec.support.limits import Refusal
 
 MEAN_REWARDS = "only the mean of each random reward is kept: values agree, but simulations differ"
+ENDLESS_TOTALS = "only .npz keeps the rule that the total is infinite where the goal may be missed"
 ONE_DRAW = "the file holds one draw of the parameters declared with `~`"
 
 
@@ -27,6 +28,8 @@ def beyond_tables(model: Model, keeps_tracked: bool = False) -> list[str]:
     losses = []
     if (draws := kept_draws(model)) is None or adds_to(draws, model.flat_tables):
         losses.append(f"{MEAN_REWARDS}; .npz keeps their distributions")
+    if model.objective.must_end:
+        losses.append(ENDLESS_TOTALS)
     if model.has_drawn_params:
         losses.append(ONE_DRAW)
     dropped = [f"the policy `{name}`" for name in model.policy_names]

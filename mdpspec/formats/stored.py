@@ -91,6 +91,8 @@ def with_settings(objective: Objective, settings: Mapping[str, object], place: s
         objective = objective._replace(average=False)
     if settings.get("horizon") and "time_limit" not in settings:
         objective = objective._replace(time_limit=None)
+    if objective.average or objective.horizon or objective.discount < 1:
+        objective = objective._replace(must_end=False)
     if objective.clocked and "horizon" in settings:
         raise error("this model counts `time` in its states, so its horizon is fixed", place)
     if objective.average and (objective.discount != 1 or objective.horizon):

@@ -18,20 +18,24 @@ FOLDER = Path(__file__).parent
 TEXT = (FOLDER / "grammar.lark").read_text(encoding="utf-8")
 STARTS = ["declaration", "expression"]
 _PYTHON = "{}.{}".format(*sys.version_info)
-TABLES = f"grammar-{zlib.crc32(TEXT.encode()):08x}-{lark.__version__}-{_PYTHON}.tables"
 
 
 @cache
 def lark_parser() -> lark.Lark:
+    return cached_parser(TEXT, STARTS, SyntaxBuilder())
+
+
+def cached_parser(grammar: str, starts: list[str], builder: object) -> lark.Lark:
     """Read the tables from the cache; if they are absent or damaged, make them and try to save."""
-    folder, builder = cache_folder(), SyntaxBuilder()
+    folder = cache_folder()
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
+    name = f"grammar-{zlib.crc32(grammar.encode()):08x}-{lark.__version__}-{_PYTHON}.tables"
     was_disabled, lark.logger.disabled = lark.logger.disabled, True  # It would log that.
     try:
-        kept = str(folder / TABLES)
+        kept = str(folder / name)
         return lark.Lark(
-            TEXT, parser="lalr", lexer="basic", start=STARTS, transformer=builder, cache=kept
+            grammar, parser="lalr", lexer="basic", start=starts, transformer=builder, cache=kept
         )
     finally:
         lark.logger.disabled = was_disabled

@@ -44,6 +44,10 @@ def solve_unstaged(
         return Solved(quick)
     if ending := least_ending(problem):
         return Solved(solve_transient(problem, tolerance, method(problem, None), ending=ending))
+    if model.objective.must_end:
+        from mdpspec.solvers.objectives.proper import solve_proper
+
+        return Solved(solve_proper(problem, model.objective.minimise, tolerance, method))
     try:
         return Solved(solve_total(problem, model.start > 0, tolerance, method))
     except UnboundedError as found:
