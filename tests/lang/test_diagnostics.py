@@ -15,11 +15,14 @@ from support import run_cli
 
 FOLDER = Path(__file__).with_name("diagnostics")
 CASE = re.compile(r"^=== (.*?)(?: \| (.*))?\n((?s:.*?))^---\n((?s:.*?))(?=^===|\Z)", re.MULTILINE)
-CASES = [
-    pytest.param(path, case, id=f"{path.stem}: {case[1]}")
-    for path in sorted(FOLDER.glob("*.txt"))
-    for case in CASE.finditer(path.read_text(encoding="utf-8"))
-]
+
+
+def cases_in(folder):
+    return [
+        pytest.param(path, case, id=f"{path.stem}: {case[1]}")
+        for path in sorted(folder.glob("*.txt"))
+        for case in CASE.finditer(path.read_text(encoding="utf-8"))
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -27,12 +30,16 @@ def folder(tmp_path_factory):
     return shutil.copytree(FOLDER / "data", tmp_path_factory.mktemp("bad"), dirs_exist_ok=True)
 
 
-@pytest.mark.parametrize(("path", "case"), CASES)
+@pytest.mark.parametrize(("path", "case"), cases_in(FOLDER))
 def test_output(path, case, folder, monkeypatch):
-    _, arguments, spec, expected = case.groups()
     monkeypatch.chdir(folder)
-    Path("bad.mdp").write_text(spec, encoding="utf-8")
-    done = run_cli("check", "bad.mdp", *shlex.split(arguments or ""))
+    check_output(path, case, "bad.mdp")
+
+
+def check_output(path, case, name):
+    _, arguments, spec, expected = case.groups()
+    Path(name).write_text(spec, encoding="utf-8")
+    done = run_cli("check", name, *shlex.split(arguments or ""))
     if os.environ.get("REWRITE"):
         written, expected = case[0].removesuffix(expected) + done.stderr, done.stderr
         text = path.read_text(encoding="utf-8")
