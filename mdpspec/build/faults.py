@@ -50,7 +50,7 @@ def not_offered(program: Program, state: object, action: int) -> SpecError:
 
 
 def no_start(program: Program) -> SpecError:
-    hint = "loosen the `require` lines, or start away from the terminal states"
+    hint = "loosen the conditions on a start, or start away from the terminal states"
     return error("no start is left: each one is terminal or ruled out", program.start_span, hint)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 import click
 
+from mdpspec.api.loading import is_prism
 from mdpspec.cli.options import (
     Command,
     Settings,
@@ -75,6 +76,10 @@ def _open_files(paths: list[str], settings: Settings, seed: int | None) -> Mappi
 
     models, unused = {}, dict(settings)
     for path in paths:
+        if is_prism(path):  # It may need them all before it can be opened.
+            models[path], unused = open_model(path, settings, seed), {}
+            warn(models[path].warnings())
+            continue
         model = open_model(path, {}, seed)
         known = model.params if model.source else (*SETTINGS, *["start"] * path.endswith(".csv"))
         own = {name: value for name, value in settings.items() if name in known}

@@ -42,7 +42,7 @@ class Solution(Valuation):
         tables, worth = self.model.tables, self._choice_values(step)
         best = self._rewards_to_come(step)[tables.choice_states()]
         near = 2 * self.error_bound + 16 * UNIT * (np.abs(best) + np.abs(tables.reward))
-        ties = self.model.by_action(worth >= best - near)
+        ties = self.model.by_action(worth >= best - np.where(np.isinf(best), 0, near))
         policy = self.policy_at(step)
         ties[policy >= 0, policy[policy >= 0]] = True
         return ties

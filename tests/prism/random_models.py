@@ -38,7 +38,9 @@ def command(rng, own, names):
     chances = rng.choice(CHANCES)
     for chance in chances:
         targets = [name for name in (*own, *["g"] * (not label)) if rng.random() < 0.7]
-        values = [rng.choice(["0", "1", "2", f"max(0, min(2, {number(rng, names)}))"]) for _ in targets]
+        values = [
+            rng.choice(["0", "1", "2", f"max(0, min(2, {number(rng, names)}))"]) for _ in targets
+        ]
         parts = [f"({name}' = {value})" for name, value in zip(targets, values, strict=True)]
         parts += ["(flag' = !flag)"] * (not label and rng.random() < 0.2)
         updates.append(f"{chance.replace('@', share)} : {' & '.join(parts) or 'true'}")

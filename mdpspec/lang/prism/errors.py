@@ -6,7 +6,7 @@ from mdpspec.support.diagnostics import Diagnostic, listing, suggestion
 
 QUERY_FORMS = "a query is `P`, `R`, `T` or `LRA`, as in `Pmax=? [F x=1]` or `Rmin=? [C<=10]`"
 _MODEL_TYPES = "the model must be an `mdp` or a `dtmc`"
-_IN_MODELS: dict[str, tuple[str, str | None]] = {
+_IN_MODELS = {
     **dict.fromkeys(("ctmc", "stochastic", "ctmdp", "ma"), ("continuous time", _MODEL_TYPES)),
     **dict.fromkeys(("pta", "popta", "clock", "invariant"), ("timed automata", _MODEL_TYPES)),
     **dict.fromkeys(
@@ -125,6 +125,8 @@ def _hint(tokens: list[Token], place: int, expected: set[str]) -> str | None:
     token, before = tokens[place], tokens[max(place - 1, 0)]
     if habit := _HABITS.get((before.text, token.text)) or _WORDS.get(token.text):
         return habit
+    if token.span.source.text.startswith("/*", token.span.start):
+        return _HABITS["/", "*"]
     if token.type == "PRIMED" or "PRIMED" in expected or (token.text, before.text) == (";", ")"):
         return "write updates as `0.5 : (x'=1) & (y'=2) + 0.5 : true`"
     if token.text == "," and before.type == "NUMBER":

@@ -132,7 +132,7 @@ class Scope:
         """An int may stand for a double."""
         value = self.value(node)
         if value.type != type and (value.type, type) != (INTEGER, REAL):
-            rounds = (value.type, type) == (REAL, INTEGER)
+            rounds = (value.type, type) == (REAL, INTEGER) and node.op != "NUMBER"
             hint = "`/` always gives a double; `floor(...)` makes an int" if rounds else None
             wanted = "a number" if type == REAL else _NOUNS[type]
             raise error(f"this is {_NOUNS[value.type]}, but {wanted} is needed", node.span, hint)

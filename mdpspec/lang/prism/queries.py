@@ -1,6 +1,7 @@
 """Turns a query into an objective, rewards, and the states in which an episode stops."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import reduce
@@ -102,6 +103,8 @@ def _require_supported(query: syntax.Query, system: System) -> None:
     is_plain = operator == "P" or path.kind != "until" or not (path.holding or path.steps)
     if path.kind not in _PATHS[operator] or not is_plain:
         what = "a bare condition" if path.kind == "condition" else f"`{path.span.text}`"
+        if path.kind == "condition" and re.match(r"I\s*=", path.span.text):
+            what = "`I` (instantaneous reward)"
         what += " with a step bound" if path.kind == "until" and path.steps else ""
         raise error(
             f"`{word}` over {what} is not supported", path.span, f"it takes {_FORMS[operator]}"

@@ -147,7 +147,9 @@ class System:
 
     def _copy(self, node: syntax.Renaming, modules: dict[str, syntax.Module]) -> Instance:
         if node.base.text not in modules:
-            hint = suggestion(node.base.text, modules) or "a copy cannot be copied"
+            hint = (
+                suggestion(node.base.text, modules) or "copy a module that has commands of its own"
+            )
             raise error(f"no module `{node.base.text}` is written out", node.base.span, hint)
         body, renamed = modules[node.base.text], {}
         for old, new in node.pairs:
