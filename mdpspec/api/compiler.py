@@ -3,7 +3,8 @@
     text     -> syntax tree  lang.syntax.parser.parse
              -> outline      lang.check.outline.Outline    the declarations, by kind
              -> IR           lang.check.lowering.lower     names, types and constants
-    IR       -> IR           ir.rounding.bound_errors      a bound on each rounding error
+    IR       -> IR           ir.staging.staged             for tables: stages, if rows can be shared
+             -> IR           ir.rounding.bound_errors      a bound on each rounding error
              -> code         codegen.code.Code             the step function
     code     -> tables       build.model.CompiledModel     on first use
 
@@ -13,8 +14,8 @@
 import re
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,14 @@ from mdpspec.core.grid import Cell
 from mdpspec.core.model import Recipe
 from mdpspec.ir import nodes as ir
 from mdpspec.ir.rounding import bound_errors
+from mdpspec.ir.staging import Staged, staged
 from mdpspec.lang.check.declarations import Constant
 from mdpspec.lang.check.files import SpecFile
 from mdpspec.lang.check.lowering import lower
 from mdpspec.lang.check.outline import Outline
 from mdpspec.lang.syntax import parser
 from mdpspec.support.diagnostics import SpecError, error
+from mdpspec.support.limits import Refusal
 
 GROMACS_KEYS = (
     r"(?im)^\s*(integrator|nsteps|dt|emtol|emstep|nstlist|coulombtype|tcoupl|pcoupl|pbc|rvdw"
@@ -50,7 +53,26 @@ def compile(program: ir.Program, origin: Origin) -> SpecModel:
         bounded = bound_errors(program)
         code = Code(bounded)
         code.function(compiled=False)
-        return SpecModel(origin, program, code)
+        return SpecModel(origin, code, _Staging(program))
+
+
+class _Staging:
+    """The passes for shared rows. They wait until tables are needed, and then run once."""
+
+    def __init__(self, program: ir.Program) -> None:
+        self.program = program
+
+    def __call__(self) -> "tuple[Staged, Code] | None":
+        return self._result
+
+    @cached_property
+    def _result(self) -> "tuple[Staged, Code] | None":
+        with suppress(RecursionError, SyntaxError, Refusal):  # Flat tables will do, or say why not.
+            if found := staged(self.program):
+                code = Code(bound_errors(found.program), found.driver_variables())
+                code.function(compiled=False)
+                return found, code
+        return None
 
 
 def check(file: SpecFile, params: Mapping[str, object]) -> ir.Program:

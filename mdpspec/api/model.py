@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
-from mdpspec.build.model import CompiledModel
+from mdpspec.build.model import CompiledModel, Staging
 from mdpspec.codegen.code import Code
 from mdpspec.core import model as core
-from mdpspec.ir.nodes import Program
 from mdpspec.support.diagnostics import Diagnostic, Source
 
 if TYPE_CHECKING:
@@ -99,8 +98,8 @@ class Origin(NamedTuple):
 class SpecModel(CompiledModel, Model):
     """A model compiled from a text, which can be compiled again with other parameters."""
 
-    def __init__(self, origin: Origin, lowered: Program, code: Code) -> None:
-        super().__init__(origin.name, lowered, code)
+    def __init__(self, origin: Origin, code: Code, staging: Staging) -> None:
+        super().__init__(origin.name, code, staging)
         self._origin, self.source, self.params = origin, origin.source, origin.params
 
     @property

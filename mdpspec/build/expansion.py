@@ -60,9 +60,9 @@ def expand_once(step: Any, machine: Machine, entry: int) -> int:
 
 @jitable
 def expand(step: Any, ints: Any, reals: Any, entry: int) -> int:
-    """Leave the outcomes as rows at MOVED and ENDED. Each call of `step` uses up one of WORK.
+    """Leave the outcomes as rows at MOVED and ENDED, or at a cut.
 
-    After a fault the pool is left in disorder.
+    Each call of `step` uses up one of WORK. After a fault the pool is left in disorder.
     """
     pool = ints[m.POOL]
     reals[pool + UNFINISHED] = reals[pool + FAR_PAYMENT] = 0.0
@@ -85,7 +85,7 @@ def expand(step: Any, ints: Any, reals: Any, entry: int) -> int:
             row = _take_lowest(ints, reals)
         record = m.LABELS + m.RECORD * ints[row + LABEL]
         probability = reals[row + PROBABILITY]
-        _restore(ints, record, row)
+        restore(ints, record, row)
         row = release(ints, row)
         label = call_step(step, ints[record + m.RESUME], ints, reals)
 
@@ -133,10 +133,15 @@ def _take_lowest(ints: Any, reals: Any) -> int:
 
 
 @inlined
-def _restore(ints: Any, record: int, row: int) -> None:
+def restore(ints: Any, record: int, row: int) -> None:
     live = ints[record + m.LIVE]
     for at in range(ints[record + m.LIVE_COUNT]):
         ints[ints[live + at]] = ints[row + PROBABILITY_ERROR + at]
+
+
+@inlined
+def _is_final(ints: Any, label: int) -> bool:
+    return label <= m.ENDED or ints[m.LABELS + m.RECORD * label + m.KIND] == m.CUT
 
 
 @inlined
@@ -172,7 +177,7 @@ def _branch(step: Any, ints: Any, reals: Any, label: int, probability: float) ->
             value, chance, error = reals[entry], reals[entry + 1], reals[entry + 2]
             entry += m.ENTRY
         if probability * chance > 0:
-            _restore(ints, record, spare)
+            restore(ints, record, spare)
             reals[errors] += error if probability == 1 else error + UNIT
             frames.set_drawn(ints, reals, record, value)
             status = _deposit(
@@ -191,7 +196,7 @@ def _deposit(ints: Any, reals: Any, label: int, probability: float) -> int:
     pool, record, paid = ints[m.POOL], m.LABELS + m.RECORD * label, ints[m.PAID]
     if probability < reals[pool + FAR_BELOW]:
         reals[pool + FAR_PAYMENT] += probability * abs(reals[paid]) / reals[m.REWARD_SCALE]
-    if label <= m.ENDED and reals[m.REWARD_SCALE] != 1:
+    if reals[m.REWARD_SCALE] != 1 and _is_final(ints, label):
         reals[paid] /= reals[m.REWARD_SCALE]
         reals[paid - 1] = reals[paid - 1] / reals[m.REWARD_SCALE] + UNIT * abs(reals[paid])
     if ints[record + m.KIND] == m.TOO_MANY_ROUNDS:
@@ -259,7 +264,7 @@ def _append(ints: Any, reals: Any, label: int, bucket: int, probability: float) 
         ints[ints[record + m.LAST_ROW] + FOLLOWING] = row
     else:
         ints[record + m.FIRST_ROW] = row
-        if label > m.REJECTED:
+        if not _is_final(ints, label):
             if ints[pool + WAITING] == 0 or label < ints[pool + LOWEST]:
                 ints[pool + LOWEST] = label
             ints[pool + WAITING] += 1

@@ -34,7 +34,19 @@ NO_OUTPUT = Output(_NO_INTS, _NO_REALS, _NO_REALS, _NO_INTS, _NO_INTS, _NO_REALS
 class Search:
     """A breadth-first search. Its states are numbered as they are found."""
 
-    def __init__(self, code: Code, keep_figures_apart: bool = False) -> None:
+    cursor_size = search.CURSOR_SIZE
+
+    def __init__(
+        self,
+        code: Code,
+        keep_figures_apart: bool = False,
+        step_code: Code | None = None,
+        needs_direct_table: bool = False,
+        known: Ints | None = None,
+    ) -> None:
+        """`known` has the keys of states to hold, even if the way to them underflows."""
+        self.step_code, self._needs_direct_table = step_code or code, needs_direct_table
+        self._known = known
         self.code, self.program, self.space = code, code.program, code.space
         self.keep_figures_apart = keep_figures_apart
         self.path = self.program.start_span.source.path
@@ -42,12 +54,12 @@ class Search:
         self._clear()
 
     def _clear(self) -> None:
-        self.runner = Runner(self.code, self.keep_figures_apart)
-        is_direct = self.combinations <= LARGEST_DIRECT_TABLE
+        self.runner = Runner(self.step_code, self.keep_figures_apart)
+        is_direct = self.combinations <= LARGEST_DIRECT_TABLE or self._needs_direct_table
         table = np.zeros(self.combinations if is_direct else 0, np.int32)
         keys, ending, first = np.zeros(0, np.int64), np.zeros(0, np.int8), np.zeros(1, np.int32)
         self.found = Found(keys, table, is_direct, ending, first, first, _NO_INTS)
-        self.cursor = np.zeros(search.CURSOR_SIZE, np.int64)
+        self.cursor = np.zeros(self.cursor_size, np.int64)
         self.start = np.zeros(0)  # The probabilities of the first states.
         self.reachable = self.forecast_at = 0
         self.had_census = False
@@ -70,6 +82,14 @@ class Search:
         if self.program.holds_all_states and self.reachable < self.combinations:
             self._add(np.arange(self.combinations).reshape(-1, 1))
             self._explore()
+        elif self._known is not None and self.reachable < len(self._known):
+            self._add(self._known)
+            self._explore()
+
+    def visit(self, runner: Runner, found: Found, out: Output, cursor: Ints, slack: int) -> int:
+        """Run the kernel of either pass."""
+        actions = len(self.program.action_names)
+        return int(runner.call(search.visit, found, out, cursor, actions, slack))
 
     def keys(self) -> Ints:
         words = self.space.words
@@ -120,10 +140,9 @@ class Search:
 
     def _explore(self) -> None:
         runner, cursor, status = self.runner, self.cursor, search.PAUSED
-        actions = len(self.program.action_names)
 
         def attempt(slack: int) -> int:
-            status = runner.call(search.visit, self.found, NO_OUTPUT, cursor, actions, slack)
+            status = self.visit(runner, self.found, NO_OUTPUT, cursor, slack)
             self.has_averaged |= bool(runner.pool[expansion.AVERAGED])
             return int(status)
 
@@ -152,7 +171,7 @@ class Search:
 
     def _foresee(self) -> None:
         """Compile as soon as the states found, or those that there may be, make it worth while."""
-        calls = self.runner.calls * self.code.weight
+        calls = self.runner.calls * self.step_code.weight
         per_state = 2 * calls / (self.cursor[STATE] + 1)  # For both passes.
         may_be_large = compiling_pays(min(self.combinations, 2**60) * per_state)
         is_large = compiling_pays(self.cursor[FOUND] * per_state)
@@ -175,7 +194,10 @@ class Search:
         if is_long and 5 * found < room < self.combinations and not self.had_census:
             self.had_census = True
             progress.report("sampling states, to see whether the model can be built")
-            refuse_if_vast(self.runner, self.keys()[state:], self.path)
+            self._refuse_if_vast(self.keys()[state:])
+
+    def _refuse_if_vast(self, waiting: Ints) -> None:
+        refuse_if_vast(self.runner, waiting, self.path)
 
     def _make_room(self, more: int) -> None:
         """Memory is not taken until it is written, so only a hash table grows in steps."""
@@ -186,23 +208,25 @@ class Search:
         size = min(size, limit("states") + 2 * more)
         known = self.keys().ravel()
         self.found = found._replace(
-            keys=_resized(known, len(known), size * words),
-            ending=_resized(found.ending, count, size),
-            first_choice=_resized(found.first_choice, count + 1, size + 1),
-            first_outcome=_resized(found.first_outcome, count + 1, size + 1),
+            keys=resized(known, len(known), size * words),
+            ending=resized(found.ending, count, size),
+            first_choice=resized(found.first_choice, count + 1, size + 1),
+            first_outcome=resized(found.first_outcome, count + 1, size + 1),
         )
         if not found.is_direct:
             table = np.zeros(1 << (size * 5 // 4).bit_length(), np.int32)
             self.found = self.found._replace(table=table, finder=np.empty(count, np.int32))
             self.cursor[FOUND] = 0
             self._intern(known)
-        self.found = self.found._replace(finder=_resized(found.finder, count, size))
+        self.found = self.found._replace(finder=resized(found.finder, count, size))
 
     def _fault(self, status: int) -> SpecError:
         machine = self.runner.machine
         action = None if status == m.NO_ACTION else machine.ints[m.ACTION]
         notes = faults.situation(self.code, machine, action)
-        return faults.fault(self.code, machine, status, notes + self._path(int(self.cursor[STATE])))
+        return faults.fault(
+            self.step_code, machine, status, notes + self._path(int(self.cursor[STATE]))
+        )
 
     def _route(self, state: int) -> list[tuple[int, int]]:
         """The states on a shortest path from a start, each with the rank of the choice made."""
@@ -235,7 +259,7 @@ class Search:
         return f"  {self.space.state(positions)}, then {self.program.action_names[action]}"
 
 
-def _resized(array: Array, used: int, size: int) -> Array:
+def resized(array: Array, used: int, size: int) -> Array:
     larger = np.empty(size, array.dtype)
     larger[:used] = array[:used]
     return larger

@@ -10,14 +10,20 @@ from mdpspec.support.jit import call_step, inlined
 @inlined
 def enter(step: Any, ints: Any, reals: Any, label: int) -> int:
     """Begin a step or a start: nothing is paid yet, and each next value is the present one."""
-    state, following, paid = ints[m.STATE], ints[m.NEXT], ints[m.PAID]
+    state, following = ints[m.STATE], ints[m.NEXT]
     for slot in range(ints[m.SLOTS]):
         ints[following + slot] = ints[state + slot]
+    clear_figures(ints, reals)
+    return call_step(step, label, ints, reals)
+
+
+@inlined
+def clear_figures(ints: Any, reals: Any) -> None:
+    paid = ints[m.PAID]
     reals[paid - 2] = reals[paid - 1] = 0.0
     reals[paid] = 0.0  # Apart, since a loop would become a call of memset, and mostly this is all.
     for figure in range(1, ints[m.FIGURES]):
         reals[paid + figure] = 0.0
-    return call_step(step, label, ints, reals)
 
 
 @inlined

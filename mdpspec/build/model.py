@@ -1,34 +1,41 @@
 """A model that is given by a step function, whose tables are built on first use."""
 
 import copy
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from mdpspec.build import faults, tabulation
+from mdpspec.build import faults, sharing, tabulation
 from mdpspec.build.exploration import Search
 from mdpspec.build.runner import Runner
 from mdpspec.build.sampling import Drawer, Sampler, policy_label
 from mdpspec.build.tracing import Tracer
-from mdpspec.build.truncation import build_with_tails
+from mdpspec.build.truncation import build_with_tails, with_tails_of
+from mdpspec.codegen import memory
 from mdpspec.codegen.code import Code
 from mdpspec.core.model import Model
-from mdpspec.core.states import States
+from mdpspec.core.states import States, sortable
 from mdpspec.core.tables import Draws, Tables
-from mdpspec.ir import nodes as ir
-from mdpspec.support.arrays import Bools, Ints
+from mdpspec.ir.staging import Staged
+from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import SpecError, error
-from mdpspec.support.limits import limit, raise_limits
+from mdpspec.support.limits import limit, raise_limits, require_within
 
 STATES_TO_SETTLE_CLOCK = 5_000_000
+MOST_FLAT_DRAWS = 5_000_000  # Past this, running the step is quicker than expanding shared rows.
+FLAT_SIZE_SLACK = 8  # By which `flat_size` may be too large, since outcomes merge.
+TOO_FLAT = "written out in full, the model has about {} transitions or more"
+
+# Makes the staged step and its code, if the step has structure to share.
+Staging: TypeAlias = Callable[[], tuple[Staged, Code] | None]
 
 
 class CompiledModel(Model):
-    """`lowered` is the front end's program; `code` was generated from it, after every pass."""
-
-    def __init__(self, name: str, lowered: ir.Program, code: Code) -> None:
-        self.name, self.lowered, self.code = name, lowered, code
+    def __init__(self, name: str, code: Code, staging: Staging) -> None:
+        self.name, self.code, self._staging = name, code, staging
         self.program = program = code.program
         self.objective, self.space = program.objective, code.space
         self.actions, self.grid = program.action_names, program.vocabulary.grid
@@ -42,7 +49,7 @@ class CompiledModel(Model):
         if not self._drawer:
             return self
         other = copy.copy(self)
-        for built in ("_result", "draws"):
+        for built in ("_result", "_flat", "draws"):
             vars(other).pop(built, None)
         other._draw(seed)
         return other
@@ -61,14 +68,10 @@ class CompiledModel(Model):
             return False
         searches: list[Search] = []
 
-        def build(code: Code) -> tabulation.Built:
-            searches.append(Search(code))
-            return tabulation.build(searches[-1].run())
-
         try:
             most = min(limit("states"), STATES_TO_SETTLE_CLOCK)
             with raise_limits(states=most, transitions=min(limit("transitions"), 10 * most)):
-                self._result = build_with_tails(self.code, build)
+                self._result = self._build(searches)
         except SpecError:
             search = searches[-1]
             # After a whole search, the final reward may have failed in a state that is not final.
@@ -78,7 +81,49 @@ class CompiledModel(Model):
 
     @cached_property
     def _result(self) -> tabulation.Built:
-        return build_with_tails(self.code, lambda code: tabulation.build(Search(code).run()))
+        return self._build([])
+
+    def _build(self, searches: list[Search]) -> tabulation.Built:
+        """With shared rows if the step has them. `searches` is left holding the last search."""
+        staging = self._staging()
+
+        def build(code: Code) -> tabulation.Built:
+            if staging:
+                with suppress(sharing.UnsharableError):
+                    searches[:] = [searched := sharing.SharedSearch(code, *staging)]
+                    searched.run()
+                    return sharing.build(searched)
+            searches[:] = [Search(code)]
+            return tabulation.build(searches[0].run())
+
+        return build_with_tails(self.code, build)
+
+    @cached_property
+    def _flat(self) -> tabulation.Built:
+        if self.tables.sharing is None:
+            return self._result
+        require_within(
+            "transitions", self.tables.sharing.flat_size // FLAT_SIZE_SLACK, TOO_FLAT, self.name
+        )
+        built = tabulation.build(Search(self._result.code, known=self.states.keys).run())
+        assert len(built.states) == len(self.states)
+        return built._replace(tables=with_tails_of(built.tables, self.tables))
+
+    @property
+    def flat_tables(self) -> Tables:
+        return self._flat.tables
+
+    def outcome_arrays(self, state: int, choice: int) -> tuple[Ints, Reals, Reals]:
+        if self.tables.sharing is None or "_flat" in vars(self):
+            return super().outcome_arrays(state, choice)
+        action, positions = int(self.tables.action[choice]), self.states.positions(state)
+        _, moved, ended = Runner(self._result.code).outcomes(memory.STEP, positions, action)
+        numbers = np.searchsorted(
+            sortable(self.states.keys), sortable(self.space.pack(moved.positions))
+        )
+        target = np.append(numbers, np.full(len(ended.probability), len(self.states)))
+        reward = np.append(moved.figures[:, 0], ended.figures[:, 0])
+        return target, np.append(moved.probability, ended.probability), reward
 
     @property
     def states(self) -> States:
@@ -92,8 +137,10 @@ class CompiledModel(Model):
     def draws(self) -> Draws | None:
         if tabulation.has_continuous_figures(self.code):
             return None
-        if self._result.has_noise:
-            return tabulation.tabulate_draws(self._result.code, self.tables)
+        if self.tables.sharing and self.tables.sharing.flat_size > MOST_FLAT_DRAWS:
+            return None
+        if self._flat.has_noise:
+            return tabulation.tabulate_draws(self._result.code, self.flat_tables)
         return super().draws
 
     def reachable(self) -> Bools:

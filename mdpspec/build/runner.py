@@ -49,7 +49,7 @@ class Runner:
         self.rows = min(FIRST_ROWS, self.most_rows)
         self.is_compiled = compiling_pays(_calls_made[code.source])
         self.calls = 0
-        self.renew()
+        self._new_machine()
 
     def twin(self) -> "Runner":
         """The same with a machine of its own, for another thread."""
@@ -58,6 +58,14 @@ class Runner:
         return other
 
     def renew(self) -> None:
+        """Take a fresh machine, which keeps what the old one has noted of errors."""
+        noted = self.machine.reals[: m.LABELS + m.RECORD * len(self.code.labels)]
+        self._new_machine()
+        fields = [slice(m.LABELS + at, len(noted), m.RECORD) for at in range(m.LOWER_CUT, m.RECORD)]
+        for words in (slice(m.PROBABILITY_ERROR, m.SHOWN), *fields):
+            self.machine.reals[words] = noted[words]
+
+    def _new_machine(self) -> None:
         figures = 0 if self.keep_figures_apart else 1 + len(self.code.program.tracked)
         self.machine = expansion.pooled_machine(self.code, self.rows, self.most_rows, figures)
         self.pool = self.machine.ints[self.machine.ints[m.POOL] :]

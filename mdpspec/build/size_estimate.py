@@ -28,7 +28,9 @@ class _GivenUp(Exception):
     """The walks met a fault, or take too long. The search will settle the matter."""
 
 
-def refuse_if_vast(runner: Runner, waiting: Ints, path: str) -> None:
+def refuse_if_vast(
+    runner: Runner, waiting: Ints, path: str, counts_transitions: bool = True
+) -> None:
     """`waiting` holds the keys of the states that are found and not yet expanded.
 
     Aimless walks suit pipelines and puzzles; those with an aim suit counters that drift back.
@@ -37,7 +39,7 @@ def refuse_if_vast(runner: Runner, waiting: Ints, path: str) -> None:
         with suppress(_GivenUp):
             walker = _Walker(runner.twin(), has_aim, waiting)
             camps, sizes = walker.walk(waiting, CAMPS, walker.affordable(CALLS_FOR_CAMPS / CAMPS))
-            least = max(int(np.median(sizes)) * 2 // 3, 1)
+            least = max(int(np.median(sizes)) * 2 // 3, 1) if counts_transitions else 1
             room = min(limit("states"), limit("transitions") // least)
             states = _at_least(walker, np.unique(camps, axis=0), least, room)
             for name, count in (("states", states), ("transitions", states * least)):

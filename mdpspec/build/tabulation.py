@@ -30,6 +30,7 @@ from mdpspec.support.threads import cores, in_parallel
 MOST_DRAWS_PER_TRANSITION, ALWAYS_TABULATED, MOST_DRAWS_AT_ONCE = 4, 500_000, 50_000
 MOST_THREADS = 4  # Each has its own copy of the spec's data.
 CALLS_PER_THREAD = 500_000  # More than is ever interpreted.
+WITHOUT_TABLES = 'it can still be simulated, with `model.env(observation="dict")`'
 
 
 class Built(NamedTuple):
@@ -38,6 +39,7 @@ class Built(NamedTuple):
     reachable: Bools  # For each state, whether a start leads to it.
     has_noise: bool  # Whether some figure is not settled by its transition.
     code: Code
+    step_code: Code  # The staged step, if the tables share rows.
     errors: (
         Reals  # What the machines noted of errors and cuts: their words, up to the records' end.
     )
@@ -45,9 +47,13 @@ class Built(NamedTuple):
 
 
 def build(searched: Search) -> Built:
+    order, found = sort_states(searched)
+    out = _allocate(searched, kept=int(searched.cursor[search.REWARD_VARIES]))
+    return assemble(searched, order, found, out, write_choices(searched, found, out))
+
+
+def assemble(searched: Search, order: Ints, found: Found, out: Output, errors: Reals) -> Built:
     code, tracked = searched.code, searched.program.tracked
-    order, found = _sort(searched)
-    out, errors = _write(searched, found, kept=int(searched.cursor[search.REWARD_VARIES]))
     means = out.means.reshape(1 + len(tracked), -1)
     if not (math.isfinite(means.min()) and math.isfinite(means.max())):
         raise error("the rewards of one step add up to more than a real can hold", searched.path)
@@ -70,7 +76,16 @@ def build(searched: Search) -> Built:
         accuracy=_accuracy(searched, errors, states, found.ending == OVER),
     )
     has_noise, reachable = searched.has_averaged or bool(tracked), order < searched.reachable
-    return Built(states, tables, reachable, has_noise, code, errors, _start_errors(searched))
+    return Built(
+        states,
+        tables,
+        reachable,
+        has_noise,
+        code,
+        searched.step_code,
+        errors,
+        _start_errors(searched),
+    )
 
 
 def _accuracy(searched: Search, errors: Reals, states: States, is_over: Bools) -> Accuracy:
@@ -79,7 +94,10 @@ def _accuracy(searched: Search, errors: Reals, states: States, is_over: Bools) -
         final_error = searched.runner.compute(m.FINAL_ERROR, states.keys)[0][~is_over].max(
             initial=0
         )
-    probability, denominator = float(errors[m.PROBABILITY_ERROR]), program.denominators[0]
+    probability, denominator = (
+        float(errors[m.PROBABILITY_ERROR]),
+        searched.step_code.program.denominators[0],
+    )
     return Accuracy(
         probability=probability * (1 + 2.0**-20),
         reward=float(errors[m.REWARD_ERROR]) + 2 * UNIT,
@@ -106,7 +124,8 @@ def tabulate_draws(code: Code, tables: Tables) -> Draws | None:
     try:
         with raise_limits(transitions=room, outcomes=MOST_DRAWS_AT_ONCE):
             searched = Search(code, keep_figures_apart=True).run()
-            out = _write(searched, _sort(searched)[1], kept=figures)[0]
+            out = _allocate(searched, kept=figures)
+            write_choices(searched, sort_states(searched)[1], out)
     except Refusal:
         return None
     if searched.cursor[FOUND] != tables.state_count:  # A vanishing probability was lost.
@@ -121,7 +140,7 @@ def has_continuous_figures(code: Code) -> bool:
     return any(draw.law >= NORMAL and not (draw.cuts or draw.bins) for draw in draws)
 
 
-def _sort(searched: Search) -> tuple[Ints, Found]:
+def sort_states(searched: Search) -> tuple[Ints, Found]:
     """For each new number the old one, and the states under their new numbers."""
     keys, found = searched.keys(), searched.found
     del searched.found
@@ -146,32 +165,35 @@ def _reordered(offsets: Ints, order: Ints) -> Ints:
     return result
 
 
-def _write(searched: Search, found: Found, kept: int) -> tuple[Output, Reals]:
-    out, calls = _allocate(searched, kept), searched.runner.calls
+def write_choices(searched: Search, found: Found, out: Output) -> Reals:
+    """Gives what the machines noted of errors."""
+    calls = searched.runner.calls
     threads = min(cores(), MOST_THREADS, 1 + calls // CALLS_PER_THREAD)
-    parts = threads * (1 + calls * searched.code.weight // CALLS_AT_A_TIME)
-    shares = np.linspace(0, len(out.target), parts + 1)[1:-1].astype(np.int32)
+    parts = threads * (1 + calls * searched.step_code.weight // CALLS_AT_A_TIME)
+    shares = np.linspace(0, found.first_outcome[-1], parts + 1)[1:-1].astype(np.int32)
     edges = [0, *np.searchsorted(found.first_outcome, shares).tolist(), len(found.ending)]
     runs = [range(*pair) for pair in itertools.pairwise(edges)]
     runners = [searched.runner, *(searched.runner.twin() for _ in range(threads - 1))]
     for first in range(0, parts, threads):
         progress.report("building the tables", first / parts)
         jobs = zip(runners, runs[first:], strict=False)
-        in_parallel([partial(_write_run, runner, found, out, run) for runner, run in jobs])
+        in_parallel(
+            [partial(_write_run, searched, runner, found, out, run) for runner, run in jobs]
+        )
     words = np.array([r.machine.reals[: m.LABELS + m.RECORD * len(r.code.labels)] for r in runners])
     errors, upper_cuts = np.fmax.reduce(words), slice(m.LABELS + m.UPPER_CUT, None, m.RECORD)
     errors[upper_cuts] = words[:, upper_cuts].min(axis=0)
-    return out, errors
+    return errors
 
 
-def _write_run(runner: Runner, found: Found, out: Output, states: range) -> None:
-    cursor, actions = np.zeros(search.CURSOR_SIZE, np.int64), len(runner.code.program.action_names)
+def _write_run(searched: Search, runner: Runner, found: Found, out: Output, states: range) -> None:
+    cursor = np.zeros(searched.cursor_size, np.int64)
     cursor[STATE], cursor[FOUND] = states.start, states.stop
     cursor[CHOICES] = found.first_choice[states.start]
     cursor[TRANSITIONS] = found.first_outcome[states.start]
     status = search.PAUSED
     while status == search.PAUSED:
-        attempt = partial(runner.call, search.visit, found, out, cursor, actions)
+        attempt = partial(searched.visit, runner, found, out, cursor)
         status = runner.drive(attempt, CALLS_AT_A_TIME)
     assert status == search.DONE, "the first pass met no fault"
 
@@ -180,8 +202,9 @@ def _allocate(searched: Search, kept: int) -> Output:
     choices, transitions = searched.cursor[[CHOICES, TRANSITIONS]].tolist()
     figures = 1 + len(searched.program.tracked)
     size = choices * 8 * (1 + figures) + transitions * (12 + 8 * kept)
-    hint = 'it can still be simulated, with `model.env(observation="dict")`'
-    require_memory(size, f"the model has {transitions:,} transitions", searched.path, hint)
+    require_memory(
+        size, f"the model has {transitions:,} transitions", searched.path, WITHOUT_TABLES
+    )
     return Output(
         action=np.empty(choices, np.int32),
         means=np.empty(choices * figures),

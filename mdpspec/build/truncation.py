@@ -15,6 +15,7 @@ from mdpspec.build.tails import Effect, Interval, effect_of
 from mdpspec.codegen import memory as m
 from mdpspec.codegen.code import Code
 from mdpspec.core import distributions as laws
+from mdpspec.core.tables import Tables
 from mdpspec.ir import nodes as ir
 from mdpspec.ir import traversal
 from mdpspec.support.arrays import Reals
@@ -53,6 +54,14 @@ def build_with_tails(code: Code, build: Callable[[Code], Built]) -> Built:
     if _step_error(built, tails) * _lasting(code.program) > NEGLIGIBLE:
         return _deeper(built, build) or _bounded(built, tails)
     return _bounded(built, tails)
+
+
+def with_tails_of(tables: Tables, twin: Tables) -> Tables:
+    """Tables that were cut where their twin was, with the effect of that in their accuracy."""
+    own, other = tables.accuracy, twin.accuracy
+    misplaced = max(own.misplaced, other.misplaced)
+    found = own._replace(step_error=other.step_error, misplaced=misplaced, start=other.start)
+    return tables._replace(accuracy=found)
 
 
 def _deeper(shallow: Built, build: Callable[[Code], Built]) -> Built | None:
@@ -131,7 +140,7 @@ def _cut_statements(program: ir.Program) -> list[ir.Draw | ir.While]:
 
 def _tails(built: Built) -> Tails:
     program = built.code.program
-    in_step = _effects(built.code, program.step, built.errors)
+    in_step = _effects(built.step_code, built.step_code.program.step, built.errors)
     in_start = _effects(built.code, program.start, built.start_errors)
     weight = float(max(built.errors[m.TRUNCATED], built.start_errors[m.TRUNCATED]))
     final = program.final_reward

@@ -26,6 +26,7 @@ DONE, PAUSED, NEEDS_ROOM = 0, 1, 2
 # that a few poor numbers do not spoil these, larger errors count as absolute ones; as do those
 # of probabilities too small to matter.
 SMALL_ERROR, LARGE_ERROR, NEGLIGIBLE = 64 * UNIT, 2.0**-36, 1e-22
+MANY_CHOICES = 4_000_000  # Then a bound for each reward takes memory that is worth saving.
 
 
 class Found(NamedTuple):
@@ -62,12 +63,9 @@ def visit(
     while at[STATE] < at[FOUND]:
         state = at[STATE]
         frames.unpack_state(ints, raw(found.keys), state)
-        if is_counting:
-            ints[m.ACTION], ints[work] = -1, ints[work] - 1
-            status = call_step(step, m.INSPECT, ints, reals)
-            if status < 0:
-                return status
-            found.ending[state] = int(reals[m.RESULT])
+        status = inspect(step, ints, reals, found, state) if is_counting else DONE
+        if status < 0:
+            return status
         for action in range(at[ACTION], 0 if found.ending[state] == OVER else actions):
             ints[m.ACTION] = at[ACTION] = action
             if ints[work] < slack:
@@ -87,10 +85,20 @@ def visit(
 
 
 @inlined
+def inspect(step: Any, ints: Any, reals: Any, found: Found, state: int) -> int:
+    """Check the present state's assertions, and note whether it is terminal."""
+    ints[m.ACTION] = -1
+    ints[ints[m.POOL] + expansion.WORK] -= 1
+    status = call_step(step, m.INSPECT, ints, reals)
+    found.ending[state] = int(reals[m.RESULT])
+    return status
+
+
+@inlined
 def _take_choice(ints: Any, reals: Any, found: Found, out: Output, at: Any, counting: bool) -> bool:
     """Empty the pool of a choice's outcomes. False if there may be no room for their states."""
-    row = _finished(ints)
-    count, varies = _count(ints, reals, row)
+    row = finished(ints)
+    count, varies = count_outcomes(ints, reals, row)
     if counting and at[FOUND] + count > len(found.ending):
         at[NEEDED] = count
         while row:
@@ -98,10 +106,7 @@ def _take_choice(ints: Any, reals: Any, found: Found, out: Output, at: Any, coun
         return False
     place = at[TRANSITIONS]
     if not counting:
-        if count == 1:
-            reals[row + PROBABILITY], reals[row + expansion.PROBABILITY_ERROR] = 1.0, 0.0
-        _note_errors(ints, reals, row)
-        _write_choice(ints, reals, out, row, at[CHOICES], place + count)
+        write_choice(ints, reals, out, row, at[CHOICES], place, count)
     while row:
         target = len(found.ending)
         if ints[row + expansion.LABEL] == m.MOVED:
@@ -119,9 +124,14 @@ def _take_choice(ints: Any, reals: Any, found: Found, out: Output, at: Any, coun
 
 
 @inlined
-def _write_choice(ints: Any, reals: Any, out: Output, first: int, choice: int, end: int) -> None:
+def write_choice(
+    ints: Any, reals: Any, out: Output, first: int, choice: int, begin: int, count: int
+) -> None:
     """Means are offsets from the likeliest outcome, so equal figures stay as they are."""
-    raw(out.action)[choice], raw(out.first_transition)[choice + 1] = ints[m.ACTION], end
+    raw(out.action)[choice], raw(out.first_transition)[choice + 1] = ints[m.ACTION], begin + count
+    if count == 1:
+        reals[first + PROBABILITY], reals[first + expansion.PROBABILITY_ERROR] = 1.0, 0.0
+    _note_errors(ints, reals, first)
     likeliest, size, row = first, 0.0, first
     while row:
         likeliest = row if reals[row + PROBABILITY] > reals[likeliest + PROBABILITY] else likeliest
@@ -138,7 +148,7 @@ def _write_choice(ints: Any, reals: Any, out: Output, first: int, choice: int, e
             rest, row = rest + lost, ints[row + FOLLOWING]
         raw(out.means)[figure * len(out.action) + choice] = mean + rest
         if figure == 0 and error > 0:
-            _write_error(reals, out, choice, error * (1 + 2.0**-20))
+            write_error(reals, out, choice, error * (1 + 2.0**-20))
     far = reals[ints[m.POOL] + expansion.FAR_PAYMENT]
     if far > 0 and reals[ints[m.POOL] + expansion.CUT_WEIGHT] > 0:
         reals[m.FAR_PAYMENT] = max(reals[m.FAR_PAYMENT], far)
@@ -146,7 +156,7 @@ def _write_choice(ints: Any, reals: Any, out: Output, first: int, choice: int, e
 
 
 @inlined
-def _write_error(reals: Any, out: Output, choice: int, error: float) -> None:
+def write_error(reals: Any, out: Output, choice: int, error: float) -> None:
     """A reward that must be a fraction, and lies nearer to one than to any other, is that one.
 
     So a fair bet is exactly 0: without a discount, its sign decides whether there is a total.
@@ -157,7 +167,7 @@ def _write_error(reals: Any, out: Output, choice: int, error: float) -> None:
     elif abs(mean) <= error:
         mean, error = 0.0, error + abs(mean)
     raw(out.means)[choice] = mean
-    if error > SMALL_ERROR * abs(mean):
+    if error > (SMALL_ERROR if len(out.action) < MANY_CHOICES else 16 * SMALL_ERROR) * abs(mean):
         raw(out.error)[choice] = error
     elif error > reals[m.REWARD_ERROR] * abs(mean):
         reals[m.REWARD_ERROR] = error / abs(mean)
@@ -180,7 +190,7 @@ def _note_errors(ints: Any, reals: Any, row: int) -> None:
 
 
 @inlined
-def _finished(ints: Any) -> int:
+def finished(ints: Any) -> int:
     """Take the rows that moved and those that ended, as one list."""
     last = ints[m.LABELS + m.RECORD * m.MOVED + m.LAST_ROW]
     moved, ended = expansion.take(ints, m.MOVED), expansion.take(ints, m.ENDED)
@@ -190,7 +200,7 @@ def _finished(ints: Any) -> int:
 
 
 @inlined
-def _count(ints: Any, reals: Any, row: int) -> tuple[int, bool]:
+def count_outcomes(ints: Any, reals: Any, row: int) -> tuple[int, bool]:
     """How many rows there are, and whether their rewards differ."""
     count, varies, reward = 0, False, reals[row + VALUES]
     while row:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
 from types import CodeType, FunctionType
 from typing import Any
@@ -29,7 +30,8 @@ _KEPT_ROLES = ("next", "local", "loop"), ("error",)
 class Code:
     """`source` depends on the shape of the spec only. Its numbers and tables are data."""
 
-    def __init__(self, program: ir.Program) -> None:
+    def __init__(self, program: ir.Program, addressed: Iterable[ir.Var] = ()) -> None:
+        """`addressed` are variables that a driver uses, even if the step does not."""
         self.program, self.space = program, Space(program.variables)
         self._figures = ir.Var(
             "figures", ir.REAL, "shared", memory.ERRORS + 1 + len(program.tracked)
@@ -46,6 +48,8 @@ class Code:
         self._size = memory.LABELS + memory.RECORD * len(self.labels)
         self._addresses = dict(self._fixed)
         self._lay_out()
+        for var in addressed:
+            self.address(var)
         self._assign_addresses(segments.out)
         self._step = StepFunction({each.number: each.block for each in self.labels if each.block})
         self.source = self._step.source
@@ -148,6 +152,7 @@ class Code:
             self._store(self._size, field)
             for var in variables:
                 self.address(var)
+        self._allocate(len(space.slots))  # A staged step's `next` is shorter than its state.
         paid = self.address(self._figures) + memory.ERRORS
         self._store([1 + len(program.tracked), paid], memory.FIGURES)
         self._store(float(program.reward_scale), memory.REWARD_SCALE)
@@ -179,6 +184,9 @@ class Code:
         draw = label.draw
         live = self._live[label.resume] - {draw.target if draw else None}
         groups = [self._figures], *([v for v in live if v.role in roles] for roles in _KEPT_ROLES)
+        if label.kind == memory.CUT:  # Its rows stand alone, so all that they read is their key.
+            key = [var for var in live if var.role != "shared" or var is self.program.action]
+            groups = [self._figures], key, []
         figures, keyed, errors = (
             sorted(self.address(var) + at for var in group for at in range(var.length or 1))
             for group in groups
@@ -186,6 +194,9 @@ class Code:
         words = figures + keyed + errors
         counts = len(words), len(words) - len(errors)
         fields = [label.kind, label.resume.number, self._store(words), *counts]
+        if label.kind == memory.CUT:
+            later = self.labels[label.number + 1 :]
+            fields.append(next((each.number for each in later if each.kind == memory.CUT), 0))
         if draw:
             style = memory.BY_CUTS if draw.cuts else memory.BY_BINS if draw.bins else memory.BY_MEAN
             fields += [self.address(draw.target), style]

@@ -57,7 +57,7 @@ RESUME = 1
 LIVE = 2  # Where the addresses of the errors, the figures and the live variables are listed,
 LIVE_COUNT = 3  # how many there are,
 KEYED_COUNT = 4  # and how many come before the variables that bound errors.
-TARGET = 5
+TARGET = 5  # Where a draw's value goes; for a cut, the next cut if there is one.
 STYLE = 6  # How the model takes a continuous law.
 PARAMETERS = 7  # Three reals for the law, a bound on the error of each, and two for its style.
 PARAMETER_COUNT = 6
@@ -78,7 +78,7 @@ CUT_WEIGHT, UNSURE_WEIGHT = 4, 5  # Of its cut tails; of values that may or may 
 LISTED_FOR = 6  # The parameters.
 LISTING_SIZE = LISTED_FOR + PARAMETER_COUNT
 
-MERGE, MERGE_IN_WHILE, TOO_MANY_ROUNDS = -1, -2, -3
+MERGE, MERGE_IN_WHILE, TOO_MANY_ROUNDS, CUT = -1, -2, -3, -4
 BY_MEAN, BY_CUTS, BY_BINS = 0, 1, 2
 MOST_ROUNDS = 10_000
 LARGEST_CUTOFF = 1e-15  # Simulation cuts tails here, and a `while` may leave no more unfinished.

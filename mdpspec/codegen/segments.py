@@ -119,6 +119,10 @@ class Segments:
                 codes = {"ended": memory.ENDED, "rejected": memory.REJECTED, "done": memory.MOVED}
                 out.emit(lir.Return(codes[reason]))
                 self.is_open = False
+            case ir.Cut():
+                label = Label(memory.CUT)
+                self._leave(label)
+                self._place(label)
             case ir.Draw():
                 self._draw(statement)
             case ir.If():

@@ -120,18 +120,22 @@ class Model:
 
     def outcomes(self, state: StateLike, action: ActionLike) -> list[Outcome]:
         """What can follow an action, in the order of the next states, with expected rewards."""
-        tables, number = self.tables, self.index(state)
-        choice = self.choice(number, action)
-        row = tables.transitions(choice)
-        found = []
-        for at in row.start + np.argsort(tables.target[row]):
-            target, probability = int(tables.target[at]), float(tables.probability[at])
-            paid = tables.transition_reward
-            reward = float(tables.reward[choice] if paid is None else paid[at])
-            ended = target == tables.state_count
-            done = ended or not tables.choices(target)
+        number, found = self.index(state), []
+        columns = self.outcome_arrays(number, self.choice(number, action))
+        for target, probability, reward in sorted(zip(*(c.tolist() for c in columns), strict=True)):
+            ended = target == self.tables.state_count
+            done = ended or not self.tables.choices(target)
             found.append(Outcome(probability, number if ended else target, reward, done))
         return found
+
+    def outcome_arrays(self, state: int, choice: int) -> tuple[Ints, Reals, Reals]:
+        """The targets of a state's choice, their probabilities and their expected rewards."""
+        tables = self.flat_tables
+        row, paid = tables.transitions(choice), tables.transition_reward
+        rewards = (
+            np.full(row.stop - row.start, tables.reward[choice]) if paid is None else paid[row]
+        )
+        return tables.target[row], tables.probability[row], rewards
 
     def by_action(self, by_choice: Array, fill: float = 0) -> Array:
         """A figure for each choice as states x actions, with `fill` where one is not offered.
@@ -174,7 +178,7 @@ class Model:
     @cached_property
     def draws(self) -> Draws | None:
         """The tables to simulate from; None where only a `sampler` can draw the true rewards."""
-        tables = self.tables
+        tables = self.flat_tables
         lengths = np.diff(tables.first_transition)
         tracked = [np.repeat(amounts, lengths) for amounts in tables.tracked.values()]
         figures = np.column_stack([tables.transition_rewards(), *tracked])

@@ -100,7 +100,7 @@ class Sharing(NamedTuple):
     first_post: int  # and from here on, slot `first_post` + r is for row r.
     posts: Ints  # The rows that are post-decision states, level by level.
     first_in_level: Ints  # levels + 1. A level leads only to states, `end` and earlier levels.
-    flat_size: int  # An upper bound on the transitions that flat tables would have.
+    flat_size: int  # About as many transitions as flat tables would have, or more.
 
 
 class Tables(NamedTuple):

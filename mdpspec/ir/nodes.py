@@ -236,7 +236,13 @@ class Stop(NamedTuple):
     span: Span | None = None
 
 
-Statement: TypeAlias = Assign | Draw | Pay | Verify | If | For | While | Stop
+class Cut(NamedTuple):
+    """Ends a stage of the step. What follows is run once for each value of the live variables."""
+
+    span: Span | None = None
+
+
+Statement: TypeAlias = Assign | Draw | Pay | Verify | If | For | While | Stop | Cut
 Block: TypeAlias = tuple[Statement, ...]
 
 

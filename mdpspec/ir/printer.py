@@ -66,6 +66,8 @@ class _Printer:
                 yield from (f"for {_name(counter)} in range({rounds}):", *self.block(body))
             case ir.While(_, condition, body):
                 yield from (f"while {self.expr(condition)}:", *self.block(body))
+            case ir.Cut():
+                yield "cut"
             case ir.Stop(reason):
                 yield f"stop: {reason}"
 

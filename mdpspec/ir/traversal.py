@@ -1,6 +1,6 @@
 """Walks over blocks of the IR, and what they read and write."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from mdpspec.ir.nodes import Assign, Block, Draw, Expr, For, If, Pay, Statement, Var, Verify, While
 
@@ -47,7 +47,28 @@ def reads(block: Block) -> set[Var]:
 
 
 def writes(block: Block) -> set[Var]:
-    return {each.target for each in walk(block) if isinstance(each, Assign | Draw)}
+    return set(targets(block))
+
+
+def targets(block: Block) -> list[Var]:
+    """The variables that a block sets, in order."""
+    return list(dict.fromkeys(s.target for s in walk(block) if isinstance(s, Assign | Draw)))
+
+
+def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> Statement:
+    """A simple statement, or a draw with all that prepares it, with each expression changed."""
+    match statement:
+        case Assign(value=value, position=position):
+            return statement._replace(value=change(value), position=position and change(position))
+        case Pay(amount=amount):
+            return statement._replace(amount=change(amount))
+        case Verify(checked):
+            return statement._replace(checked=change(checked))
+        case Draw(arguments=arguments, rest=rest):
+            statement = statement._replace(arguments=tuple(map(change, arguments)))
+            statement = statement._replace(rest=rest and change(rest))
+    blocks = [tuple(with_expressions(s, change) for s in each) for each in inner_blocks(statement)]
+    return with_blocks(statement, blocks)
 
 
 def with_blocks(statement: Statement, blocks: Sequence[Block]) -> Statement:

@@ -1,0 +1,188 @@
+"""Shared rows stand for exactly the flat tables, whatever the spec and the form of sharing."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from language.random_specs import random_spec, specs
+from support import SPECS
+
+import mdpspec
+from mdpspec.build import runner
+from mdpspec.ir import staging
+
+ALWAYS = {"LEAST_TRANSITIONS": 0, "LEAST_OUTCOMES": 0, "LEAST_SAVING": 0}
+FORMS = {
+    "flat": {"LEAST_TRANSITIONS": np.inf},
+    "one stage": ALWAYS | {"LEAST_OUTCOMES_IN_STAGES": np.inf},
+    "stages": ALWAYS | {"LEAST_OUTCOMES_IN_STAGES": 0, "LEAST_OUTCOMES_OF_A_STAGE": 0},
+    "offsets": ALWAYS | {"MANY_POST_STATES": 0, "LEAST_SAVING_BY_OFFSETS": 0},
+}
+SHARED = list(FORMS)[1:]
+
+
+def built(text, form, **params):
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in FORMS[form].items():
+            patch.setattr(staging, name, value)
+        model = mdpspec.loads(text, **params)
+        assert model.tables
+    return model
+
+
+def dense(tables):
+    """Choices x (states and `end`), from the definition of `Sharing`."""
+    count, sharing = tables.state_count, tables.sharing
+    rows = [slice(*ends) for ends in itertools.pairwise(tables.first_transition)]
+    laws = dict(enumerate(np.eye(count + 1)))
+
+    def law(row, offset=0):
+        pairs = zip(tables.target[rows[row]], tables.probability[rows[row]], strict=True)
+        return sum(p * at(target + offset) for target, p in pairs)
+
+    def at(slot):
+        return laws[slot] if slot in laws else ending
+
+    ending = laws[count]
+    if sharing is None:
+        return np.array([law(row) for row in range(len(rows))])
+    slots = sharing.slot if len(sharing.slot) else range(count)
+    laws = {slot: laws[state] for state, slot in enumerate(slots)}
+    for row in sharing.posts:
+        laws[sharing.first_post + row] = law(row)
+    return np.array(list(map(law, sharing.row, sharing.offset)))
+
+
+def assert_same_model(text, form, **params):
+    try:
+        flat = built(text, "flat", **params)
+    except mdpspec.SpecError:
+        with pytest.raises(mdpspec.SpecError):
+            built(text, form, **params)
+        return None
+    model = built(text, form, **params)
+    ours, theirs = model.tables, flat.tables
+    assert list(model.states) == list(flat.states)
+    for name in ("first_choice", "action", "terminal", "start"):
+        assert np.array_equal(getattr(ours, name), getattr(theirs, name)), name
+    np.testing.assert_allclose(dense(ours), dense(theirs), rtol=1e-10, atol=1e-22)
+    for name, amounts in theirs.tracked.items():
+        np.testing.assert_allclose(ours.tracked[name], amounts, atol=1e-9 * (1 + abs(amounts).max()))
+    assert (abs(ours.reward - theirs.reward) <= reward_bound(ours) + reward_bound(theirs)).all()
+    return model
+
+
+def reward_bound(tables):
+    known = tables.accuracy.reward * abs(tables.reward) + tables.accuracy.step_error
+    return known + (0 if tables.reward_error is None else tables.reward_error)
+
+
+@pytest.mark.parametrize("form", SHARED)
+@given(spec=specs())
+def test_any_spec(form, spec):
+    assert_same_model(spec.text, form)
+
+
+@pytest.mark.parametrize("form", SHARED)
+def test_compiled(form, monkeypatch):
+    monkeypatch.setattr(runner, "compiling_pays", lambda *_: True)
+    texts = [random_spec(random.Random(seed), risk=0).text for seed in range(25)]
+    models = [assert_same_model(text, form) for text in texts]
+    assert sum(bool(model and model.tables.sharing) for model in models) >= 5
+
+
+SHOP = """
+param top = 5
+state fresh: 0..top = 0
+state old: 0..top = 0
+state day: {early, late} = early
+action order(n: 0..top) when n + old <= top + 1:
+    spoilt ~ binomial(n, 0.1)
+    demand ~ poisson(2 if day == early else 1.5)
+    noise ~ normal(0.3 * old, 1)
+    let sold = min(old + fresh, demand)
+    old' = clamp(fresh - demand + old, 0, fresh)
+    fresh' = n - spoilt
+    day' = late if day == early else early
+    reward 2.5 * sold - 0.7 * n + noise - 1.1 ** demand
+    track lost = demand - sold
+    if demand > 6: end
+policy steady = order(1)
+"""
+OBJECTIVES = ["discount 0.95", "", "horizon 6", "horizon 4\nfinal reward time * old", "average"]
+
+
+@pytest.mark.parametrize("form", SHARED)
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_every_answer_is_that_of_the_flat_tables(objective, form):
+    text = SHOP + objective
+    if objective == "average":
+        text = SHOP.replace("    if demand > 6: end\n", "") + "objective average"
+    model, flat = assert_same_model(text, form, top=3), built(text, "flat", top=3)
+    assert model.tables.sharing
+    for policy in (None, "steady", "random"):
+        ours, theirs = (mdpspec.evaluate(m, policy) if policy else mdpspec.solve(m) for m in (model, flat))
+        assert ours.error_bound <= 1e-6
+        assert abs(ours.values - theirs.values).max() <= ours.error_bound + theirs.error_bound
+        np.testing.assert_allclose(ours.q, theirs.q, atol=1e-4)
+        if policy:
+            assert ours.tracked == pytest.approx(theirs.tracked, abs=1e-5)
+            np.testing.assert_allclose(ours.occupancy, theirs.occupancy, atol=1e-6)
+    for _ in range(2):  # From the step itself, and then from the flat tables.
+        np.testing.assert_allclose(model.outcomes(1, 1), flat.outcomes(1, 1), rtol=1e-12)
+        assert np.array_equal(model.flat_tables.target, flat.tables.target)
+
+
+@pytest.mark.parametrize("form", SHARED)
+@pytest.mark.parametrize("name", ["blackjack", "inventory", "sysadmin", "frozen_lake", "tandem"])
+def test_shipped_specs(name, form):
+    params = {"sysadmin": {"n": 4}, "tandem": {"capacity": 4}}.get(name, {})
+    assert assert_same_model((SPECS / f"{name}.mdp").read_text(), form, **params)
+
+
+@pytest.mark.parametrize("form", SHARED)
+def test_a_fault_is_told_as_for_flat_tables(form):
+    text = "state x: 0..9 = 0\naction go:\n    up ~ bernoulli(0.5)\n    x' = x + up\ndiscount 0.9"
+    with pytest.raises(mdpspec.SpecError) as shared:
+        built(text, form)
+    with pytest.raises(mdpspec.SpecError) as flat:
+        built(text, "flat")
+    assert str(shared.value) == str(flat.value)
+
+
+def test_a_mean_that_does_not_exist_is_refused_across_stages():
+    text = "action go:\n    n ~ geometric(0.5)\n    b ~ bernoulli(0.5)\n    reward b * 2 ** n\n    end"
+    with pytest.raises(mdpspec.SpecError, match="grow about as fast"):
+        built(text, "stages")
+
+
+LINES = [
+    "a ~ binomial(n, 0.3)",
+    "d ~ poisson(1 + day)",
+    "day' = (day + 1) % 3",
+    "cost 2 * n",
+    "rain ~ bernoulli(0.2)",
+]
+
+
+@given(st.permutations(LINES))
+def test_the_order_of_independent_statements_does_not_change_what_is_stored(lines):
+    def size(lines):
+        body = "".join(f"    {line}\n" for line in (*lines, "x' = clamp(x - d + a - rain, 0, 9)"))
+        text = f"state x: 0..9 = 0\nstate day: 0..2 = 0\naction go(n: 0..4):\n{body}discount 0.9"
+        return len(built(text, "stages").tables.target)
+
+    assert size(lines) == size(LINES)
+
+
+def test_what_is_stored():
+    """One row for each stock after ordering; and one for each shelf, whatever is in transit."""
+    head = "state stock: 0..200 = 0\ndiscount 0.9\naction order(n: 0..200) when stock + n <= 200:\n"
+    body = "    d ~ poisson(5)\n    stock' = max(stock - d + n, 0)\n    cost n + d\n"
+    assert len(mdpspec.loads(head + body).tables.sharing.posts) == 201
+    head = "state shelf: 0..30 = 0\nstate due[0..1]: 0..9 = 0\ndiscount 0.9\naction order(n: 0..9):\n"
+    body = "    d ~ poisson(5)\n    shelf' = max(shelf - d, 5)\n    due' = [due[1], n]\n    cost n\n"
+    assert len(mdpspec.loads(head + body + "states all").tables.first_transition) == 31 + 2
