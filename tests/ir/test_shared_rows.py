@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from language.random_specs import random_spec, specs
+from lang.random_specs import random_spec
 from support import SPECS
 
 import mdpspec
@@ -70,7 +70,9 @@ def assert_same_model(text, form, **params):
         assert np.array_equal(getattr(ours, name), getattr(theirs, name)), name
     np.testing.assert_allclose(dense(ours), dense(theirs), rtol=1e-10, atol=1e-22)
     for name, amounts in theirs.tracked.items():
-        np.testing.assert_allclose(ours.tracked[name], amounts, atol=1e-9 * (1 + abs(amounts).max()))
+        np.testing.assert_allclose(
+            ours.tracked[name], amounts, atol=1e-9 * (1 + abs(amounts).max())
+        )
     assert (abs(ours.reward - theirs.reward) <= reward_bound(ours) + reward_bound(theirs)).all()
     return model
 
@@ -81,9 +83,55 @@ def reward_bound(tables):
 
 
 @pytest.mark.parametrize("form", SHARED)
-@given(spec=specs())
-def test_any_spec(form, spec):
-    assert_same_model(spec.text, form)
+def test_any_spec(form):
+    for seed in range(25, 55):
+        assert_same_model(random_spec(random.Random(seed), risk=0.03 * (seed % 2)).text, form)
+
+
+DRAWS = [
+    *("bernoulli(0.3)", "binomial({i} % 3, 0.25)", "hypergeometric(2, 3, 2)", "uniform(0..2)"),
+    *("categorical(normalize([1, {i} % 4, 2]))", "bernoulli(0.1) if {i} > 1 else 0"),
+]
+VALUES = ["{i} + {i} - {i}", "min({i}, {i})", "{i} if {i} > {i} else {i}", "2 * {i}", "{i}"]
+STATEMENTS = [
+    *("x' = ({v}) % 3", "y'[({v}) % 2] = clamp({v}, 0, 1)", "y'[0] = y'[1]", "track t = {v}"),
+    *("reward 0.1 * ({v}) - sum(y')", "cost {v}", "if {v} == 2: end", "reward 1 / (1 + abs({v}))"),
+]
+
+
+@st.composite
+def steps(draw):
+    """Steps that are rich in draws, and never fail."""
+    pick = draw(st.randoms(use_true_random=False)).choice
+
+    def filled(form, names):
+        while "{" in form:
+            form = form.replace("{v}", pick(VALUES), 1).replace("{i}", pick(names), 1)
+        return form
+
+    def block(names, length, depth):
+        for _ in range(length):
+            kind, name = pick(range(6 if depth else 5)), f"d{next(numbers)}"
+            if kind < 2:
+                yield f"{name} ~ {filled(pick(DRAWS), names)}"
+                yield f"reward {name} * {pick(names)}"
+                names = [*names, name]
+            elif kind < 5:
+                yield filled(pick(STATEMENTS), names)
+            else:
+                yield filled(pick(["if {v} > 1:", f"for {name} in 0..1:"]), names)
+                yield from (f"    {line}" for line in block(names, 2, depth - 1))
+
+    numbers, names = itertools.count(), ["x", "y[0]", "y[1]", "n", "x'"]
+    body = "".join(f"    {line}\n" for line in block(names, 4, 1))
+    return f"state x: 0..2\nstate y[0..1]: 0..1\ndiscount 0.5\naction go(n: 0..1):\n{body}"
+
+
+@pytest.mark.parametrize("form", SHARED)
+@settings(max_examples=25, phases=[Phase.generate])
+@given(text=steps())
+def test_any_step_with_draws(form, text):
+    assert_same_model(text, form)
 
 
 @pytest.mark.parametrize("form", SHARED)
@@ -124,7 +172,9 @@ def test_every_answer_is_that_of_the_flat_tables(objective, form):
     model, flat = assert_same_model(text, form, top=3), built(text, "flat", top=3)
     assert model.tables.sharing
     for policy in (None, "steady", "random"):
-        ours, theirs = (mdpspec.evaluate(m, policy) if policy else mdpspec.solve(m) for m in (model, flat))
+        ours, theirs = (
+            mdpspec.evaluate(m, policy) if policy else mdpspec.solve(m) for m in (model, flat)
+        )
         assert ours.error_bound <= 1e-6
         assert abs(ours.values - theirs.values).max() <= ours.error_bound + theirs.error_bound
         np.testing.assert_allclose(ours.q, theirs.q, atol=1e-4)
@@ -154,7 +204,9 @@ def test_a_fault_is_told_as_for_flat_tables(form):
 
 
 def test_a_mean_that_does_not_exist_is_refused_across_stages():
-    text = "action go:\n    n ~ geometric(0.5)\n    b ~ bernoulli(0.5)\n    reward b * 2 ** n\n    end"
+    text = (
+        "action go:\n    n ~ geometric(0.5)\n    b ~ bernoulli(0.5)\n    reward b * 2 ** n\n    end"
+    )
     with pytest.raises(mdpspec.SpecError, match="grow about as fast"):
         built(text, "stages")
 
@@ -183,6 +235,10 @@ def test_what_is_stored():
     head = "state stock: 0..200 = 0\ndiscount 0.9\naction order(n: 0..200) when stock + n <= 200:\n"
     body = "    d ~ poisson(5)\n    stock' = max(stock - d + n, 0)\n    cost n + d\n"
     assert len(mdpspec.loads(head + body).tables.sharing.posts) == 201
-    head = "state shelf: 0..30 = 0\nstate due[0..1]: 0..9 = 0\ndiscount 0.9\naction order(n: 0..9):\n"
-    body = "    d ~ poisson(5)\n    shelf' = max(shelf - d, 5)\n    due' = [due[1], n]\n    cost n\n"
+    head = (
+        "state shelf: 0..30 = 0\nstate due[0..1]: 0..9 = 0\ndiscount 0.9\naction order(n: 0..9):\n"
+    )
+    body = (
+        "    d ~ poisson(5)\n    shelf' = max(shelf - d, 5)\n    due' = [due[1], n]\n    cost n\n"
+    )
     assert len(mdpspec.loads(head + body + "states all").tables.first_transition) == 31 + 2
