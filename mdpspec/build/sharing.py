@@ -8,7 +8,7 @@ from mdpspec.build.exploration import NO_OUTPUT, Search, resized
 from mdpspec.build.runner import Runner
 from mdpspec.build.size_estimate import refuse_if_vast
 from mdpspec.build.tabulation import Built
-from mdpspec.build.visit import ACTION, CHOICES, STATE, Found, Output
+from mdpspec.build.visit import ACTION, CHOICES, NEEDED, STATE, Found, Output
 from mdpspec.build.visit_shared import END, EXPANDED, FIRST_ROW, ROWS, ROWS_BEFORE, Choices, Memo
 from mdpspec.codegen import memory as m
 from mdpspec.codegen.code import Code
@@ -60,7 +60,7 @@ class SharedSearch(Search):
         memo, out = self.memo, self.memo.out
         rows, expanded = self.cursor[[ROWS, EXPANDED]].tolist()
         words, transitions = int(memo.first_word[rows]), int(out.first_transition[expanded])
-        more = more if self.cursor[visit_shared.NEEDED] else 0
+        more = int(self.cursor[NEEDED])  # It is 0 when only starts are added.
         if transitions + more > len(out.target):
             size = 4 * (transitions + more) + FIRST_SIZE
             target, probability = (

@@ -112,7 +112,7 @@ def _start_errors(searched: Search) -> Reals:
     ints, reals = searched.start_machine
     errors = reals[: m.LABELS + m.RECORD * len(searched.code.labels)].copy()
     errors[m.TRUNCATED] = reals[ints[m.POOL] + expansion.CUT_WEIGHT] / searched.start_kept
-    return errors
+    return np.asarray(errors)
 
 
 def tabulate_draws(code: Code, tables: Tables) -> Draws | None:

@@ -133,8 +133,8 @@ class _Converter(Interner):
             case ir.If(branches):
                 self._branches(branches, values, guard)
             case ir.For(counter, rounds, body):
-                for index in range(rounds):
-                    values[counter] = (builder.constant(index),)
+                for round in range(rounds):
+                    values[counter] = (builder.constant(round),)
                     self.block(body, values, guard)
             case ir.While():
                 raise TooComplexError

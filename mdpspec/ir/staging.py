@@ -189,7 +189,7 @@ def _cut(before: ir.Block, stage: _Stage) -> list[ir.Statement]:
     """Live flags cross the cut as the bits of a few words."""
     live = frozenset[Var]().union(*map(_reads, stage.later))
     flags = [var for var in traversal.targets(before) if var in live and var.type == BOOL]
-    packing, unpacking = [], []
+    packing, unpacking = list[ir.Statement](), list[ir.Statement]()
     for first in range(0, len(flags) if len(flags) > 4 else 0, FLAGS_IN_A_WORD):
         word, some = Var("flags", INTEGER, "local"), flags[first : first + FLAGS_IN_A_WORD]
         bits = [builder.retyped(builder.read(var), INTEGER) for var in some]

@@ -44,7 +44,7 @@ def dense(tables):
         return sum(p * at(target + offset) for target, p in pairs)
 
     def at(slot):
-        return laws[slot] if slot in laws else ending
+        return laws.get(slot, ending)
 
     ending = laws[count]
     if sharing is None:
@@ -241,4 +241,4 @@ def test_what_is_stored():
     body = (
         "    d ~ poisson(5)\n    shelf' = max(shelf - d, 5)\n    due' = [due[1], n]\n    cost n\n"
     )
-    assert len(mdpspec.loads(head + body + "states all").tables.first_transition) == 31 + 2
+    assert len(built(head + body + "states all", "offsets").tables.first_transition) == 31 + 2
