@@ -16,7 +16,7 @@ from mdpspec.formats.naming import state_label
 from mdpspec.formats.transitions import gather
 from mdpspec.render import theme
 from mdpspec.render.basemap import has_map
-from mdpspec.support.arrays import Bools, Ints, Reals
+from mdpspec.support.arrays import Bools, Ints
 from mdpspec.support.diagnostics import counted, error
 
 EDGES, MAP_EDGES, MOST_EDGES = 100, 600, 1500
@@ -182,7 +182,8 @@ def _breadth_first(
 
 def choice_at(model: Model, row: int, most: int) -> StateAction:
     """A row of the tables. Past `most` outcomes, the least likely become one edge to `REST`."""
-    tables, (targets, probabilities, rewards) = model.tables, _transitions(model, row)
+    tables, state = model.tables, _owner(model, row)
+    targets, probabilities, rewards = model.outcome_arrays(state, row)
     order, sign = np.lexsort((targets, -probabilities)), model.objective.sign
     kept = order[: most - 1] if len(order) > most else order
     columns = (column[kept].tolist() for column in (targets, probabilities, rewards))
@@ -194,27 +195,14 @@ def choice_at(model: Model, row: int, most: int) -> StateAction:
         probability = float(probabilities[rest].sum())
         mean = float(rewards[rest] @ probabilities[rest]) / probability
         edges.append(Edge(REST, probability, sign * mean + 0.0, len(rest)))
-    return StateAction(_owner(model, row), int(tables.action[row]), edges)
-
-
-def _transitions(model: Model, row: int) -> tuple[Ints, Reals, Reals]:
-    """A choice's targets, probabilities and rewards. Shared rows are expanded for it alone."""
-    tables = model.tables
-    if tables.sharing:
-        state = _owner(model, row)
-        outcomes = model.outcomes(state, int(tables.action[row]))
-        probabilities, targets, rewards, done = map(np.array, zip(*outcomes, strict=True))
-        targets[done & (targets == state)] = tables.state_count
-        return targets, probabilities, rewards
-    span, paid = tables.transitions(row), tables.transition_reward
-    rewards = np.full(span.stop - span.start, tables.reward[row]) if paid is None else paid[span]
-    return tables.target[span], tables.probability[span], rewards
+    return StateAction(state, int(tables.action[row]), edges)
 
 
 def _lengths(model: Model, rows: Ints) -> Ints:
     """The number of transitions of each choice."""
     if model.tables.sharing:
-        return np.array([len(_transitions(model, row)[0]) for row in rows.tolist()], np.int64)
+        outcomes = (model.outcome_arrays(_owner(model, row), row) for row in rows.tolist())
+        return np.array([len(targets) for targets, _, _ in outcomes], np.int64)
     first = model.tables.first_transition
     return first[rows + 1] - first[rows]
 
