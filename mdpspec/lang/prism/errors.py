@@ -56,9 +56,9 @@ def unexpected(tokens: list[Token], place: int, expected: set[str], in_query: bo
         return Diagnostic("a `;` is missing after this", before.span)
     found = f"`{token.text[:40]}`" if token.text else "the end"
     message = f"expected {_wanted(expected)}, but found {found}"
-    hint = _hint(tokens, place, expected)
+    advice = _hint(tokens, place, expected)
     return Diagnostic(
-        message, token.span, hint or (QUERY_FORMS if in_query and not place else None)
+        message, token.span, advice or (QUERY_FORMS if in_query and not place else None)
     )
 
 
