@@ -26,8 +26,8 @@ from mdpspec.agents.base import (
     visit,
 )
 from mdpspec.agents.options import Option, rate
+from mdpspec.agents.traits import is_bandit, reward_levels
 from mdpspec.core.model import Model
-from mdpspec.simulate.traits import is_bandit, reward_levels
 from mdpspec.support.arrays import Ints, Reals
 from mdpspec.support.jit import inlined, jitable
 

@@ -27,8 +27,8 @@ from mdpspec.agents.base import (
     td_update,
 )
 from mdpspec.agents.options import NOW, Option, rate, schedule
+from mdpspec.agents.traits import can_end
 from mdpspec.core.model import Model
-from mdpspec.simulate.traits import can_end
 from mdpspec.support.arrays import Ints, Reals
 from mdpspec.support.jit import inlined
 from mdpspec.support.limits import require_within

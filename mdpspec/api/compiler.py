@@ -22,6 +22,7 @@ import numpy as np
 
 from mdpspec.api.model import Origin, SpecModel
 from mdpspec.api.spec_warnings import spec_warnings
+from mdpspec.build.refill import Precedent
 from mdpspec.codegen.code import Code
 from mdpspec.core.grid import Cell
 from mdpspec.core.model import Recipe
@@ -44,7 +45,7 @@ DEEPEST_RECURSION = 5000
 
 
 def compile_spec(name: str, file: SpecFile, params: Mapping[str, object]) -> SpecModel:
-    return _compile_outline(name, file, _parse(file), params)
+    return _compile_outline(name, file, _parse(file), Precedent(), params)
 
 
 def compile(program: ir.Program, origin: Origin) -> SpecModel:
@@ -85,7 +86,7 @@ def compile_recipe(name: str, recipe: Recipe) -> SpecModel:
     """The model that a saved one was made from."""
     file = SpecFile(recipe.source, None)
     file.contents |= recipe.files
-    model = _lower_and_compile(name, file, _parse(file), recipe.params, recipe.clocked)
+    model = _lower_and_compile(name, file, _parse(file), Precedent(), recipe.params, recipe.clocked)
     if len(recipe.drawn) != len(model.code.drawn):
         raise error("the saved draw does not fit this spec", recipe.source.path)
     model.code = model.code.with_drawn(recipe.drawn)
@@ -104,16 +105,21 @@ def _parse(file: SpecFile) -> Outline:
 
 
 def _compile_outline(
-    name: str, file: SpecFile, outline: Outline, given: Mapping[str, object]
+    name: str, file: SpecFile, outline: Outline, precedent: Precedent, given: Mapping[str, object]
 ) -> SpecModel:
-    model = _lower_and_compile(name, file, outline, given, clocked=False)
+    model = _lower_and_compile(name, file, outline, precedent, given, clocked=False)
     if model.needs_clock():
-        return _lower_and_compile(name, file, outline, given, clocked=True)
+        return _lower_and_compile(name, file, outline, precedent, given, clocked=True)
     return model
 
 
 def _lower_and_compile(
-    name: str, file: SpecFile, outline: Outline, given: Mapping[str, object], clocked: bool
+    name: str,
+    file: SpecFile,
+    outline: Outline,
+    precedent: Precedent,
+    given: Mapping[str, object],
+    clocked: bool,
 ) -> SpecModel:
     with room_to_recurse(file.source.path):
         program, values = lower(file, outline, given, clocked)
@@ -124,9 +130,10 @@ def _lower_and_compile(
         file.source,
         params={k: written.get(k) if v is None else v for k, v in values.items()},
         given=_snapshot(given),
-        recompile=partial(_compile_outline, name, file, outline),
+        recompile=partial(_compile_outline, name, file, outline, precedent),
         warnings=partial(spec_warnings, file, outline),
         files=file.contents,
+        precedent=precedent,
     )
     model = compile(program, origin)
     model.has_fixed_discount = program.objective.clocked and "final" in outline.uses

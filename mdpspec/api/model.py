@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
 from mdpspec.build.model import CompiledModel, Staging
+from mdpspec.build.refill import Precedent
 from mdpspec.codegen.code import Code
 from mdpspec.core import model as core
 from mdpspec.support.diagnostics import Diagnostic, Source
@@ -93,13 +94,14 @@ class Origin(NamedTuple):
     warnings: Callable[[CompiledModel], list[Diagnostic]] | None = None
     # The files that an .mdp spec read, for its `Recipe`. Other languages have none.
     files: Mapping[str, bytes] | None = None
+    precedent: Precedent | None = None  # Shared with what `recompile` makes, so that it can refill.
 
 
 class SpecModel(CompiledModel, Model):
     """A model compiled from a text, which can be compiled again with other parameters."""
 
     def __init__(self, origin: Origin, code: Code, staging: Staging) -> None:
-        super().__init__(origin.name, code, staging)
+        super().__init__(origin.name, code, staging, origin.precedent or Precedent())
         self._origin, self.source, self.params = origin, origin.source, origin.params
 
     @property

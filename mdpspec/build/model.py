@@ -10,6 +10,7 @@ import numpy as np
 
 from mdpspec.build import faults, sharing, tabulation
 from mdpspec.build.exploration import Search
+from mdpspec.build.refill import Precedent
 from mdpspec.build.runner import Runner
 from mdpspec.build.sampling import Drawer, Sampler, policy_label
 from mdpspec.build.tracing import Tracer
@@ -34,7 +35,8 @@ Staging: TypeAlias = Callable[[], tuple[Staged, Code] | None]
 
 
 class CompiledModel(Model):
-    def __init__(self, name: str, code: Code, staging: Staging) -> None:
+    def __init__(self, name: str, code: Code, staging: Staging, precedent: Precedent) -> None:
+        self._precedent = precedent
         self.name, self.code, self._staging = name, code, staging
         self.program = program = code.program
         self.objective, self.space = program.objective, code.space
@@ -43,20 +45,23 @@ class CompiledModel(Model):
         self.is_bandit, self.has_drawn_params = program.is_bandit, bool(program.setup)
         self._drawer = Drawer(program) if program.setup else None
         self._seed: int | np.random.SeedSequence = 0
-        self._draw(0)
+        if self._drawer:
+            self.code = code.with_drawn(self._drawer.draw(0))
 
     def with_draw(self, seed: "int | np.random.SeedSequence") -> Self:
         if not self._drawer:
             return self
+        other = self.with_drawn(self._drawer.draw(seed))
+        other._seed = seed
+        return other
+
+    def with_drawn(self, values: Reals) -> Self:
+        """The same program with these values for its `param ~`."""
         other = copy.copy(self)
         for built in ("_result", "_flat", "draws"):
             vars(other).pop(built, None)
-        other._draw(seed)
+        other.code = self.code.with_drawn(values)
         return other
-
-    def _draw(self, seed: "int | np.random.SeedSequence") -> None:
-        if self._drawer:
-            self._seed, self.code = seed, self.code.with_drawn(self._drawer.draw(seed))
 
     def needs_clock(self) -> bool:
         """Whether only the horizon keeps the program from a fault, so that it must count `time`.
@@ -93,8 +98,13 @@ class CompiledModel(Model):
                     searches[:] = [searched := sharing.SharedSearch(code, *staging)]
                     searched.run()
                     return sharing.build(searched)
+            if (refill := self._precedent.refill(code)) and (built := refill.build()):
+                searches[:] = [refill]
+                return built
             searches[:] = [Search(code)]
-            return tabulation.build(searches[0].run())
+            calls = searches[0].run().runner.calls
+            self._precedent.remember(built := tabulation.build(searches[0]), calls)
+            return built
 
         return build_with_tails(self.code, build)
 
@@ -137,7 +147,8 @@ class CompiledModel(Model):
     def draws(self) -> Draws | None:
         if tabulation.has_continuous_figures(self.code):
             return None
-        if self.tables.sharing and self.tables.sharing.flat_size > MOST_FLAT_DRAWS:
+        most = min(MOST_FLAT_DRAWS, limit("transitions"))
+        if self.tables.sharing and self.tables.sharing.flat_size > most:
             return None
         if self._flat.has_noise:
             return tabulation.tabulate_draws(self._result.code, self.flat_tables)

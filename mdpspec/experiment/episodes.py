@@ -50,7 +50,7 @@ def play(
     recorder = _Recorder(runner, most)
     runner.act, runner.learn, runner.is_in_python = recorder.act, recorder.learn, True
     try:
-        runner.run(Stream(chosen_seed(seed)))
+        runner.run([Stream(chosen_seed(seed))])
     except _Finished as finished:
         return Episode(recorder.states, recorder.actions, recorder.rewards, finished.args[0])
     raise AssertionError("the episode outlasted its limit")

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mdpspec.core.model import Model
 from mdpspec.experiment import executors
 from mdpspec.experiment.configs import configure, grid, identify, split_sweep
@@ -22,6 +24,7 @@ from mdpspec.support.diagnostics import SpecError, counted
 from mdpspec.support.progress import report
 
 STEPS_PER_BATCH, POINTS_PER_BATCH, FEWEST_BATCHES = 1_000_000, 64_000, 16
+LARGEST_JOB = 64  # Runs.
 # What repays starting processes: steps of an agent in Python, and models to draw and solve.
 PYTHON_STEPS, DRAWN_MODELS = 300_000, 5000
 STEPS_PER_DRAW = 50_000  # Compiled steps that take as long as drawing a model does.
@@ -62,7 +65,7 @@ class Work(NamedTuple):
         steps = max(c.timeline.likely_steps * (1 + SLOWNESS * _in_python(c)) for c in self.contexts)
         points = max(len(context.timeline.marks) for context in self.contexts)
         sizes = STEPS_PER_BATCH // steps, POINTS_PER_BATCH // points, self.runs // FEWEST_BATCHES
-        size = max(1, min(*sizes, 64))
+        size = max(1, min(*sizes, LARGEST_JOB))
         for first in range(0, self.runs, size):
             runs = range(first, min(first + size, self.runs))
             for number, context in enumerate(self.contexts):
@@ -91,28 +94,36 @@ class Work(NamedTuple):
     def _statistics(self, job: Job, watch: executors.Watch) -> list[Statistics]:
         most_returns = MOST_RETURNS // (self.runs * sum(len(c.configs) for c in self.contexts))
         base, done = self.contexts[job.context], list[list[Run]]()
-        runners, optima, firsts = list[AgentRunner](), list[float | None](), list[FirstRun]()
+        runners, optima, firsts = list[AgentRunner](), list[float](), list[FirstRun]()
+        stream, waiting, most = Stream(self.seed), job.runs, base.most_draws
 
-        stream = Stream(self.seed)
-
-        def keep_going(share: float) -> bool:
-            watch.under_way[job] = (len(done) + share) * len(job.configs)
+        def keep_going(runs: float) -> bool:
+            watch.under_way[job] = (len(done) + runs) * len(job.configs)
             return not watch.should_stop()
 
-        for run in job.runs:
-            context = base.for_run(self.seed, run)
-            if not runners or context is not runners[0].context:
-                runners = [AgentRunner(context, number, keep_going) for number in job.configs]
-                for runner in runners:
-                    runner.expect(self.runs * context.timeline.likely_steps)
-            found = [runner.run(stream.at_run(run), most_returns) for runner in runners]
+        while waiting:
+            runs = waiting[: most if waiting[0] else 1]
+            try:
+                context = base.for_runs(self.seed, runs)
+                if not runners or context is not runners[0].context:
+                    runners = [AgentRunner(context, number, keep_going) for number in job.configs]
+                    for runner in runners:
+                        runner.expect(self.runs * context.timeline.likely_steps)
+                found = [runner.run(map(stream.at_run, runs), most_returns) for runner in runners]
+            except SpecError:
+                if len(runs) == 1:
+                    raise
+                most = 1  # Alone, a draw either works or reports a fault in its own terms.
+                continue
             finished = [each for each in found if each is not None]
             if len(finished) < len(found):
                 break
-            if run == 0:
-                firsts = list(map(_first, runners, finished))
-            done.append([each._replace(policy=None, values=None) for each in finished])
-            optima.append(context.optimum.value)
+            if runs[0] == 0:
+                firsts = [_first(*pair) for pair in zip(runners, finished, strict=True)]
+            for run in zip(*finished, strict=True):
+                done.append([Run(each.log, each.policy_values, None, None) for each in run])
+            optima += np.broadcast_to(context.optimum.values, len(runs)).tolist()
+            waiting = waiting[len(runs) :]
         statistics = [Statistics.of(base, list(runs), optima) for runs in zip(*done, strict=True)]
         for stats, first in zip(statistics, firsts, strict=False):
             stats.first = first
@@ -163,8 +174,8 @@ def _prepare(
     return points, contexts, failures
 
 
-def _first(runner: AgentRunner, run: Run) -> FirstRun:
-    return FirstRun(runner.learnt_actions(run), runner.learnt_values(run))
+def _first(runner: AgentRunner, runs: list[Run]) -> FirstRun:
+    return FirstRun(runner.learnt_actions(runs[0]), runner.learnt_values(runs[0]))
 
 
 def _in_python(context: Context) -> int:
@@ -178,7 +189,7 @@ def _pool(work: Work, cores: int, scheduler: str | None) -> AbstractContextManag
     python_steps = drawn = runs = 0
     for context in work.contexts:
         python_steps += _in_python(context) * work.runs * context.timeline.likely_steps
-        drawn += context.model.has_drawn_params * work.runs
+        drawn += context.model.has_drawn_params * work.runs // min(context.most_draws, LARGEST_JOB)
         runs += len(context.configs) * work.runs
     if min(cores, runs) > 1 and (python_steps > PYTHON_STEPS or drawn > DRAWN_MODELS):
         return executors.processes(work.do, min(cores, runs))

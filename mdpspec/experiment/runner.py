@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,10 @@ from mdpspec.agents.bandits import is_out_of_range
 from mdpspec.agents.base import AgentState, Algorithm, Setup
 from mdpspec.agents.fixed import SPEC_POLICY, TABULAR_POLICY
 from mdpspec.agents.options import FIRST, LAST, Schedule, schedule
+from mdpspec.agents.traits import context_entries
+from mdpspec.build.batch import first_states
 from mdpspec.experiment import loop
-from mdpspec.experiment.context import Context, PolicyValue
+from mdpspec.experiment.context import Context
 from mdpspec.experiment.loop import Log, RunRules, make_loop, model_free, shared_loop
 from mdpspec.experiment.python_agents import IN_PYTHON, PythonAgent
 from mdpspec.experiment.scoring import greedy_policy, tabulated
@@ -23,7 +25,6 @@ from mdpspec.simulate import numbered_simulator
 from mdpspec.simulate.alias import INDEX
 from mdpspec.simulate.interface import FAULT, episode_step
 from mdpspec.simulate.step_function import GenerativeSimulator
-from mdpspec.simulate.traits import context_entries
 from mdpspec.support.arrays import Ints, Reals
 from mdpspec.support.diagnostics import error
 from mdpspec.support.limits import require_within
@@ -54,7 +55,7 @@ class Stream(np.random.Generator):
 
 class Run(NamedTuple):
     log: Log
-    policy_values: list[PolicyValue]  # At each checkpoint; a fixed policy has just one.
+    policy_values: Reals  # A row for each checkpoint; a fixed policy has just one.
     policy: Any  # The last greedy policy, if the agent learns.
     values: Reals | None
 
@@ -66,7 +67,7 @@ class Run(NamedTuple):
 
 
 class AgentRunner:
-    """`keep_going` is told what share of a run is done; if it says no, the run is given up."""
+    """`keep_going` is told how many runs are done; if it says no, they are given up."""
 
     def __init__(self, context: Context, number: int, keep_going: Callable[[float], bool]) -> None:
         self.context, self.config = context, context.configs[number]
@@ -83,6 +84,9 @@ class AgentRunner:
             self._stages = len(self._fixed_policy.probabilities)
         self._choices = len(model.tables.action) if context.built else 0
         require_within("transitions", self._stages * self._choices, "the agent needs {} values")
+        self._width = self._choices  # The entries of an agent, for each step.
+        if context.draws > 1 and algorithm.scores:
+            self._width = int(np.diff(model.tables.first_choice[first_states(model)]).max())
         self._schedule_names, self._schedules = self._first_schedules()
         self._rules, self._chunk, self._work = self._make_rules(), FIRST_CHUNK, 0.0
         self.is_in_python, self.learn = algorithm is IN_PYTHON, algorithm.learn
@@ -95,22 +99,32 @@ class AgentRunner:
         """Say how much work is coming, so that a long job is compiled from its start."""
         self._work += WORK_PER_STEP * steps
 
-    def run(self, rng: Generator, most_returns: int = 0) -> Run | None:
-        timeline, schedules, rules = self.context.timeline, self._schedules.copy(), self._rules
-        agent, log = self._make_agent(schedules, rng), self._make_log(most_returns)
-        rules = rules._replace(schedules=schedules) if len(rules.schedules) else rules
+    def run(self, streams: Iterable[Generator], most_returns: int = 0) -> list[Run] | None:
+        """A run in each of the context's draws. At a checkpoint, all are evaluated at once."""
+        timeline, last_draw = self.context.timeline, self.context.draws - 1
         learns = self.algorithm.scores is not None or self.algorithm is IN_PYTHON
-        values, policy = [], None
-        for marks in timeline.checkpoints if learns else timeline.checkpoints[-1:]:
-            while log.progress[loop.MARKS] < marks:
-                if not self._keep_going(log.progress[loop.TICKS] / timeline.marks[-1]):
-                    return None
-                self._run_chunk(agent, rules, log, marks, rng)
-            if learns:
-                policy, value = self._evaluate(agent)
-                values.append(value)
-        values = values or [self._fixed_policy.value if self._fixed_policy else PolicyValue()]
-        return Run(log, values, policy, agent.values)
+        checkpoints = timeline.checkpoints if learns else timeline.checkpoints[-1:]
+        scores: dict[int, list[Reals]] = {}  # By checkpoint, of the runs before the last.
+        runs, values, policy = [], [], None
+        for draw, rng in enumerate(streams):
+            schedules, rules = self._schedules.copy(), self._rules
+            agent, log = self._make_agent(schedules, rng), self._make_log(most_returns)
+            rules = rules._replace(schedules=schedules) if len(rules.schedules) else rules
+            self.simulator.start_in(draw)
+            for marks in checkpoints:
+                while log.progress[loop.MARKS] < marks:
+                    if not self._keep_going(draw + log.progress[loop.TICKS] / timeline.marks[-1]):
+                        return None
+                    self._run_chunk(agent, rules, log, marks, rng)
+                if self.algorithm.scores and draw < last_draw:
+                    scores.setdefault(marks, []).append(self.algorithm.scores(agent).copy())
+                elif learns:
+                    policy, found = self._evaluate(agent, scores.pop(marks, []))
+                    values.append(found)
+            runs.append((log, agent.values))
+        fixed = self._fixed_policy.values if self._fixed_policy else self.context.no_values
+        by_draw = np.stack(values or [fixed], axis=1)
+        return [Run(log, own, policy, q) for (log, q), own in zip(runs, by_draw, strict=True)]
 
     def learnt_actions(self, run: Run) -> Any:
         """The run's policy. That of a user's agent is tabulated, so that it can be saved."""
@@ -169,14 +183,21 @@ class AgentRunner:
         kernel = make_loop(self.act, self.learn, interface, lambda _, *rest: bound(*rest))
         return simulator.bind(kernel, None, *arguments)
 
-    def _evaluate(self, agent: AgentState) -> tuple[Any, PolicyValue]:
-        """The policy that the agent has learnt so far, and its value."""
+    def _evaluate(self, agent: AgentState, earlier: list[Reals]) -> tuple[Any, Reals]:
+        """The policy learnt so far, and its values. `earlier` has the scores in the other draws."""
+        context = self.context
         if self.algorithm.scores is None:
             policy = agent.extra.policy()
-            return policy, PolicyValue() if policy is None else self.context.value_of_given(policy)
-        scores = self.algorithm.scores(agent).reshape(self._stages, -1)
-        policy = greedy_policy(self.context.model, scores, self._rules.entries)
-        return policy, self.context.value_of_learnt(policy)
+            return policy, context.no_values if policy is None else context.values_of_given(policy)
+        scores, entries = self.algorithm.scores(agent), self._rules.entries
+        if earlier:
+            scores = np.reshape([*earlier, scores], (context.draws, self._stages, -1)).swapaxes(
+                0, 1
+            )
+            entries = (entries[:-1] + self._width * context.model.states.column(0)).astype(np.int32)
+        scores = np.ascontiguousarray(scores).reshape(self._stages, -1)
+        policy = greedy_policy(context.model, scores, entries)
+        return policy, context.values_of_learnt(policy)
 
     def _find_algorithm(self) -> Algorithm:
         if self.config.kind == "built-in":
@@ -198,7 +219,7 @@ class AgentRunner:
         pulls_arms = self.algorithm.stationary and self.algorithm.scores is not None
         return RunRules(
             self._entries(pulls_arms),
-            self._choices if self._stages > 1 else 0,
+            self._width if self._stages > 1 else 0,
             not pulls_arms,
             context.timeline.time_limit,
             gaps.ravel(),
@@ -215,15 +236,16 @@ class AgentRunner:
         if not self.context.built:
             return np.zeros(self.simulator.end + 1, np.int32)
         model = self.context.model
-        return (
-            context_entries(model)
-            if pulls_arms
-            else np.asarray(model.tables.first_choice, np.int32)
-        )
+        first_choice = np.asarray(model.tables.first_choice, np.int32)
+        entries = context_entries(model) if pulls_arms else first_choice
+        if self.context.draws == 1 or self.algorithm.scores is None:
+            return entries
+        own = entries[:-1] - first_choice[first_states(model)[model.states.column(0)]]
+        return np.append(own, np.int32(self._width))  # A learner meets just one draw.
 
     def _make_agent(self, schedules: Reals, rng: Generator) -> AgentState:
         model, config, algorithm = self.context.model, self.config, self.algorithm
-        size = self._stages * self._choices if algorithm.scores else 0
+        size = self._stages * self._width if algorithm.scores else 0
         settings = config.settings if algorithm.scores else {}
         extra: object
         if algorithm is IN_PYTHON:

@@ -8,22 +8,29 @@ Under `objective average` the optimal gain may differ from state to state, and a
 in two ways that the gap does not count. A choice may lower the gain that can still be had, which is
 lost again on every later step. Or the run may stay in an end component that an optimal policy
 leaves, and earn that component's lower gain.
+
+A model may be a batch of draws (`build.batch`), so values come in arrays, with one for each draw.
+NaN stands for a value that is not known.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mdpspec.agents.traits import can_end, is_bandit, is_stateless
+from mdpspec.build.batch import DrawBatch, first_states, start_by_draw, sums_by_draw
 from mdpspec.core.model import Model
 from mdpspec.core.tables import Objective, Tables
-from mdpspec.simulate.traits import can_end, is_bandit
 from mdpspec.solvers.bellman import expected
-from mdpspec.solvers.chains import chain_of
+from mdpspec.solvers.chains import chain_of, pushed
 from mdpspec.solvers.evaluation import evaluate
+from mdpspec.solvers.expansion import with_posts_as_states
 from mdpspec.solvers.graph.reachability import end_components
 from mdpspec.solvers.policies import as_policy
-from mdpspec.solvers.problem import problem_of
+from mdpspec.solvers.problem import Problem, problem_of
+from mdpspec.solvers.search.default import MODEST_FLAT_SIZE
 from mdpspec.solvers.solution import Solution, solve
 from mdpspec.solvers.valuation import Valuation
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
@@ -33,21 +40,21 @@ from mdpspec.support.jit import sized
 ROUNDING = 1e-12  # Of rewards and values, relative.
 MOST_GAPS, MOST_STAGES = 100_000_000, 200_000
 MOST_RETURN_WORK, STEP_OVERHEAD = 500_000_000, 1000  # In transitions.
+UNKNOWN = np.full(1, np.nan)
 
 
 class Optimum(NamedTuple):
     """What is known of the optimum. `gaps` has a row for each step, or one for all."""
 
-    value: float | None
+    values: Reals
     gaps: Reals
     note: str | None = None  # Why something is not known.
-    lost_gains: Reals = np.zeros(
-        0
-    )  # What each choice loses again on every later step, if any does.
+    # What each choice loses again on every later step, if any does.
+    lost_gains: Reals = np.zeros(0)
 
     @staticmethod
-    def unknown(note: str | None = None, value: float | None = None) -> "Optimum":
-        return Optimum(value, np.full((1, 1), np.nan), note)
+    def unknown(note: str | None = None, values: Reals = UNKNOWN) -> "Optimum":
+        return Optimum(values, np.full((1, 1), np.nan), note)
 
 
 def find_optimum(model: Model) -> tuple[Optimum, Any]:
@@ -56,22 +63,31 @@ def find_optimum(model: Model) -> tuple[Optimum, Any]:
     if is_bandit(model) and not can_end(model):  # No arm bears on what comes next.
         gaps = _gaps(model, tables.reward, 0.0)
         policy = greedy_policy(model, tables.reward[None], tables.first_choice)
-        return Optimum(policy_value(model, policy), gaps[None]), policy
+        return Optimum(policy_values(model, policy), gaps[None]), policy
     try:
         solution = solve(model)
     except SpecError as problem:
+        if isinstance(model, DrawBatch):  # Some of its draws may have an optimum.
+            raise
         note = f"there is no optimum to score against: {problem.diagnostics[0].message}"
         return Optimum.unknown(note), problem
     if stages * len(tables.action) > MOST_GAPS or stages > MOST_STAGES:
         note = "regret is left out: it would need a table too large for this horizon"
-        return Optimum.unknown(note, proven_value(solution)), solution
-    optimum = Optimum(proven_value(solution), _solution_gaps(solution))
+        return Optimum.unknown(note, proven_values(solution)), solution
+    optimum = Optimum(proven_values(solution), _solution_gaps(solution))
     return _with_lost_gains(optimum, solution) if model.objective.average else (optimum, solution)
 
 
-def proven_value(found: Valuation) -> float:
+def proven_values(found: Valuation) -> Reals:
     """The value from the start; 0 if its bound cannot tell it from that."""
-    return 0.0 if abs(found.value) <= found.error_bound < math.inf else found.value
+    model, values = found.model, np.array([found.value])
+    if isinstance(model, DrawBatch):
+        start = start_by_draw(model)
+        with np.errstate(invalid="ignore"):
+            values = sums_by_draw(model, np.where(start > 0, start * found.values, 0))
+    return np.where(
+        (np.abs(values) <= found.error_bound) & (found.error_bound < math.inf), 0, values
+    )
 
 
 def _with_lost_gains(optimum: Optimum, solution: Solution) -> tuple[Optimum, Any]:
@@ -99,8 +115,16 @@ def _solve_leaving(solution: Solution, keeps_gain: Bools) -> tuple[Bools, Soluti
     Along any loop, that problem's V - Q add up to the loop's shortfall against the optimal gain.
     """
     model, tables = solution.model, solution.model.tables
+    if (
+        tables.sharing
+        and tables.sharing.flat_size > MODEST_FLAT_SIZE
+        and not np.ptp(solution.values)
+    ):
+        return None  # One bias proved this gain for all states, so its gaps count such loops too.
     owners, count = tables.choice_states(), tables.state_count
-    label, inside = end_components(problem_of(tables), np.ones(len(owners), np.bool_))
+    graph = with_posts_as_states(problem_of(tables), "the regret under `objective average`")
+    label, inside = end_components(graph, np.ones(len(graph.reward), np.bool_))
+    inside = inside[: len(owners)]
     exits = owners[(tables.action == solution.policy[owners]) & ~inside]
     left = np.isin(label[:count], np.intersect1d(label[exits], label[owners[inside]]))
     if not left.any():
@@ -118,35 +142,42 @@ def _stopping_tables(
     tables: Tables, kept: Bools, goes_on: Bools, reward: Reals, start: Reals
 ) -> Tables:
     """The kept choices alone. Those that do not go on pay nothing and end the episode."""
-    lengths, count = np.diff(tables.first_transition), tables.state_count
-    moves = (kept & goes_on).repeat(lengths)
-    lengths, goes_on = np.where(goes_on, lengths, 1)[kept], goes_on[kept]
-    target, probability = np.full(lengths.sum(), count, np.int32), np.ones(lengths.sum())
-    target[goes_on.repeat(lengths)] = tables.target[moves]
-    probability[goes_on.repeat(lengths)] = tables.probability[moves]
     first_choice = np.append(0, kept.cumsum())[tables.first_choice].astype(np.int32)
-    return Tables(
+    part = Tables(
         first_choice=first_choice,
         action=tables.action[kept],
-        reward=np.where(goes_on, reward[kept], 0),
-        first_transition=np.append(0, lengths.cumsum()).astype(np.int32),
-        target=target,
-        probability=probability,
+        reward=np.where(goes_on, reward, 0)[kept],
+        first_transition=tables.first_transition,
+        target=tables.target,
+        probability=tables.probability,
         transition_reward=None,
         terminal=np.diff(first_choice) == 0,
         start=start,
         final_reward=None,
         tracked={},
     )
+    if sharing := tables.sharing:
+        row = np.where(goes_on, sharing.row, 0)[kept]
+        offset = np.where(goes_on, sharing.offset, sharing.first_end)[kept]
+        return part._replace(sharing=sharing._replace(row=row, offset=offset))
+    lengths = np.diff(tables.first_transition)
+    moves = (kept & goes_on).repeat(lengths)
+    lengths, goes_on = np.where(goes_on, lengths, 1)[kept], goes_on[kept]
+    target = np.full(lengths.sum(), tables.state_count, np.int32)
+    probability = np.ones(len(target))
+    target[goes_on.repeat(lengths)] = tables.target[moves]
+    probability[goes_on.repeat(lengths)] = tables.probability[moves]
+    first = np.append(0, lengths.cumsum()).astype(np.int32)
+    return part._replace(first_transition=first, target=target, probability=probability)
 
 
 def _solution_gaps(solution: Solution) -> Reals:
-    model, tables = solution.model, solution.model.tables
-    owners, sign = tables.choice_states(), model.objective.sign
-    gaps = np.empty((model.objective.stages or 1, len(owners)))
+    model, bound = solution.model, 2 * solution.error_bound
+    if not model.objective.stages:
+        return _gaps(model, solution._choice_values(0), bound)[None]
+    gaps = np.empty((model.objective.stages, len(model.tables.action)))
     for step, row in enumerate(gaps):
-        q = sign * solution.q_at(step)[owners, tables.action]
-        row[:] = _gaps(model, q, 2 * solution.error_bound)
+        row[:] = _gaps(model, solution._choice_values(step), bound)
     return gaps
 
 
@@ -154,10 +185,12 @@ def _gaps(model: Model, q: Reals, error_bound: float) -> Reals:
     """A gap too small to be sure of is 0, and so is any where every choice loses without end."""
     first = model.tables.first_choice
     counts = np.diff(first)
-    best = np.repeat(np.maximum.reduceat(q, first[:-1][counts > 0]), counts[counts > 0])
+    best, counts = np.maximum.reduceat(q, first[:-1][counts > 0]), counts[counts > 0]
+    gaps = best.repeat(counts)
     with np.errstate(invalid="ignore"):
-        gaps = best - q
-        return np.where(gaps > error_bound + ROUNDING * np.abs(best), gaps, 0.0)
+        gaps -= q
+        gaps[~(gaps > (error_bound + ROUNDING * np.abs(best)).repeat(counts))] = 0
+    return gaps
 
 
 def tabulated(model: Model, policy: Any) -> Array:
@@ -190,43 +223,54 @@ def _pick_best(
             policy[row, state] = chosen
 
 
-def policy_value(model: Model, policy: Any) -> float | None:
-    """A learnt policy's exact value; None if its total does not settle."""
-    if len(model.states) == 1 and not can_end(model) and np.shape(policy) == (1,):
-        return _value_of_repeating(model, model.choice(0, policy[0]))
+def policy_values(model: Model, policy: Any) -> Reals:
+    """A learnt policy's exact value; unknown if its total does not settle."""
+    tables = model.tables
+    if is_stateless(model) and np.shape(policy) == (tables.state_count,):
+        taken = tables.action == policy[tables.choice_states()]
+        return model.objective.sign * _values_of_repeating(model, tables.reward[taken])
     try:
-        return proven_value(evaluate(model, policy))
+        return proven_values(evaluate(model, policy))
     except SpecError:
-        return None
+        if isinstance(model, DrawBatch):
+            raise
+        return UNKNOWN
 
 
-def _value_of_repeating(model: Model, choice: int) -> float | None:
+def _values_of_repeating(model: Model, rewards: Reals) -> Reals:
     """In closed form, because an experiment may draw thousands of bandits."""
     objective, final = model.objective, model.tables.final_reward
-    discount, reward = objective.discount, float(model.tables.reward[choice])
+    discount = objective.discount
     if objective.average:
-        return objective.sign * reward
+        return rewards
     if objective.horizon is None:
-        return objective.sign * reward / (1 - discount) if discount < 1 else None
+        return rewards / (1 - discount if discount < 1 else np.nan)
     steps = float(objective.horizon)
     if discount < 1:
         steps = -math.expm1(steps * math.log(discount)) / (1 - discount) if discount else 1.0
-    terminal_reward = 0.0 if final is None else discount**objective.horizon * float(final[0])
-    return objective.sign * (steps * reward + terminal_reward)
+    return steps * rewards + (0.0 if final is None else discount**objective.horizon * final)
 
 
-def limited_return(model: Model, policy: Any, time_limit: int) -> float | None:
-    """A policy's exact mean return within a time limit; None if that would be slow to find."""
-    tables, weights = model.tables, as_policy(model, policy).weights(range(1))[0]
-    chain = chain_of(problem_of(tables), weights)[0]
-    if time_limit * (len(chain.target) + STEP_OVERHEAD) > MOST_RETURN_WORK:
-        return None
-    owners, targets = chain.owners(), chain.target.astype(np.intp)
-    sources, probabilities = chain.per_transition(owners).astype(np.intp), model.start
-    visits = np.zeros(tables.state_count + 1)
+def limited_returns(model: Model, policy: Any, time_limit: int) -> Reals:
+    """A policy's exact mean return within a time limit; unknown if that would be slow to find."""
+    weights = as_policy(model, policy).weights(range(1))[0]
+    chain = chain_of(problem_of(model.tables), weights)[0]
+    work = (len(chain.target) + chain.shared.work) // (len(first_states(model)) - 1)
+    if time_limit * (work + STEP_OVERHEAD) > MOST_RETURN_WORK:
+        return UNKNOWN
+    probabilities, visits, step = start_by_draw(model), np.zeros(chain.states), _stepper(chain)
     for _ in range(time_limit):
-        visits[: len(probabilities)] += probabilities
-        arriving = np.bincount(targets, probabilities[sources] * chain.probability, len(visits))
-        probabilities = arriving.astype(np.float64, copy=False)
-    total, size = visits[owners] @ chain.reward, visits[owners] @ np.abs(chain.reward)
-    return model.objective.sign * float(total) if abs(total) > ROUNDING * size else 0.0
+        visits += probabilities
+        probabilities = step(probabilities)
+    paid = visits * chain.over_choices(np.add, chain.reward)
+    total, size = sums_by_draw(model, paid), sums_by_draw(model, np.abs(paid))
+    return np.where(np.abs(total) > ROUNDING * size, model.objective.sign * total, 0.0)
+
+
+def _stepper(chain: Problem) -> Callable[[Reals], Reals]:
+    """From the probability of each state to that one step later."""
+    owners, states = chain.owners(), chain.states
+    if chain.is_shared:
+        return lambda now: pushed(chain, now[owners])
+    sources, targets = chain.per_transition(owners).astype(np.intp), chain.target.astype(np.intp)
+    return lambda now: np.bincount(targets, now[sources] * chain.probability, states + 1)[:-1]  # type: ignore[return-value]

@@ -70,7 +70,7 @@ class Statistics:
         self._totals: list[Totals] = []
 
     @staticmethod
-    def of(context: Context, runs: list[Run], optimal_values: list[float | None]) -> "Statistics":
+    def of(context: Context, runs: list[Run], optimal_values: list[float]) -> "Statistics":
         stats, marked = Statistics(), np.array([run.log.marked for run in runs])
         stats.curves = {
             name: Moments.of(rows) for name, rows in _run_curves(context, marked).items()

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdpspec.agents.traits import can_end, is_bandit
 from mdpspec.build.model import sampler_of
 from mdpspec.core.model import Model
-from mdpspec.simulate.traits import can_end, is_bandit, transition_count
+from mdpspec.simulate.traits import transition_count
 from mdpspec.support.arrays import Ints
 from mdpspec.support.diagnostics import error
 

@@ -142,6 +142,10 @@ class Simulator(ABC):
     def initial(self, rng: Generator, row: int = 0) -> int:
         return self._checked(self.interface.initial(self.view, row, rng))
 
+    def start_in(self, draw: int) -> None:
+        """In a batch of draws (`build.batch`), let episodes begin in this one from now on."""
+        assert draw == 0
+
     def choices(self, state: int) -> tuple[int, int]:
         first, last = self.interface.actions(self.view, state, False)
         return self._checked(first), last

@@ -19,7 +19,7 @@ from mdpspec.core.model import Model, Outcome, StateLike
 from mdpspec.core.states import State
 from mdpspec.simulate.alias import INDEX
 from mdpspec.simulate.interface import FAULT, Interface, Simulator
-from mdpspec.simulate.tabular import Numbered, TableSimulator, numbered
+from mdpspec.simulate.tabular import Numbered, NumberedSimulator, TableSimulator
 from mdpspec.simulate.traits import once_per_model
 from mdpspec.support.arrays import Ints
 from mdpspec.support.diagnostics import SpecError
@@ -124,11 +124,11 @@ def _state_index(model: Model) -> StateIndex:
     return StateIndex(keys, is_dense, space.stride, by_key)
 
 
-class LookupSimulator(_StepSimulator):
+class LookupSimulator(_StepSimulator, NumberedSimulator):
     interface = TableSimulator.interface._replace(sample=_sample_numbered, figure=_figure_numbered)
 
     def data(self, compiled: bool) -> Numbered[Lookup]:
-        return numbered(self.model, Lookup(self._step_function(compiled), _state_index(self.model)))
+        return self._with_source(Lookup(self._step_function(compiled), _state_index(self.model)))
 
 
 class Generative(NamedTuple):

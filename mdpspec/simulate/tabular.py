@@ -1,10 +1,12 @@
 """Simulates a built model from its tables, with an alias table for each choice's outcomes."""
 
+from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.random import Generator
 
+from mdpspec.build.batch import first_states, start_by_draw
 from mdpspec.core.model import Model
 from mdpspec.simulate.alias import INDEX, AliasTable, alias_table, draw
 from mdpspec.simulate.interface import Interface, Simulator
@@ -33,10 +35,6 @@ class OutcomeTable(NamedTuple):
     outcomes: AliasTable
     target: Ints
     figures: Reals
-
-
-def numbered(model: Model, source: Source) -> Numbered[Source]:
-    return Numbered(*_numbered(model)[:-1], source)
 
 
 @inlined
@@ -86,12 +84,28 @@ def _final_reward(sim: Numbered[Source], state: int) -> float:
     return float(sim.final_reward[state])
 
 
-class TableSimulator(Simulator):
+class NumberedSimulator(Simulator):
+    """Its states are the numbers of a built model."""
+
+    def start_in(self, draw: int) -> None:
+        self._starts.first[:] = _numbered(self.model).starts.first[draw : draw + 2]
+
+    def _with_source(self, source: Source) -> Numbered[Source]:
+        return Numbered(*_numbered(self.model)._replace(starts=self._starts)[:-1], source)
+
+    @cached_property
+    def _starts(self) -> AliasTable:
+        """The model's has a row for each draw. This has just the row in use."""
+        starts = _numbered(self.model).starts
+        return starts._replace(first=starts.first[:2].copy())
+
+
+class TableSimulator(NumberedSimulator):
     interface = Interface(_initial, _actions, _find_choice, _sample, _figure, _final_reward)
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._data = numbered(model, _outcome_table(model))
+        self._data = self._with_source(_outcome_table(model))
 
     def data(self, compiled: bool) -> Numbered[OutcomeTable]:
         return self._data
@@ -110,7 +124,7 @@ def _numbered(model: Model) -> Numbered[None]:
         model.objective.horizon or 0,
         len(model.actions),
         np.append(tables.first_choice, tables.first_choice[-1]).astype(np.int32),
-        alias_table(np.array([0, len(starts)]), tables.start[starts]),
+        alias_table(np.searchsorted(starts, first_states(model)), start_by_draw(model)[starts]),
         starts,
         final,
         None,

@@ -1,0 +1,57 @@
+"""Facts about a built model that decide which agents fit it and how long a run is."""
+
+import numpy as np
+
+from mdpspec.build.batch import first_states
+from mdpspec.core.model import Model
+from mdpspec.simulate.traits import once_per_model
+from mdpspec.solvers.bellman import expected
+from mdpspec.solvers.problem import problem_of
+from mdpspec.support.arrays import Ints
+
+
+@once_per_model
+def can_end(model: Model) -> bool:
+    """Whether anything but the horizon or a time limit ends episodes."""
+    tables, sharing = model.tables, model.tables.sharing
+    ending = np.append(tables.terminal, True)
+    if model.objective.clocked:
+        ending[:-1] &= model.states.column(-1) < (model.objective.horizon or 0)
+    if sharing is None:
+        return bool(ending[tables.target].any())
+    if ((sharing.first_end <= tables.target) & (tables.target < sharing.first_post)).any():
+        return True
+    return bool(ending[:-1].any() and expected(problem_of(tables), 1.0 * ending).any())
+
+
+def is_stateless(model: Model) -> bool:
+    """Whether each draw of the model has one state, which nothing ends."""
+    return len(model.states) == len(first_states(model)) - 1 and not can_end(model)
+
+
+def is_bandit(model: Model) -> bool:
+    return model.is_bandit or is_stateless(model)
+
+
+@once_per_model
+def reward_levels(model: Model) -> tuple[float, ...] | None:
+    """The distinct rewards that a step can pay, in order; None if they are not tabulated."""
+    return model.draws and tuple(np.unique(model.draws.figures[:, 0]).tolist())
+
+
+@once_per_model
+def context_entries(model: Model) -> Ints:
+    """Each state's first choice, but shared by states that differ only in `time`.
+
+    A bandit agent would otherwise meet each context just once. States that offer different arms
+    stay apart.
+    """
+    tables = model.tables
+    first = tables.first_choice.astype(np.int32)
+    if model.objective.clocked:
+        contexts = model.space.unpack(model.states.keys)[:, :-1]
+        earliest: dict[tuple[bytes, bytes], int] = {}
+        for state, context in enumerate(contexts):
+            arms = tables.action[tables.first_choice[state] : tables.first_choice[state + 1]]
+            first[state] = earliest.setdefault((context.tobytes(), arms.tobytes()), first[state])
+    return first
