@@ -48,19 +48,19 @@ def compile_spec(name: str, file: SpecFile, params: Mapping[str, object]) -> Spe
     return _compile_outline(name, file, _parse(file), Precedent(), params)
 
 
-def compile(program: ir.Program, origin: Origin) -> SpecModel:
+def compile(program: ir.Program, origin: Origin, shares_rows: bool = True) -> SpecModel:
     """The passes that every front end shares."""
     with room_to_recurse(origin.source.path if origin.source else origin.name):
         bounded = bound_errors(program)
         code = Code(bounded)
         code.function(compiled=False)
-        return SpecModel(origin, code, _Staging(program))
+        return SpecModel(origin, code, _Staging(program if shares_rows else None))
 
 
 class _Staging:
     """The passes for shared rows. They wait until tables are needed, and then run once."""
 
-    def __init__(self, program: ir.Program) -> None:
+    def __init__(self, program: ir.Program | None) -> None:
         self.program = program
 
     def __call__(self) -> "tuple[Staged, Code] | None":
@@ -69,7 +69,7 @@ class _Staging:
     @cached_property
     def _result(self) -> "tuple[Staged, Code] | None":
         with suppress(RecursionError, SyntaxError, Refusal):  # Flat tables will do, or say why not.
-            if found := staged(self.program):
+            if self.program and (found := staged(self.program)):
                 code = Code(bound_errors(found.program), found.driver_variables())
                 code.function(compiled=False)
                 return found, code

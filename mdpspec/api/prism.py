@@ -46,7 +46,8 @@ def compile_prism(name: str, source: Source, given: Mapping[str, object]) -> Spe
         recompile=partial(compile_prism, name, source),
         warnings=partial(_warnings, query, deadlock),
     )
-    return compile(program, origin)
+    # A staged step runs every command under a mask, where this one runs only the enabled ones.
+    return compile(program, origin, shares_rows=False)
 
 
 def _properties(path: object) -> Source | None:

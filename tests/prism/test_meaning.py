@@ -233,3 +233,11 @@ def test_an_environment_pays_on_stopping(observation):
     assert (reward, over) == (0, False)
     assert np.flatnonzero(info["action_mask"]).tolist() == [model.actions.index("stop")]
     assert env.step(model.actions.index("stop"))[1:3] == (1, True)
+
+
+def test_a_large_domain_with_chances_that_depend_on_the_state():
+    text = """dtmc module m x : [0..9] init 1; wide : [0..999999];
+        [] x=0 | x=9 -> true;
+        [] x>0 & x<9 -> x/20 : (x'=x-1) + x/20 : (x'=x+1) + 1-x/10 : true;
+        [] wide>0 -> 0.5 : (wide'=0) + 0.5 : true; endmodule"""
+    assert value(text, "P=? [F x=9]") == pytest.approx(1 / 9, abs=1e-6)
