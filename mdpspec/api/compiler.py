@@ -3,7 +3,8 @@
     text     -> syntax tree  lang.syntax.parser.parse
              -> outline      lang.check.outline.Outline    the declarations, by kind
              -> IR           lang.check.lowering.lower     names, types and constants
-    IR       -> IR           ir.staging.staged             for tables: stages, if rows can be shared
+    IR       -> IR           ir.clock.separated            for tables: the clock apart
+             -> IR           ir.staging.staged             for tables: stages that share rows
              -> IR           ir.rounding.bound_errors      a bound on each rounding error
              -> code         codegen.code.Code             the step function
     code     -> tables       build.model.CompiledModel     on first use
@@ -22,11 +23,14 @@ import numpy as np
 
 from mdpspec.api.model import Origin, SpecModel
 from mdpspec.api.spec_warnings import spec_warnings
+from mdpspec.build.model import CompiledModel
 from mdpspec.build.refill import Precedent
+from mdpspec.build.tails import with_caps
 from mdpspec.codegen.code import Code
 from mdpspec.core.grid import Cell
 from mdpspec.core.model import Recipe
 from mdpspec.ir import nodes as ir
+from mdpspec.ir.clock import Separated, separated
 from mdpspec.ir.rounding import bound_errors
 from mdpspec.ir.staging import Staged, staged
 from mdpspec.lang.check.declarations import Constant
@@ -54,23 +58,32 @@ def compile(program: ir.Program, origin: Origin, shares_rows: bool = True) -> Sp
         bounded = bound_errors(program)
         code = Code(bounded)
         code.function(compiled=False)
-        return SpecModel(origin, code, _Staging(program if shares_rows else None))
+        return SpecModel(origin, code, _Passes(origin.name, program) if shares_rows else None)
 
 
-class _Staging:
-    """The passes for shared rows. They wait until tables are needed, and then run once."""
+class _Passes:
+    """Those that find shared structure. They wait until tables are needed, and then run once."""
 
-    def __init__(self, program: ir.Program | None) -> None:
-        self.program = program
-
-    def __call__(self) -> "tuple[Staged, Code] | None":
-        return self._result
+    def __init__(self, name: str, program: ir.Program) -> None:
+        self.name, self.program = name, program
 
     @cached_property
-    def _result(self) -> "tuple[Staged, Code] | None":
+    def without_clock(self) -> tuple[Separated, list[CompiledModel]] | None:
+        with suppress(RecursionError, SyntaxError, Refusal):
+            if parts := separated(self.program):
+                return parts, [
+                    CompiledModel(
+                        self.name, Code(bound_errors(each)), _Passes(self.name, each), Precedent()
+                    )
+                    for each in parts.programs
+                ]
+        return None
+
+    @cached_property
+    def staging(self) -> tuple[Staged, Code] | None:
         with suppress(RecursionError, SyntaxError, Refusal):  # Flat tables will do, or say why not.
-            if self.program and (found := staged(self.program)):
-                code = Code(bound_errors(found.program), found.driver_variables())
+            if found := staged(self.program):
+                code = Code(bound_errors(with_caps(found.program)), found.driver_variables())
                 code.function(compiled=False)
                 return found, code
         return None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
-from mdpspec.build.model import CompiledModel, Staging
+from mdpspec.build.model import CompiledModel, Passes
 from mdpspec.build.refill import Precedent
 from mdpspec.codegen.code import Code
 from mdpspec.core import model as core
@@ -100,8 +100,8 @@ class Origin(NamedTuple):
 class SpecModel(CompiledModel, Model):
     """A model compiled from a text, which can be compiled again with other parameters."""
 
-    def __init__(self, origin: Origin, code: Code, staging: Staging) -> None:
-        super().__init__(origin.name, code, staging, origin.precedent or Precedent())
+    def __init__(self, origin: Origin, code: Code, passes: Passes | None) -> None:
+        super().__init__(origin.name, code, passes, origin.precedent or Precedent())
         self._origin, self.source, self.params = origin, origin.source, origin.params
 
     @property

@@ -54,7 +54,7 @@ def unmatched_strings(outline: Outline, params: Mapping[str, object]) -> Iterato
 def unoffered_actions(model: CompiledModel) -> Iterator[Diagnostic]:
     guarded = [action for action in model.program.actions if action.guard]
     is_used = np.zeros(len(model.actions), bool)
-    is_used[model.tables.action if guarded else []] = True
+    is_used[model.step_tables.action if guarded else []] = True
     for numbers, span, _ in guarded:
         if unused := [f"`{model.actions[n]}`" for n in numbers if not is_used[n]]:
             message = f"{listing(unused, most=5)} {'are' if unused[1:] else 'is'} never offered"

@@ -18,7 +18,7 @@ class DrawBatch(CompiledModel):
     """The disjoint union of the draws' models; see `ir.batching`. `with_draws` fills it."""
 
     def __init__(self, model: CompiledModel, count: int) -> None:
-        super().__init__(model.name, Code(batched(model.program, count)), lambda: None, Precedent())
+        super().__init__(model.name, Code(batched(model.program, count)), None, Precedent())
         self.source, self._setup = model.source, Drawer(model.program).code
 
     def with_draws(self, seeds: Sequence[np.random.SeedSequence]) -> Self:

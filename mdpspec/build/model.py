@@ -1,14 +1,14 @@
 """A model that is given by a step function, whose tables are built on first use."""
 
 import copy
-from collections.abc import Callable
+import math
 from contextlib import suppress
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Protocol, Self
 
 import numpy as np
 
-from mdpspec.build import faults, sharing, tabulation
+from mdpspec.build import clock, faults, sharing, tabulation
 from mdpspec.build.exploration import Search
 from mdpspec.build.refill import Precedent
 from mdpspec.build.runner import Runner
@@ -19,7 +19,8 @@ from mdpspec.codegen import memory
 from mdpspec.codegen.code import Code
 from mdpspec.core.model import Model
 from mdpspec.core.states import States, sortable
-from mdpspec.core.tables import Draws, Tables
+from mdpspec.core.tables import ClockedTables, Draws, Tables
+from mdpspec.ir.clock import Separated
 from mdpspec.ir.staging import Staged
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import SpecError, error
@@ -30,14 +31,24 @@ MOST_FLAT_DRAWS = 5_000_000  # Past this, running the step is quicker than expan
 FLAT_SIZE_SLACK = 8  # By which `flat_size` may be too large, since outcomes merge.
 TOO_FLAT = "written out in full, the model has about {} transitions or more"
 
-# Makes the staged step and its code, if the step has structure to share.
-Staging: TypeAlias = Callable[[], tuple[Staged, Code] | None]
+LEAST_CLOCKED_CHOICES = 1_000_000  # With fewer, a copy of the choices for each time costs nothing.
+
+
+class Passes(Protocol):
+    """The driver's further passes over a program, which run only when tables are needed."""
+
+    @property
+    def staging(self) -> tuple[Staged, Code] | None:
+        """The staged step and its code, if the step has structure to share."""
+
+    @property
+    def without_clock(self) -> "tuple[Separated, list[CompiledModel]] | None":
+        """The parts of the reward and a model for each, if only the rewards read the time."""
 
 
 class CompiledModel(Model):
-    def __init__(self, name: str, code: Code, staging: Staging, precedent: Precedent) -> None:
-        self._precedent = precedent
-        self.name, self.code, self._staging = name, code, staging
+    def __init__(self, name: str, code: Code, passes: Passes | None, precedent: Precedent) -> None:
+        self.name, self.code, self._passes, self._precedent = name, code, passes, precedent
         self.program = program = code.program
         self.objective, self.space = program.objective, code.space
         self.actions, self.grid = program.action_names, program.vocabulary.grid
@@ -58,7 +69,7 @@ class CompiledModel(Model):
     def with_drawn(self, values: Reals) -> Self:
         """The same program with these values for its `param ~`."""
         other = copy.copy(self)
-        for built in ("_result", "_flat", "draws"):
+        for built in ("_result", "_flat", "clocked_tables", "draws"):
             vars(other).pop(built, None)
         other.code = self.code.with_drawn(values)
         return other
@@ -90,7 +101,7 @@ class CompiledModel(Model):
 
     def _build(self, searches: list[Search]) -> tabulation.Built:
         """With shared rows if the step has them. `searches` is left holding the last search."""
-        staging = self._staging()
+        staging = self._passes and self._passes.staging
 
         def build(code: Code) -> tabulation.Built:
             if staging:
@@ -137,7 +148,26 @@ class CompiledModel(Model):
 
     @property
     def states(self) -> States:
-        return self._result.states
+        return self.clocked_tables.states if self.clocked_tables else self._result.states
+
+    @cached_property
+    def clocked_tables(self) -> ClockedTables | None:
+        pairs = math.prod(self.space.sizes.tolist()) * len(self.actions)
+        is_large = self.objective.clocked and pairs >= LEAST_CLOCKED_CHOICES
+        found = (
+            is_large
+            and not self.program.holds_all_states
+            and self._passes
+            and self._passes.without_clock
+        )
+        if not found:
+            return None
+        parts, models = found
+        models = [model.with_drawn(self.code.drawn) for model in models]
+        try:
+            return clock.clocked_tables(self.program, parts, models, self.code.drawn)
+        except SpecError:  # It may lie beyond the horizon. If not, the full tables report it.
+            return None
 
     @property
     def tables(self) -> Tables:

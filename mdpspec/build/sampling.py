@@ -286,13 +286,7 @@ class Drawer:
     """Draws the values of every `param ~`, by running their block as the start of a program."""
 
     def __init__(self, program: ir.Program) -> None:
-        nothing = ir.Expr("constant", ir.INTEGER, (), 0)
-        bare = program._replace(
-            variables=(), state=(), next=(), step=(), assertions=(), policies={}
-        )
-        self.code = Code(
-            bare._replace(start=program.setup, offered=nothing, ending=nothing, final_reward=None)
-        )
+        self.code = Code(program.with_only(start=program.setup))
 
     def draw(self, seed: "int | np.random.SeedSequence") -> Reals:
         sampler = Sampler(self.code)

@@ -49,7 +49,8 @@ def _refill(ints: Any, reals: Any, record: int) -> int:
         listing = ints[record + m.LISTING] = ints[m.OLDEST]
         ints[m.OLDEST] = ints[listing + m.FOLLOWING]
     reals[listing + m.CUT_WEIGHT] = reals[listing + m.UNSURE_WEIGHT] = 0.0
-    count = ints[listing + m.COUNT] = _list_anew(ints, reals, record, listing)
+    count, out = _list_anew(ints, reals, record, listing), ints[listing + m.ENTRIES]
+    count = ints[listing + m.COUNT] = _capped(reals, out, count, reals[record + m.CAP])
     ints[listing + m.OWNER] = record if count > 0 and not ints[record + m.USES_SCRATCH] else 0
     for at in range(m.PARAMETER_COUNT):
         reals[listing + m.LISTED_FOR + at] = reals[record + m.PARAMETERS + at]
@@ -57,6 +58,17 @@ def _refill(ints: Any, reals: Any, record: int) -> int:
         value = abs(reals[ints[listing + m.ENTRIES] + m.ENTRY * (count - 1) * end])
         reals[record + m.FARTHEST] = max(reals[record + m.FARTHEST], value)
     return count
+
+
+@inlined
+def _capped(reals: Any, out: int, count: int, cap: float) -> int:
+    kept = count
+    while kept > 1 and reals[out + m.ENTRY * (kept - 2)] >= cap:
+        kept -= 1
+    if kept < count:
+        last = out + m.ENTRY * (kept - 1)
+        reals[last + PROBABILITY], reals[last + ERROR] = _total(reals, last, count - kept + 1)
+    return kept
 
 
 @inlined

@@ -5,19 +5,22 @@ payments go on growing. Each value carries an interval, and a bound on how far i
 draw while all else stays the same.
 """
 
+import bisect
 import itertools
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from mdpspec.core import distributions as laws
 from mdpspec.ir import nodes as ir
 from mdpspec.ir import traversal
 from mdpspec.ir.nodes import Expr, Var
 from mdpspec.ir.operators import OPERATORS
 
-UNROLLED_ROUNDS = 64
+UNROLLED_ROUNDS, LARGEST_CAP = 64, 128
 # In each operand these only rise or only fall, wherever they are defined.
 _MONOTONE = {"add", "subtract", "multiply", "negate", "min", "max", "sqrt", "exp", "expm1", "log"}
 _MONOTONE |= {"floor", "ceil", "round", "integer", "real", "same", "less", "at_most", "not"}
@@ -56,6 +59,30 @@ def effect_of(block: ir.Block, draws: Mapping[Var, Interval], results: tuple[Var
         analysis.block(block, values, 1.0)
     leads_on = any(values[var].variation for var in results if var in values)
     return Effect(analysis.changes_course or leads_on, analysis.variation, analysis.paid)
+
+
+def with_caps(program: ir.Program) -> ir.Program:
+    """Give each unbounded draw the value, if there is one, past which nothing changes at all."""
+
+    def is_settled(draw: ir.Draw, cap: int) -> bool:
+        tail = {draw.target: Interval(cap, math.inf, math.inf)}
+        found = effect_of(program.step, tail, program.next)
+        return not (found.changes_course or found.variation)
+
+    def capped(statement: ir.Statement) -> ir.Statement:
+        if not (isinstance(statement, ir.Draw) and is_unbounded(statement)):
+            blocks = [tuple(map(capped, each)) for each in traversal.inner_blocks(statement)]
+            return traversal.with_blocks(statement, blocks)
+        if not is_settled(statement, LARGEST_CAP):
+            return statement
+        cap = bisect.bisect_left(range(LARGEST_CAP), True, key=partial(is_settled, statement))
+        return statement._replace(cap=float(cap))
+
+    return program._replace(step=tuple(map(capped, program.step)))
+
+
+def is_unbounded(draw: ir.Draw) -> bool:
+    return draw.law in (laws.POISSON, laws.GEOMETRIC, laws.NEGATIVE_BINOMIAL) or bool(draw.bins)
 
 
 class _Analysis:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from mdpspec.build.tabulation import Built
-from mdpspec.build.tails import Effect, Interval, effect_of
+from mdpspec.build.tails import Effect, Interval, effect_of, is_unbounded
 from mdpspec.codegen import memory as m
 from mdpspec.codegen.code import Code
 from mdpspec.core import distributions as laws
@@ -28,7 +28,6 @@ DEEP_CUTS = (1e-280, FAR_VALUE), (1e-280, 0.0), (1e-140, 0.0), (1e-70, 0.0), (1e
 NEGLIGIBLE = 1e-10  # For the error in a value.
 DIVERGENT = 1e-9  # The share of the mean that the last values may pay.
 STRETCH = 13  # Past this multiple of the last value listed, a log-concave tail is under 1e-300.
-INFINITE = laws.POISSON, laws.GEOMETRIC, laws.NEGATIVE_BINOMIAL
 
 
 class Tails(NamedTuple):
@@ -133,8 +132,7 @@ def _cut_statements(program: ir.Program) -> list[ir.Draw | ir.While]:
     return [
         each
         for each in traversal.walk(program.step + program.start)
-        if isinstance(each, ir.While)
-        or (isinstance(each, ir.Draw) and (each.law in INFINITE or each.bins))
+        if isinstance(each, ir.While) or (isinstance(each, ir.Draw) and is_unbounded(each))
     ]
 
 

@@ -85,7 +85,7 @@ def _say_map(solution: Solution, grid: Grid, best: Bools, step: int, rounding: R
     marks = [name if 0 < len(name) <= 2 else "*" for name in grid.mark_names]
     arrows = [
         marks[grid.mark.flat[place]] if ends else "".join(itertools.compress(signs, row))
-        for place, ends, row in zip(places, model.tables.terminal, best.tolist(), strict=True)
+        for place, ends, row in zip(places, model.terminal, best.tolist(), strict=True)
     ]
     coarse = rounding._replace(decimals=min(MAP_DECIMALS, rounding.decimals))
     exact = solution.values_at(step)

@@ -22,7 +22,7 @@ from mdpspec.support.arrays import Array
 from mdpspec.support.limits import limit
 
 STATEMENTS_PER_CALL = 40  # Interpreted, a call and its driver take as long as this many.
-SHARED_LISTINGS = 4
+SHARED_LISTINGS, SHORT_LISTING = 4, 64
 MOST_SHARED_WORDS = 15 * 10**6  # They reserve that memory, but touch little of it.
 _KEPT_ROLES = ("next", "local", "loop"), ("error",)
 
@@ -203,7 +203,7 @@ class Code:
             self._store(int(bool(draw.prepare)), _record_of(label) + memory.USES_SCRATCH)
             self._store(self._listing(draw), _record_of(label) + memory.LISTING)
             parameters = *draw.parameters(), *draw.errors, *(draw.cuts or draw.bins or ())
-            self._store([-math.inf, math.inf], _record_of(label) + memory.LOWER_CUT)
+            self._store([draw.cap, -math.inf, math.inf], _record_of(label) + memory.CAP)
             self._store(
                 [self._parameter(each) for each in parameters],
                 _record_of(label) + memory.PARAMETERS,
@@ -212,13 +212,21 @@ class Code:
         return len(words)
 
     def _listing(self, draw: ir.Draw) -> int:
-        if distributions.BERNOULLI < draw.law < distributions.NORMAL or draw.bins:
+        is_short = draw.law == distributions.BINOMIAL and draw.arguments[0].high <= SHORT_LISTING
+        is_count = distributions.BERNOULLI < draw.law < distributions.NORMAL
+        if (is_count and not is_short) or draw.bins:
             while len(self._shared) < SHARED_LISTINGS:
                 self._shared.append(self._allocate(memory.LISTING_SIZE))
             self._store(self._shared[0], memory.OLDEST)
             return self._shared[0]
         is_weighted = distributions.UNIFORM < draw.law < distributions.BERNOULLI
-        most = draw.arguments[0].high if is_weighted else draw.cuts[1].high if draw.cuts else 1
+        most = (
+            max(draw.arguments[0].high, 0)
+            if is_weighted or is_short
+            else draw.cuts[1].high
+            if draw.cuts
+            else 1
+        )
         own = self._allocate(memory.LISTING_SIZE)
         self._store([own, self._allocate(memory.ENTRY * (int(most) + 1))], own + memory.FOLLOWING)
         return own

@@ -65,9 +65,10 @@ FIRST_ROW = 15
 LAST_ROW = 16
 USES_SCRATCH = 17  # Set if the draw reads weights or cuts that the step works out.
 LISTING = 18  # The listing that the draw used last.
+CAP = 19
 # So far: the values nearest to the middle at which its tails were cut, and the largest listed.
-LOWER_CUT, UPPER_CUT, FARTHEST = 19, 20, 21
-RECORD = 22
+LOWER_CUT, UPPER_CUT, FARTHEST = 20, 21, 22
+RECORD = 23
 
 # The fields of a listing of a draw's values. Draws that may have many share a ring of listings,
 # and refill the one at OLDEST; any other draw has a ring of one.

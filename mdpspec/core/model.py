@@ -9,8 +9,8 @@ import numpy as np
 
 from mdpspec.core.grid import Grid
 from mdpspec.core.states import Space, States
-from mdpspec.core.tables import Draws, Objective, Tables
-from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.core.tables import ClockedTables, Draws, Objective, Tables
+from mdpspec.support.arrays import Array, Bools, Ints, Reals
 from mdpspec.support.diagnostics import Diagnostic, Source, error, listing, suggestion
 
 StateLike: TypeAlias = int | np.integer[Any] | Sequence[Any] | Mapping[str, Any]
@@ -79,9 +79,31 @@ class Model:
         return self.tables
 
     @property
+    def clocked_tables(self) -> ClockedTables | None:
+        """A smaller form, if the model has it. Solving then needs no `tables`."""
+        return None
+
+    @property
+    def step_tables(self) -> Tables:
+        """For what is the same at all times: the accuracy, and which actions occur."""
+        return self.clocked_tables.tables if self.clocked_tables else self.tables
+
+    @property
     def start(self) -> Reals:
         """The probability of starting in each state."""
-        return self.tables.start
+        if not (clocked := self.clocked_tables):
+            return self.tables.start
+        start, counts = np.zeros(len(clocked.states)), clocked.held.sum(axis=1)
+        starts = np.flatnonzero(clocked.tables.start)
+        start[(np.cumsum(counts) - counts)[starts]] = clocked.tables.start[starts]
+        return start
+
+    @property
+    def terminal(self) -> Bools:
+        if not (clocked := self.clocked_tables):
+            return self.tables.terminal
+        before = clocked.held.shape[1] - 1, len(clocked.held)
+        return clocked.spread(np.broadcast_to(clocked.tables.terminal, before), True)
 
     def index(self, state: StateLike | None = None, /, **values: Any) -> int:
         """The number of a state: `index(state)` or `index(stock=3)`."""

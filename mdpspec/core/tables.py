@@ -4,11 +4,13 @@ A choice is a state with one of its offered actions. States own runs of choices 
 runs of transitions, as in a CSR matrix. Offsets, actions and targets are 32-bit.
 """
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from mdpspec.support.arrays import Bools, Ints, Reals
+from mdpspec.core.states import States
+from mdpspec.support.arrays import Array, Bools, Ints, Reals
 from mdpspec.support.floats import UNIT
 
 if TYPE_CHECKING:
@@ -149,6 +151,32 @@ class Tables(NamedTuple):
         if self.transition_reward is not None:
             return self.transition_reward
         return np.repeat(self.reward, np.diff(self.first_transition))
+
+
+class ClockedTables(NamedTuple):
+    """A model with `time` in its states, which only the rewards read, as one step's tables.
+
+    Their states leave out the time. The model's own states are the pairs that `held` marks.
+    """
+
+    tables: Tables  # Its rewards mean nothing.
+    held: Bools  # states x times
+    states: States
+    # The rewards at some times, as times x choices, and a bound on their errors.
+    # It raises FloatingPointError if one of them fails, even where no start leads.
+    rewards: Callable[[range], tuple[Reals, float]]
+
+    def spread(self, by_time: Array, at_horizon: float, extra: int = 0) -> Array:
+        """A figure for each of the model's states, and `extra` zeros, from one for times before
+        the horizon x states. It goes a block at a time, since the result may be large."""
+        figures, done = np.zeros(len(self.states) + extra, by_time.dtype), 0
+        rows = 1 + 200_000 // self.held.shape[1]
+        for first in range(0, len(self.held), rows):
+            block = by_time[:, first : first + rows].T
+            block = np.pad(block, ((0, 0), (0, 1)), constant_values=at_horizon)
+            kept = block[self.held[first : first + rows]]
+            figures[done : done + len(kept)], done = kept, done + len(kept)
+        return figures
 
 
 class Draws(NamedTuple):

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from mdpspec.ir import builder, traversal
 from mdpspec.ir import nodes as ir
+from mdpspec.ir.arithmetic import BEYOND, NOT_FINITE
 from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr, Var
 from mdpspec.ir.operators import OPERATORS
 
@@ -57,6 +58,26 @@ def elements(state: Var) -> Iterator[Expr]:
         yield builder.read(state)
     for index in range(state.length or 0):
         yield builder.read(state, builder.constant(index))
+
+
+def statements_of(definition: Definition) -> ir.Block:
+    if not isinstance(definition, GuardedDraw):
+        return (definition,)
+    guard, draw = definition
+    if guard.is_constant and guard.payload:
+        return (draw,)
+    unset = ir.Assign(draw.target, builder.constant(0, draw.target.type))
+    return (ir.If(((guard, (draw,)), (builder.TRUE, (unset,)))),)
+
+
+def reads_of(definition: Definition | ir.Statement) -> frozenset[Var]:
+    block = statements_of(definition) if isinstance(definition, GuardedDraw) else (definition,)
+    return frozenset(var for var in traversal.reads(block) if var.role != "loop")
+
+
+def is_size_check(expr: Expr) -> bool:
+    """Such a check on a sum of payments can go, since tables hold their sums as reals."""
+    return expr.op == "check" and expr.payload.message in (BEYOND, NOT_FINITE)
 
 
 def is_total(expr: Expr) -> bool:
@@ -195,10 +216,10 @@ class _Converter(Interner):
         values[draw.target] = (builder.read(target),)
 
     def _value(self, expr: Expr, values: Values) -> Expr:
-        return _Substitution(self, values).of(expr)
+        return Substitution(self, values).of(expr)
 
 
-class _Substitution:
+class Substitution:
     """Replaces variables by their present values, and folds what becomes constant."""
 
     def __init__(self, interner: Interner, values: Values) -> None:
@@ -219,7 +240,7 @@ class _Substitution:
                 return self.of(options[min(max(index.payload, 0), len(options) - 1)])
             case "check":  # What the fault shows is left out: the plain step reports it.
                 holds, value = map(self.of, expr.operands[:2])
-                return value if builder.is_value(holds, 1) else expr.replace((holds, value))
+                return value if builder.is_value(holds, 1) else _bare_check(expr, holds, value)
             case "reduce" if expr.operands[0].is_constant and expr.type != REAL:
                 if 0 < expr.operands[0].payload <= LONGEST_UNROLLED_SUM:
                     return self._unrolled(expr)
@@ -244,7 +265,7 @@ class _Substitution:
     def _unrolled(self, expr: Expr) -> Expr:
         (op, counter), (count, _, term) = expr.payload, expr.operands
         rounds = ({**self.values, counter: (builder.constant(at),)} for at in range(count.payload))
-        terms = [_Substitution(self.interner, values).of(term) for values in rounds]
+        terms = [Substitution(self.interner, values).of(term) for values in rounds]
 
         def combined(left: Expr, right: Expr) -> Expr:
             if op == "add":
@@ -258,6 +279,12 @@ class _Substitution:
                 [count, expr.operands[1], _selection("switch", builder.read(counter), terms)]
             )
         )
+
+
+def _bare_check(check: Expr, holds: Expr, value: Expr) -> Expr:
+    fault = check.payload
+    fault = fault._replace(spans=fault.spans[:1]) if len(fault.spans) > 1 else fault
+    return Expr("check", check.type, (holds, value), fault, (check.low, check.high))
 
 
 def _selection(op: str, index: Expr, options: Sequence[Expr]) -> Expr:

@@ -5,6 +5,7 @@ and payments. Every check is an explicit node, so an expression that holds none 
 means the same to Python, NumPy and Numba.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -178,6 +179,7 @@ class Draw(NamedTuple):
     bins: tuple[Expr, Expr] | None = None
     rest: Expr | None = None  # 1 less the chances given.
     errors: tuple[Expr | None, ...] = (None, None, None)  # Bounds on those of `parameters`.
+    cap: float = math.inf  # All values from here on do the same, so they are listed as one.
 
     @property
     def tells_apart(self) -> bool:
@@ -289,6 +291,13 @@ class Program(NamedTuple):
     reward_scale: int = 1  # The step pays this multiple of its rewards, to keep them integers.
     # Common denominators of all probabilities and of all rewards of a step; 0 for none.
     denominators: tuple[int, int] = (0, 0)
+
+    def with_only(self, step: Block = (), start: Block = ()) -> "Program":
+        """A program without a state, to run some blocks that read the same parameters."""
+        never, always = Expr("constant", INTEGER, (), 0), Expr("constant", BOOL, (), 1)
+        bare = self._replace(variables=(), state=(), next=(), assertions=(), policies={})
+        bare = bare._replace(ending=never, offered=always, final_reward=None, final_error=None)
+        return bare._replace(step=step, start=start)
 
     @property
     def has_guards(self) -> bool:

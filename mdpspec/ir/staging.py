@@ -14,7 +14,6 @@ from mdpspec.core import distributions as laws
 from mdpspec.core.states import Space
 from mdpspec.ir import builder, traversal
 from mdpspec.ir import nodes as ir
-from mdpspec.ir.arithmetic import BEYOND, NOT_FINITE
 from mdpspec.ir.dataflow import (
     Definition,
     GuardedDraw,
@@ -22,8 +21,11 @@ from mdpspec.ir.dataflow import (
     TooComplexError,
     conjunction,
     dataflow_of,
+    is_size_check,
     is_total,
     masked,
+    reads_of,
+    statements_of,
 )
 from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr, Var
 
@@ -146,7 +148,7 @@ class _Stager:
         hoister, later = _Hoister(self.interner, known), []
         for each in _split_payments(definitions, hoister.known):
             is_result = isinstance(each, ir.Assign) and each.target.role == "next"
-            if _reads(each) <= hoister.known and not (_branches(each) or is_result):
+            if reads_of(each) <= hoister.known and not (_branches(each) or is_result):
                 hoister.define(each)
             else:
                 later.append(each)
@@ -163,22 +165,22 @@ class _Stager:
     def _next_stage(self, stage: _Stage) -> _Stage:
         """Of the draws that are ready, the one that leaves the fewest post-decision states."""
         draws = [each for each in stage.later if isinstance(each, GuardedDraw) and _branches(each)]
-        ready = [each for each in draws if _reads(each) <= stage.known]
+        ready = [each for each in draws if reads_of(each) <= stage.known]
         if len(ready) == 1 or len(draws) > MOST_DRAWS_REORDERED:
             return self._after(stage, ready[0])
         return min((self._after(stage, draw) for draw in ready), key=self.sizes.of)
 
     def _program(self, stage: _Stage, offset: Var | None, cuts_again: bool) -> Staged:
         counting = Var("counting", BOOL, "shared")
-        step = [each for definition in stage.now for each in _statements(definition, counting)]
+        step = [each for definition in stage.now for each in _unless_counting(definition, counting)]
         outcomes = math.inf
         while any(map(_branches, stage.later)):
             if outcomes == math.inf or (cuts_again and outcomes >= LEAST_OUTCOMES_OF_A_STAGE):
                 step, outcomes = [*step, *_cut(tuple(step), stage)], 1
             stage = self._next_stage(stage)
             outcomes *= _outcomes(stage.now[0].draw)  # type: ignore[union-attr]
-            step += [each for definition in stage.now for each in _statements(definition)]
-        step += [each for definition in stage.later for each in _statements(definition)]
+            step += [each for definition in stage.now for each in statements_of(definition)]
+        step += [each for definition in stage.later for each in statements_of(definition)]
         if not builder.is_value(self.flow.ended, 0):
             step.append(ir.If(((builder.read(self.ended), (ir.Stop("ended"),)),)))
         program = self.program._replace(step=tuple(step), next=self.words, start=(), policies={})
@@ -187,7 +189,7 @@ class _Stager:
 
 def _cut(before: ir.Block, stage: _Stage) -> list[ir.Statement]:
     """Live flags cross the cut as the bits of a few words."""
-    live = frozenset[Var]().union(*map(_reads, stage.later))
+    live = frozenset[Var]().union(*map(reads_of, stage.later))
     flags = [var for var in traversal.targets(before) if var in live and var.type == BOOL]
     packing, unpacking = list[ir.Statement](), list[ir.Statement]()
     for first in range(0, len(flags) if len(flags) > 4 else 0, FLAGS_IN_A_WORD):
@@ -202,17 +204,11 @@ def _cut(before: ir.Block, stage: _Stage) -> list[ir.Statement]:
     return [*packing, ir.Cut(), *unpacking]
 
 
-def _statements(definition: Definition, counting: Var | None = None) -> ir.Block:
-    if isinstance(definition, GuardedDraw):
-        guard, draw = definition
-        if guard.is_constant and guard.payload:
-            return (draw,)
-        unset = ir.Assign(draw.target, builder.constant(0, draw.target.type))
-        return (ir.If(((guard, (draw,)), (builder.TRUE, (unset,)))),)
-    if isinstance(definition, ir.Pay) and counting:
-        checks = (ir.Verify(definition.amount),) if definition.amount.can_fail else ()
-        return (ir.If(((builder.read(counting), checks), (builder.TRUE, (definition,)))),)
-    return (definition,)
+def _unless_counting(definition: Definition, counting: Var) -> ir.Block:
+    if not isinstance(definition, ir.Pay):
+        return statements_of(definition)
+    checks = (ir.Verify(definition.amount),) if definition.amount.can_fail else ()
+    return (ir.If(((builder.read(counting), checks), (builder.TRUE, (definition,)))),)
 
 
 def _branches(definition: Definition) -> bool:
@@ -226,16 +222,6 @@ def _targets(definition: Definition) -> tuple[Var, ...]:
     if isinstance(definition, GuardedDraw):
         return (definition.draw.target,)
     return (definition.target,) if isinstance(definition, ir.Assign) else ()
-
-
-def _expressions(definition: Definition) -> list[Expr]:
-    walked = traversal.walk(_statements(definition))
-    return [expr for each in walked for expr in traversal.expressions(each)]
-
-
-def _reads(definition: Definition) -> frozenset[Var]:
-    found = frozenset[Var]().union(*(expr.reads for expr in _expressions(definition)))
-    return frozenset(var for var in found if var.role != "loop")
 
 
 def _split_payments(definitions: Iterable[Definition], known: set[Var]) -> Iterator[Definition]:
@@ -254,7 +240,7 @@ def _split_payments(definitions: Iterable[Definition], known: set[Var]) -> Itera
 
 
 def _payment_terms(expr: Expr, known: set[Var]) -> Iterator[Expr]:
-    """Reals that add up to the expression. The sum's own check of size is dropped."""
+    """Reals that add up to the expression."""
     operands = expr.operands
     if expr.reads <= known:
         yield builder.retyped(expr, REAL)
@@ -263,7 +249,7 @@ def _payment_terms(expr: Expr, known: set[Var]) -> Iterator[Expr]:
             is_negated = expr.op == "negate" or (expr.op == "subtract" and at == 1)
             terms = _payment_terms(operand, known)
             yield from map(builder.negate, terms) if is_negated else terms
-    elif expr.op == "check" and expr.payload.message in (BEYOND, NOT_FINITE):
+    elif is_size_check(expr):
         yield from _payment_terms(operands[1], known)
     elif expr.op == "multiply" and any(each.is_constant for each in operands):
         factor, other = operands if operands[0].is_constant else operands[::-1]
@@ -408,11 +394,11 @@ class _Sizes:
             elif isinstance(each, GuardedDraw):
                 target = each.draw.target
                 self.counts[target] = _outcomes(each.draw)
-                given = [] if _branches(each) else map(self._sources, _expressions(each))
+                given = [] if _branches(each) else [self.sources[var] for var in reads_of(each)]
                 self.sources[target] = frozenset((target,)).union(*given)
 
     def of(self, stage: _Stage) -> float:
-        live = stage.known & frozenset().union(*map(_reads, stage.later))
+        live = stage.known & frozenset().union(*map(reads_of, stage.later))
         sources = {source for var in live for source in self.sources[var]}
         by_range: frozenset[Var] = frozenset()
         best = self._count(live, by_range)

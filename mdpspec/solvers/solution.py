@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from mdpspec.core.model import Model, StateLike
+from mdpspec.core.tables import ClockedTables
 from mdpspec.solvers.objectives.dispatch import Solved, solve_unstaged
 from mdpspec.solvers.objectives.total import Method
 from mdpspec.solvers.problem import picked, problem_of
@@ -29,6 +30,8 @@ class Solution(Valuation):
 
     def policy_at(self, step: int) -> Ints:
         stages, step = self._solved.stages, self._checked(step)
+        if self._solved.actions is not None:
+            return self._solved.actions
         choices = self._solved.answer.policy if stages is None else stages.at(step)[1]
         return picked(self.model.tables.action, choices)
 
@@ -65,7 +68,10 @@ def solve(model: Model, *, method: str | None = None, tolerance: float | None = 
 
 
 def _solve(model: Model, method: str | None, tolerance: float) -> Solution:
-    search, problem = _method(method), problem_of(model.tables, model.objective)
+    search = _method(method)
+    if model.clocked_tables and (found := _solve_clocked(model, model.clocked_tables, tolerance)):
+        return Solution(model, found)
+    problem = problem_of(model.tables, model.objective)
     if (horizon := model.objective.stages) is None:
         solved = solve_unstaged(model, problem, tolerance, search)
         if method and solved.answer.bound > tolerance:
@@ -76,6 +82,21 @@ def _solve(model: Model, method: str | None, tolerance: float) -> Solution:
         stages = Stages(problem, horizon, model.tables.final_reward, tolerance)
         solved = Solved(stages.answer, stages)
     return Solution(model, solved)
+
+
+def _solve_clocked(model: Model, clocked: ClockedTables, tolerance: float) -> Solved | None:
+    """None if a reward fails, since only the full tables can tell whether a start leads there."""
+    from mdpspec.solvers.objectives.horizon import Stages
+
+    problem, horizon = problem_of(clocked.tables, model.objective), model.objective.horizon or 0
+    try:
+        stages = Stages(problem, horizon, None, tolerance, rewards=clocked.rewards)
+    except FloatingPointError:
+        return None
+    values, choices = stages.all_steps()
+    actions = clocked.spread(picked(clocked.tables.action, choices), -1)
+    answer = stages.answer._replace(values=clocked.spread(values, 0, extra=1))
+    return Solved(answer, actions=actions)
 
 
 def _method(name: str | None) -> Method:

@@ -39,7 +39,9 @@ class Valuation:
         self.model, self._solved = model, solved
         self.values: Reals = self.values_at(0)
         self.value, rounding = start_mean(model, self.values)
-        self.error_bound: float = solved.answer.bound + rounding + model.tables.accuracy.final_error
+        self.error_bound: float = (
+            solved.answer.bound + rounding + model.step_tables.accuracy.final_error
+        )
         if solved.answer.unsure_loop:
             self.error_bound = math.inf
 
@@ -89,7 +91,7 @@ def check_input(model: Model, tolerance: float | None) -> None:
         tolerance is None or (isinstance(tolerance, numbers.Real) and 0 < tolerance < math.inf)
     ):
         raise error(f"the tolerance must be a positive number, not {tolerance!r}")
-    if not (reward := largest(model.tables.reward)) <= LARGEST_REWARD:
+    if not (reward := largest(model.step_tables.reward)) <= LARGEST_REWARD:
         message = f"a reward of size {reward:g} is too large to add up"
         raise error(message, model.name, "use a larger unit")
 
@@ -147,5 +149,5 @@ def start_mean(model: Model, values: Reals) -> tuple[float, float]:
     if roundings * UNIT * float(np.abs(terms).sum()) > NEGLIGIBLE:
         terms, roundings = model.start[starts] * (at_starts - mean), 8
         mean += math.fsum(terms.data)
-    moved = model.tables.accuracy.start * float(np.ptp(at_starts))
+    moved = model.step_tables.accuracy.start * float(np.ptp(at_starts))
     return mean, UNIT * (abs(mean) + roundings * float(np.abs(terms).sum())) + moved

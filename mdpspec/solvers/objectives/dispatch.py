@@ -27,6 +27,7 @@ class Solved(NamedTuple):
     answer: Answer
     stages: "Stages | None" = None
     loss: Callable[[], Reals] | None = None  # See `solve_average`.
+    actions: Ints | None = None  # For a model without tables of its choices, in the policy's place.
 
 
 def solve_unstaged(
