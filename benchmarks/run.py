@@ -14,10 +14,14 @@ import commands
 import environments
 import files
 import solving
+import structured
 from measuring import HEADER
 
 # Commands come first: a child's peak memory starts at its parent's, which later sections raise.
-SECTIONS = {each.__name__: each.ROWS for each in (commands, solving, environments, agents, files)}
+SECTIONS = {
+    each.__name__: each.ROWS
+    for each in (commands, structured, solving, environments, agents, files)
+}
 PACKAGES = ("numba", "numpy", "stormpy", "quantecon", "gymnasium")
 
 
