@@ -31,7 +31,7 @@ def test_another_front_end_gets_a_whole_model(tmp_path):
 def test_a_program_without_a_front_end_has_no_parameters():
     program = compiler.check(SpecFile(Source("other", TEXT), None), {})
     model = compiler.compile(program, Origin("other"))
-    assert model.lowered is program
+    assert mdpspec.solve(model).value == pytest.approx(2 / 3)
     with pytest.raises(mdpspec.SpecError, match="no parameter `prize`"):
         model.with_params(prize=2)
 
