@@ -28,6 +28,7 @@ from mdpspec.support.limits import limit, raise_limits, require_within
 
 STATES_TO_SETTLE_CLOCK = 5_000_000
 MOST_FLAT_DRAWS = 5_000_000  # Past this, running the step is quicker than expanding shared rows.
+FEW_CHOICES = 100  # One who asks for the outcomes of more is likely to want them all.
 FLAT_SIZE_SLACK = 8  # By which `flat_size` may be too large, since outcomes merge.
 TOO_FLAT = "written out in full, the model has about {} transitions or more"
 
@@ -47,6 +48,8 @@ class Passes(Protocol):
 
 
 class CompiledModel(Model):
+    _choices_listed = 0
+
     def __init__(self, name: str, code: Code, passes: Passes | None, precedent: Precedent) -> None:
         self.name, self.code, self._passes, self._precedent = name, code, passes, precedent
         self.program = program = code.program
@@ -135,7 +138,10 @@ class CompiledModel(Model):
         return self._flat.tables
 
     def outcome_arrays(self, state: int, choice: int) -> tuple[Ints, Reals, Reals]:
-        if self.tables.sharing is None or "_flat" in vars(self):
+        self._choices_listed += 1
+        sharing, most = self.tables.sharing, min(MOST_FLAT_DRAWS, limit("transitions"))
+        is_due = sharing and self._choices_listed > FEW_CHOICES and sharing.flat_size <= most
+        if sharing is None or is_due or "_flat" in vars(self):
             return super().outcome_arrays(state, choice)
         action, positions = int(self.tables.action[choice]), self.states.positions(state)
         _, moved, ended = Runner(self._result.code).outcomes(memory.STEP, positions, action)
@@ -177,11 +183,14 @@ class CompiledModel(Model):
     def draws(self) -> Draws | None:
         if tabulation.has_continuous_figures(self.code):
             return None
-        most = min(MOST_FLAT_DRAWS, limit("transitions"))
-        if self.tables.sharing and self.tables.sharing.flat_size > most:
-            return None
-        if self._flat.has_noise:
-            return tabulation.tabulate_draws(self._result.code, self.flat_tables)
+        tables = self.tables
+        if sharing := tables.sharing:
+            if sharing.flat_size > min(MOST_FLAT_DRAWS, limit("transitions")):
+                return None
+            # Only the size of the flat tables is read, so they need not be built.
+            tables = tables._replace(target=np.empty(sharing.flat_size, np.int32))
+        if sharing or self._result.has_noise:
+            return tabulation.tabulate_draws(self._result.code, tables)
         return super().draws
 
     def reachable(self) -> Bools:

@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mdpspec.core.model import ActionLike, Model
 from mdpspec.core.states import State
@@ -15,6 +16,7 @@ from mdpspec.support.arrays import Array, Bools, Reals
 
 Row = dict[int, list[tuple[float, int, float, bool]]]
 STEPS_PER_BINDING = 500  # How often to ask whether the steps so far repay compiling.
+MOST_STEPS, MOST_MASK_ENTRIES = 20_000, 1_000_000  # That an environment remembers.
 
 
 class ModelEnv(BaseEnv, gymnasium.Env[Any, Any]):
@@ -36,8 +38,13 @@ class ModelEnv(BaseEnv, gymnasium.Env[Any, Any]):
         self._register("entry_point")
         self._running = self._begun = False
         self._state = self._time = self._cut_at = self._first = self._starts = self._steps = 0
-        self._count, self._all_offered = len(model.actions), np.ones(len(model.actions), np.int8)
-        self._mask: Array = self._all_offered
+        self._count, self._end = len(model.actions), self._simulator.end
+        self._offers: dict[bytes, tuple[Array, list[int]]] = {}
+        self._mask, self._ranks = self._full_offer = _offer_of(range(self._count), self._count)
+        self._all_offered = self._mask
+        # If a choice settles its step, the simulator is asked just once.
+        self._remembers = self._simulator.is_deterministic and not self._horizon
+        self._known: dict[int, tuple[int, int, int, int, float, bool]] = {}
         self._bind()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -63,7 +70,8 @@ class ModelEnv(BaseEnv, gymnasium.Env[Any, Any]):
                 raise simulator.fault()
         self._running = self._begun = True
         self._cut_at, self._starts = self._time + (self._time_limit or 0), self._starts + 1
-        self._state, self._first, self._mask = state, first, self._mask_of(first, last)
+        self._state, self._first = state, first
+        self._offer(first, last)
         info: dict[str, Any] = {"action_mask": self._mask.copy()}
         if self._horizon is not None:
             info["steps_left"] = self._horizon - self._time
@@ -75,30 +83,37 @@ class ModelEnv(BaseEnv, gymnasium.Env[Any, Any]):
             raise reset_needed(f"the episode {'is over' if self._begun else 'has not begun'}")
         if type(action) is not int or not 0 <= action < self._count:
             action = self.model.action_index(action)
-        mask, view, state = self._mask, self._view, self._state
-        choice = self._first + (action if mask is self._all_offered else self._rank(action))
-        state, outcome, first, last, final, terminated = self._step(
-            state, choice, self._time, state ^ 1, self._np_random
-        )
-        if state == FAULT:
-            self._running = False
-            raise self._simulator.fault()
-        if state != view.end:
+        state, time, rank = self._state, self._time, self._ranks[action]
+        if rank < 0 and not self._replaces:
+            raise self.model.not_offered(self.state, action)
+        choice = self._first + (rank if rank > 0 else 0)
+        if known := self._known.get(choice):
+            state, outcome, first, last, reward, terminated = known
+        else:
+            state, outcome, first, last, final, terminated = self._step(
+                state, choice, time, state ^ 1, self._np_random
+            )
+            if state == FAULT:
+                self._running = False
+                raise self._simulator.fault()
+            reward = self._figure(self._view, outcome, 0) + final
+            if self._remembers and len(self._known) < MOST_STEPS:
+                self._known[choice] = state, outcome, first, last, reward, terminated
+        if state != self._end:
             self._state, self._first = state, first
-            if last - first != self._count or mask is not self._all_offered:
-                self._mask = self._mask_of(first, last)
-        time = self._time = self._time + 1
-        truncated = time == self._cut_at
+            if last - first != self._count or self._mask is not self._all_offered:
+                self._offer(first, last)
+        self._time = time + 1
+        truncated = time + 1 == self._cut_at
         self._running = not (terminated or truncated)
-        reward = self._figure(view, outcome, 0) + final
         info: dict[str, Any] = {"action_mask": self._mask.copy()}
         if self._horizon is not None:
-            info["steps_left"] = self._horizon - time
+            info["steps_left"] = self._horizon - self._time
         if self._tracked:
             for k, key in enumerate(self._tracked, 1):
-                info[key] = self._figure(view, outcome, k)
+                info[key] = self._figure(self._view, outcome, k)
         if self._replaces:
-            info["unoffered"] = not mask[action]
+            info["unoffered"] = rank < 0
         self._steps += 1
         if self._steps == STEPS_PER_BINDING:
             self._bind()
@@ -132,20 +147,17 @@ class ModelEnv(BaseEnv, gymnasium.Env[Any, Any]):
         self._step = simulator.bind(episode_step(interface), work * self._steps)
         self._figure, self._view, self._starts, self._steps = interface.figure, simulator.view, 0, 0
 
-    def _mask_of(self, first: int, last: int) -> Array:
+    def _offer(self, first: int, last: int) -> None:
+        """Set the mask and the ranks. Few sets of actions occur, so they are remembered."""
         if last - first == self._count:
-            return self._all_offered
-        mask = np.zeros(self._count, np.int8)
-        mask.put(self._view.action[first:last], 1)
-        return mask
-
-    def _rank(self, action: int) -> int:
-        """The action's place among those offered."""
-        if self._mask[action]:
-            return int(np.count_nonzero(self._mask[:action]))
-        if not self._replaces:
-            raise self.model.not_offered(self.state, action)
-        return 0
+            self._mask, self._ranks = self._full_offer
+            return
+        actions = self._view.action[first:last]
+        if not (offer := self._offers.get(actions.tobytes())):
+            if len(self._offers) * self._count > MOST_MASK_ENTRIES:
+                self._offers.clear()
+            offer = self._offers[actions.tobytes()] = _offer_of(actions, self._count)
+        self._mask, self._ranks = offer
 
     def _observe(self) -> Any:
         if self._variables is None:
@@ -155,6 +167,13 @@ class ModelEnv(BaseEnv, gymnasium.Env[Any, Any]):
     def _require_episode(self) -> None:
         if not self._begun:
             raise reset_needed("the episode has not begun")
+
+
+def _offer_of(actions: ArrayLike, count: int) -> tuple[Array, list[int]]:
+    """A mask of these actions, and each action's place among them or -1."""
+    ranks, offered = np.full(count, -1), np.asarray(actions, np.intp)
+    ranks[offered] = np.arange(len(offered))
+    return (ranks >= 0).view(np.int8), ranks.tolist()
 
 
 class _Transitions(Mapping[int, Row]):

@@ -98,10 +98,10 @@ def _batch_kernel(interface: Interface) -> Callable[..., int]:
 
 @inlined
 def _write_mask(sim: SimulatorData, masks: Array, env: int, first: int, last: int) -> None:
-    offers_all = last - first == masks.shape[1]
-    for action in range(masks.shape[1]):
-        masks[env, action] = offers_all
-    if not offers_all:
+    """Masks begin as all ones, which most states leave as they are."""
+    if last - first != masks.shape[1]:
+        for action in range(masks.shape[1]):
+            masks[env, action] = 0
         for choice in range(first, last):
             masks[env, sim.action[choice]] = 1
 
@@ -118,6 +118,7 @@ class BatchSimulator:
         model, self._simulator = simulator.model, simulator
         self._rules = time_limit or -1, replaces
         self._work = WORK_PER_STEP + len(model.actions) // 4 + simulator.work_per_step
+        self._full_masks = np.ones((count, len(model.actions)), np.int8)
         self.batch = Batch(
             np.zeros(count, np.int8),
             np.zeros(count, np.int64),
@@ -169,7 +170,7 @@ class BatchSimulator:
             before.time.copy(),
             before.start_time.copy(),
             np.zeros(before.figures.shape),
-            np.empty(before.masks.shape, np.int8),
+            self._full_masks.copy(),
             np.empty(count, np.bool_),
             np.empty(count, np.bool_),
             np.zeros(count, np.bool_),

@@ -109,6 +109,7 @@ class Simulator(ABC):
 
     interface: Interface
     work_per_step = 0  # What compiling one step alone would save, as `jit.sized` counts work.
+    is_deterministic = False  # Whether `sample` depends on the choice alone.
 
     def __init__(self, model: Model) -> None:
         self.model = model

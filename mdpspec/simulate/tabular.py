@@ -106,6 +106,7 @@ class TableSimulator(NumberedSimulator):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self._data = self._with_source(_outcome_table(model))
+        self.is_deterministic = len(self._data.source.target) == len(self._data.action)
 
     def data(self, compiled: bool) -> Numbered[OutcomeTable]:
         return self._data

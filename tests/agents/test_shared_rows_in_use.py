@@ -90,6 +90,17 @@ def test_staying_where_the_gain_is_less_is_regretted_in_a_large_model(monkeypatc
     assert mdpspec.run(model, "steady", steps=50).regret == pytest.approx(50, abs=1e-3)
 
 
+def test_a_modest_model_lists_its_outcomes_in_one_search(monkeypatch):
+    flat = mdpspec.loads(SPECS["end"])
+    assert flat.draws and not flat.tables.sharing
+    for name, value in FORMS["stages"].items():
+        monkeypatch.setattr(staging, name, value)
+    shared = mdpspec.loads(SPECS["end"])
+    for ours, theirs in zip(shared.draws, flat.draws, strict=True):
+        np.testing.assert_allclose(ours, theirs)
+    assert shared.tables.sharing and "_flat" not in vars(shared)
+
+
 def test_environments(models):
     flat, shared = (model.env(unoffered="first") for model in models)
     for state, row in flat.P.items():
