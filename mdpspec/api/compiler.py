@@ -83,7 +83,10 @@ class _Passes:
     def staging(self) -> tuple[Staged, Code] | None:
         with suppress(RecursionError, SyntaxError, Refusal):  # Flat tables will do, or say why not.
             if found := staged(self.program):
-                code = Code(bound_errors(with_caps(found.program)), found.driver_variables())
+                bounded = bound_errors(with_caps(found.program))
+                # A path's probability is a product over stages, which only the plain step shows.
+                denominators = bound_errors(self.program).denominators[0], bounded.denominators[1]
+                code = Code(bounded._replace(denominators=denominators), found.driver_variables())
                 code.function(compiled=False)
                 return found, code
         return None

@@ -41,11 +41,14 @@ class Search:
         code: Code,
         keep_figures_apart: bool = False,
         step_code: Code | None = None,
-        needs_direct_table: bool = False,
+        slots: int = 0,
         known: Ints | None = None,
     ) -> None:
-        """`known` has the keys of states to hold, even if the way to them underflows."""
-        self.step_code, self._needs_direct_table = step_code or code, needs_direct_table
+        """`known` has the keys of states to hold, even if the way to them underflows.
+
+        With `slots`, keys go up to that number, and are looked up directly.
+        """
+        self.step_code, self._slots = step_code or code, slots
         self._known = known
         self.code, self.program, self.space = code, code.program, code.space
         self.keep_figures_apart = keep_figures_apart
@@ -55,8 +58,8 @@ class Search:
 
     def _clear(self) -> None:
         self.runner = Runner(self.step_code, self.keep_figures_apart)
-        is_direct = self.combinations <= LARGEST_DIRECT_TABLE or self._needs_direct_table
-        table = np.zeros(self.combinations if is_direct else 0, np.int32)
+        is_direct = self.combinations <= LARGEST_DIRECT_TABLE or self._slots > 0
+        table = np.zeros((self._slots or self.combinations) if is_direct else 0, np.int32)
         keys, ending, first = np.zeros(0, np.int64), np.zeros(0, np.int8), np.zeros(1, np.int32)
         self.found = Found(keys, table, is_direct, ending, first, first, _NO_INTS)
         self.cursor = np.zeros(self.cursor_size, np.int64)
@@ -79,7 +82,7 @@ class Search:
         self._add_starts()
         self._explore()
         self.reachable = int(self.cursor[FOUND])
-        if self.program.holds_all_states and self.reachable < self.combinations:
+        if self.program.holds_all_states and self.reachable < (self._slots or self.combinations):
             self._add(np.arange(self.combinations).reshape(-1, 1))
             self._explore()
         elif self._known is not None and self.reachable < len(self._known):
@@ -204,7 +207,7 @@ class Search:
         found, count, words = self.found, int(self.cursor[FOUND]), self.space.words
         if count + more <= len(found.ending):
             return
-        size = max(self.combinations + more if found.is_direct else 3 * (count + more), FIRST_SIZE)
+        size = max(len(found.table) + more if found.is_direct else 3 * (count + more), FIRST_SIZE)
         size = min(size, limit("states") + 2 * more)
         known = self.keys().ravel()
         self.found = found._replace(
@@ -252,11 +255,13 @@ class Search:
         return ["a shortest path from a start:", *first, gap, *last]
 
     def _step(self, step: tuple[int, int]) -> str:
-        positions = self.space.unpack(self.keys()[step[0]]).tolist()
+        state = self.space.state(self.space.unpack(self.keys()[step[0]]).tolist())
+        return f"  {state}, then {self.program.action_names[self._action_taken(step)]}"
+
+    def _action_taken(self, step: tuple[int, int]) -> int:
         sampler = Sampler(self.code)
-        sampler.place(positions)
-        action = np.flatnonzero(sampler.offered())[step[1]]
-        return f"  {self.space.state(positions)}, then {self.program.action_names[action]}"
+        sampler.place(self.space.unpack(self.keys()[step[0]]).tolist())
+        return int(np.flatnonzero(sampler.offered())[step[1]])
 
 
 def resized(array: Array, used: int, size: int) -> Array:

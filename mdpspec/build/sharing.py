@@ -1,5 +1,8 @@
 """Builds a model from a staged step, with rows of transitions that its choices share."""
 
+import itertools
+import math
+
 import numpy as np
 
 from mdpspec.build import faults, tabulation, visit_shared
@@ -9,7 +12,16 @@ from mdpspec.build.runner import Runner
 from mdpspec.build.size_estimate import refuse_if_vast
 from mdpspec.build.tabulation import Built
 from mdpspec.build.visit import ACTION, CHOICES, NEEDED, STATE, Found, Output
-from mdpspec.build.visit_shared import END, EXPANDED, FIRST_ROW, ROWS, ROWS_BEFORE, Choices, Memo
+from mdpspec.build.visit_shared import (
+    END,
+    EXPANDED,
+    FIRST_ROW,
+    ROWS,
+    ROWS_BEFORE,
+    Choices,
+    Later,
+    Memo,
+)
 from mdpspec.codegen import memory as m
 from mdpspec.codegen.code import Code
 from mdpspec.core.tables import Sharing
@@ -34,9 +46,11 @@ class SharedSearch(Search):
     cursor_size = visit_shared.CURSOR_SIZE
 
     def __init__(self, code: Code, staged: Staged, staged_code: Code) -> None:
-        self.staged = staged
+        self.staged, self.first_post = staged, staged.levels[0] if staged.levels else 0
         step_code = staged_code.with_drawn(code.drawn).with_cutoff(code.cutoff, code.far_value)
-        super().__init__(code, step_code=step_code, needs_direct_table=bool(staged.offset))
+        slots = staged.levels[-1] if len(staged.levels) > 1 else 0
+        slots = slots or (math.prod(code.space.sizes.tolist()) if staged.levels else 0)
+        super().__init__(code, step_code=step_code, slots=slots)
 
     def _clear(self) -> None:
         super()._clear()
@@ -45,9 +59,9 @@ class SharedSearch(Search):
         rows = Output(
             np.zeros(1, np.int32), np.zeros(figures), np.zeros(1), *unit_row, np.zeros(0), 0
         )
-        offset = code.address(self.staged.offset) if self.staged.offset else 0
+        addresses = map(code.address, self.staged.driver_variables())
         keys = np.zeros(1, np.int32), np.zeros(2, np.int64), np.zeros(0, np.int64)
-        self.memo = Memo(*keys, rows, offset, code.address(self.staged.counting), code.widest_row)
+        self.memo = Memo(*keys, rows, *addresses, self.first_post, code.widest_row)
         self.cursor[[ROWS, EXPANDED, ROWS_BEFORE]] = 1
         self.choices = NO_CHOICES
 
@@ -77,14 +91,24 @@ class SharedSearch(Search):
         """Flat transitions are not what is stored, so a sample of them tells nothing."""
 
     def _refuse_if_vast(self, waiting: Ints) -> None:
-        runner = Runner(self.code)
-        runner.is_compiled = True
-        refuse_if_vast(runner, waiting, self.path, counts_transitions=False)
+        if not self.first_post:
+            runner = Runner(self.code)
+            runner.is_compiled = True
+            refuse_if_vast(runner, waiting, self.path, counts_transitions=False)
+
+    def _is_post(self, number: int) -> bool:
+        return bool(0 < self.first_post <= self.keys()[number, 0])
+
+    def _route(self, state: int) -> list[tuple[int, int]]:
+        return [each for each in super()._route(state) if not self._is_post(each[0])]
 
     def _fault(self, status: int) -> SpecError:
         if status == m.NO_ACTION or self.runner.machine.ints[m.ACTION] < 0:
             return super()._fault(status)
         state, action = self.cursor[[STATE, ACTION]].tolist()
+        if self._is_post(state):
+            state, action = (last := self._route(state)[-1])[0], self._action_taken(last)
+            self.cursor[STATE] = state
         runner, positions = Runner(self.code), self.space.unpack(self.keys()[state]).tolist()
         if (status := runner.outcomes(m.STEP, positions, action)[0]) >= 0:
             raise UnsharableError
@@ -112,40 +136,39 @@ def _with_more_rows(
 
 
 def build(searched: SharedSearch) -> Built:
-    rows, count = searched.memo.out, int(searched.cursor[ROWS])
-    # A later cut has a higher label, and its rows are needed first.
-    posts = (np.argsort(-rows.action[1:count], kind="stable") + 1).astype(np.int32)
-    sizes = _add_later_stages(searched, posts)
+    rows = _finished_rows(searched)
     order, found = tabulation.sort_states(searched)
-    searched.choices = choices = _allocate(searched)
-    errors = tabulation.write_choices(searched, found, choices.out)
-    if searched.staged.offset:
-        sharing, target = _with_offsets(searched, found, choices, sizes)
-    else:
-        sharing, target = _with_post_states(searched, order, choices, sizes, posts)
-    out = choices.out._replace(
-        first_transition=rows.first_transition[: count + 1],
-        target=target,
-        probability=rows.probability[: len(target)],
-    )
-    depth = max(len(sharing.first_in_level) - 1, 1)
+    searched.choices = _allocate(searched)
+    errors = tabulation.write_choices(searched, found, searched.choices.out)
+    layout = _dense if searched.first_post else _hashed
+    sharing, posts, rows = layout(searched, order, found, rows)
+    states = len(sharing.slot) or sharing.first_end
+    count, choices = found.first_choice[states], searched.choices
+    sharing = sharing._replace(row=choices.row[:count], offset=choices.offset[:count])
+    if posts.out.means.any() or posts.out.error.any():
+        _add_later_stages(searched, sharing, posts, rows, errors)
+    depth = len(sharing.first_in_level)
     errors[m.PROBABILITY_ERROR] += UNIT * (depth > 1)
-    errors[[m.PROBABILITY_ERROR, m.MISPLACED, m.UNSURE, m.TRUNCATED]] *= depth
-    built = tabulation.assemble(searched, order, found, out, errors)
+    errors[[m.PROBABILITY_ERROR, m.MISPLACED, m.UNSURE, m.TRUNCATED, m.FAR_PAYMENT]] *= depth
+    found = found._replace(
+        keys=found.keys[: states * searched.space.words],
+        ending=found.ending[:states],
+        first_choice=found.first_choice[: states + 1],
+    )
+    own = choices.out
+    out = rows._replace(action=own.action[:count], means=own.means, error=own.error[:count])
+    built = tabulation.assemble(searched, order[:states], found, out, errors)
+    sharing = sharing._replace(flat_size=_flat_size(sharing, rows, states))
     return built._replace(tables=built.tables._replace(sharing=sharing))
 
 
-def _add_later_stages(searched: SharedSearch, posts: Ints) -> Reals:
-    """Gives the flat transitions that each row stands for, at the most."""
-    rows, reals = searched.memo.out, searched.runner.machine.reals
-    sizes, work = np.zeros((len(posts) + 1, 3)), int(rows.first_transition[len(posts) + 1])
-    far = searched.code.cutoff**FAR_POWER
-    jit.sized(visit_shared.add_later_stages, work)(rows, posts, sizes.ravel(), reals, far)
-    if reals[m.TRUNCATED]:
-        _, size, far_part = sizes.T
-        reals[m.FAR_PAYMENT] += far_part.max()
-        reals[m.FAR_SHARE] = max(reals[m.FAR_SHARE], (far_part / np.maximum(size, 1e-300)).max())
-    return np.minimum(sizes[:, 0], len(searched.keys()) + 1)
+def _finished_rows(searched: SharedSearch) -> Output:
+    """Each gets the whole bound on its reward's error, so that the choices' own starts from 0."""
+    rows, count, reals = searched.memo.out, searched.cursor[ROWS], searched.runner.machine.reals
+    rows.error[:count] += reals[m.REWARD_ERROR] * np.abs(rows.means[:count])
+    reals[m.REWARD_ERROR], used = 0.0, rows.first_transition[count]
+    first, target = rows.first_transition[: count + 1], rows.target[:used]
+    return rows._replace(first_transition=first, target=target, probability=rows.probability[:used])
 
 
 def _allocate(searched: SharedSearch) -> Choices:
@@ -158,41 +181,77 @@ def _allocate(searched: SharedSearch) -> Choices:
     return Choices(out, np.zeros(count, np.int32), np.empty(count, np.int32))
 
 
-def _targets(searched: SharedSearch) -> Ints:
-    rows = searched.memo.out
-    return rows.target[: rows.first_transition[searched.cursor[ROWS]]]
+def _dense(
+    searched: SharedSearch, order: Ints, found: Found, rows: Output
+) -> tuple[Sharing, Choices, Output]:
+    """The post-decision states were visited as states, so theirs are the last choices."""
+    first_end, first_post, choices = searched.combinations, searched.first_post, searched.choices
+    rows.target[rows.target == END] = first_end
+    states = int(np.searchsorted(found.keys, first_end))
+    slot = found.keys[:states].astype(np.int32) if states < first_end else NO_OUTPUT.action
+    posts = (found.keys[states:] - first_post).astype(np.int32)
+    own = _selected(choices, np.arange(found.first_choice[states], len(choices.row)))
+    by_slot = np.zeros((2, searched.staged.levels[-1] - first_post), np.int32)
+    by_slot[:, posts] = own.row, own.offset
+    levels = np.searchsorted(found.keys[states:], searched.staged.levels).astype(np.int32)
+    places = slot, first_end, first_post, by_slot[0], by_slot[1], posts, levels
+    return Sharing(choices.row, choices.offset, *places, 0), own, rows
 
 
-def _flat_size(sizes: Reals, rows: Ints) -> int:
-    """Estimated from a sample of the choices, if they are many."""
-    sample = rows[:: len(rows) // 100_000 | 1]
-    return int(sizes[sample].mean() * len(rows)) + 1
-
-
-def _with_offsets(
-    searched: SharedSearch, found: Found, choices: Choices, sizes: Reals
-) -> tuple[Sharing, Ints]:
-    target, slots = _targets(searched), searched.combinations
-    ends = target == END
-    target[ends] = slots
-    slot = found.keys.astype(np.int32) if len(found.keys) < slots else NO_OUTPUT.action
-    posts = NO_OUTPUT.action, np.zeros(1, np.int32)
-    first_post, flat_size = slots + (slots if ends.any() else 1), _flat_size(sizes, choices.row)
-    return Sharing(choices.row, choices.offset, slot, slots, first_post, *posts, flat_size), target
-
-
-def _with_post_states(
-    searched: SharedSearch, order: Ints, choices: Choices, sizes: Reals, posts: Ints
-) -> tuple[Sharing, Ints]:
-    states, target, flat_size = len(order), _targets(searched), _flat_size(sizes, choices.offset)
-    slots = np.empty(states + 1 + len(sizes), np.int32)  # A negative target counts from the back.
+def _hashed(
+    searched: SharedSearch, order: Ints, found: Found, rows: Output
+) -> tuple[Sharing, Choices, Output]:
+    states, count, choices = len(order), len(rows.first_transition) - 1, searched.choices
+    slots = np.empty(states + 1 + count, np.int32)  # A negative target counts from the back.
     slots[order], slots[END] = np.arange(states), states
-    slots[FIRST_ROW : -len(sizes) + FIRST_ROW : -1] = states + 1 + np.arange(len(sizes))
-    target[1:] = slots[target[1:]]
+    slots[FIRST_ROW : FIRST_ROW - count : -1] = states + 1 + np.arange(count)
+    rows.target[1:] = slots[rows.target[1:]]
     np.add(choices.offset, states + 1, out=choices.offset)
-    labels = searched.memo.out.action[posts]
-    levels = np.flatnonzero(np.diff(labels, prepend=-1, append=-1)).astype(np.int32)
-    slot = NO_OUTPUT.action
-    return Sharing(
-        choices.row, choices.offset, slot, states, states + 1, posts, levels, flat_size
-    ), target
+    # A later cut has a higher label, and its rows are needed first.
+    posts = (np.argsort(-rows.action[1:count], kind="stable") + 1).astype(np.int32)
+    levels = np.flatnonzero(np.diff(rows.action[posts], prepend=-1, append=-1)).astype(np.int32)
+    each = Choices(rows, np.arange(count, dtype=np.int32), np.zeros(count, np.int32))
+    places = NO_OUTPUT.action, states, states + 1, each.row, each.offset, posts, levels
+    return Sharing(choices.row, choices.offset, *places, 0), _selected(each, posts), rows
+
+
+def _selected(choices: Choices, numbers: Ints) -> Choices:
+    out = choices.out
+    means = out.means.reshape(-1, len(out.action))[:, numbers].ravel()
+    some = NO_OUTPUT._replace(action=out.action[numbers], means=means, error=out.error[numbers])
+    return Choices(some, choices.row[numbers], choices.offset[numbers])
+
+
+def _add_later_stages(
+    searched: SharedSearch, sharing: Sharing, posts: Choices, rows: Output, errors: Reals
+) -> None:
+    """Work back through the levels, and then give the choices their expected figures."""
+    slots, figures = len(sharing.post_row), 1 + len(searched.program.tracked)
+    far, own_error = searched.code.cutoff**FAR_POWER, float(errors[m.REWARD_ERROR]) + UNIT
+    later = Later(sharing.first_post, np.zeros((slots, figures)), np.zeros(slots), far, own_error)
+
+    def add(choices: Choices, first: int, last: int) -> None:
+        errors[m.REWARD_ERROR] = 0.0
+        run = jit.sized(visit_shared.add_later_stages, 8 * (last - first))
+        run(first, last, choices, rows, later, errors)
+
+    for first, last in itertools.pairwise(sharing.first_in_level.tolist()):
+        add(posts, first, last)
+        means, places = (
+            posts.out.means.reshape(figures, -1)[:, first:last],
+            sharing.posts[first:last],
+        )
+        relative = errors[m.REWARD_ERROR] + 2 * UNIT
+        later.means[places] = means.T
+        later.error[places] = posts.out.error[first:last] + relative * np.abs(means[0])
+    add(searched.choices, 0, len(sharing.row))
+
+
+def _flat_size(sharing: Sharing, rows: Output, states: int) -> int:
+    """From the mean length of a row at each level, on a sample."""
+    levels = [sharing.posts[slice(*ends)] for ends in itertools.pairwise(sharing.first_in_level)]
+    samples = [sharing.post_row[posts[:: len(posts) // 10_000 | 1]] for posts in levels]
+    samples.append(sharing.row[:: len(sharing.row) // 10_000 | 1])
+    first = rows.first_transition
+    length = math.prod(float((first[each + 1] - first[each]).mean()) for each in samples)
+    return int(min(length, states + 1) * len(sharing.row))

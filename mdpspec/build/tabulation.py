@@ -54,7 +54,7 @@ def build(searched: Search) -> Built:
 
 def assemble(searched: Search, order: Ints, found: Found, out: Output, errors: Reals) -> Built:
     code, tracked = searched.code, searched.program.tracked
-    means = out.means.reshape(1 + len(tracked), -1)
+    means = out.means.reshape(1 + len(tracked), -1)[:, : len(out.action)]
     if not (math.isfinite(means.min()) and math.isfinite(means.max())):
         raise error("the rewards of one step add up to more than a real can hold", searched.path)
     start, is_start = np.zeros(len(order)), order < len(searched.start)
@@ -96,7 +96,7 @@ def _accuracy(searched: Search, errors: Reals, states: States, is_over: Bools) -
         )
     probability, denominator = (
         float(errors[m.PROBABILITY_ERROR]),
-        searched.step_code.program.denominators[0],
+        program.denominators[0],
     )
     return Accuracy(
         probability=probability * (1 + 2.0**-20),

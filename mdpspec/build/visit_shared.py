@@ -1,7 +1,8 @@
 """The kernel that visits every choice of a staged step, and expands each shared row just once.
 
 A choice runs only as far as the first cut. The values that are live there are the key of a row, in
-a hash table. A new row is expanded as far as the next cut, where its outcomes are keys again.
+a hash table. In the hashed layout, a new row is expanded as far as the next cut, where its outcomes
+are keys again. In the dense one, a post-decision state is visited as a state with one choice.
 As in `visit`, the first pass finds the states and the second writes the choices; but the rows are
 written as they are found, since the first pass needs them.
 """
@@ -45,8 +46,10 @@ class Memo(NamedTuple):
     first_word: Ints  # rows + 1
     words: Ints
     out: Output
-    offset: int  # The address of the offset, or 0 if there is none.
-    counting: int  # The address of `Staged.counting`.
+    counting: int  # The addresses of these variables of `Staged`.
+    offset: int
+    post: int
+    first_post: int  # In the dense layout; else 0.
     widest_key: int
 
 
@@ -73,11 +76,13 @@ def visit_shared(
     ints[memo.counting], row = int(is_counting), 0
     while at[STATE] < at[FOUND]:
         state = at[STATE]
-        frames.unpack_state(ints, raw(found.keys), state)
-        status = visit.inspect(step, ints, reals, found, state) if is_counting else DONE
+        is_post = _enter(ints, found, memo, state)
+        status = visit.inspect(step, ints, reals, found, state) if is_counting > is_post else DONE
+        if is_counting and is_post:
+            found.ending[state] = 0
         if status < 0:
             return status
-        for action in range(at[ACTION], 0 if found.ending[state] == OVER else actions):
+        for action in range(at[ACTION], 1 if is_post else actions * (found.ending[state] != OVER)):
             ints[m.ACTION] = at[ACTION] = action
             if ints[work] < slack:
                 return PAUSED
@@ -104,6 +109,16 @@ def visit_shared(
             found.first_choice[state + 1] = found.first_outcome[state + 1] = at[CHOICES]
         at[STATE], at[ACTION] = state + 1, 0
     return DONE
+
+
+@inlined
+def _enter(ints: Any, found: Found, memo: Memo, number: int) -> bool:
+    """Make a state or a post-decision state the present one, and tell which it is."""
+    is_post = 0 < memo.first_post <= raw(found.keys)[number * ints[m.WORDS]]
+    ints[memo.post] = raw(found.keys)[number] if is_post else 0
+    if not is_post:
+        frames.unpack_state(ints, raw(found.keys), number)
+    return is_post  # type: ignore[no-any-return]
 
 
 @inlined
@@ -191,8 +206,8 @@ def _explore_choice(
         status = _expand_waiting(step, ints, reals, found, memo, at, slack)
         if status != DONE:
             return status
-        frames.unpack_state(ints, raw(found.keys), at[STATE])  # The keys may have overwritten it.
-    if memo.offset and at[FOUND] < len(found.table):
+        _enter(ints, found, memo, at[STATE])  # The keys may have overwritten it.
+    if memo.first_post and at[FOUND] < len(found.table):
         begin, end = raw(memo.out.first_transition)[row], raw(memo.out.first_transition)[row + 1]
         if at[FOUND] + end - begin > len(found.ending):
             at[NEEDED] = end - begin
@@ -249,7 +264,9 @@ def _store_row(ints: Any, reals: Any, found: Found, memo: Memo, at: Any, label: 
             expansion.restore(ints, m.LABELS + m.RECORD * following, outcome)
             target = FIRST_ROW - _row_for(ints, memo, at, following)
         elif ints[outcome + expansion.LABEL] == m.MOVED:
-            target = ints[key] if memo.offset else visit.intern(found, at, ints, key, ints[m.WORDS])
+            target = (
+                ints[key] if memo.first_post else visit.intern(found, at, ints, key, ints[m.WORDS])
+            )
         raw(out.target)[place], raw(out.probability)[place] = target, reals[outcome + PROBABILITY]
         outcome, place = expansion.release(ints, outcome), place + 1
     at[TRANSITIONS] += count + _key_of(ints, label)[1]
@@ -263,9 +280,14 @@ def _write_choice(
     """Its figures are those of the first stage, and those that its row expects."""
     out, rows, paid = choices.out, memo.out, ints[m.PAID]
     raw(out.action)[choice] = ints[m.ACTION]
-    if memo.offset:
-        raw(choices.row)[choice] = row
-    raw(choices.offset)[choice] = ints[memo.offset] if memo.offset else row
+    first = raw(rows.first_transition)[row]
+    if not memo.first_post:
+        raw(choices.offset)[choice] = row
+    elif raw(rows.first_transition)[row + 1] == first + 1 and raw(rows.target)[first] != END:
+        raw(choices.offset)[choice] = ints[memo.offset] + raw(rows.target)[first]  # By row 0.
+    else:
+        raw(choices.row)[choice], raw(choices.offset)[choice] = row, ints[memo.offset]
+    row *= memo.first_post > 0  # A hashed row's figures are those of a post-decision state.
     for figure in range(1, ints[m.FIGURES]):
         later = raw(rows.means)[figure * len(rows.action) + row]
         raw(out.means)[figure * len(out.action) + choice] = reals[paid + figure] + later
@@ -278,33 +300,40 @@ def _write_choice(
         visit.write_error(reals, out, choice, error + raw(rows.error)[row])
 
 
-def add_later_stages(rows: Output, order: Ints, sizes: Reals, reals: Reals, far: float) -> None:
-    """Make each row's figures those of the whole rest of the step, and bound its reward's error.
+class Later(NamedTuple):
+    """What the rest of the step is expected to pay, from each post-decision state."""
 
-    `sizes` gets, for each row, the transitions that it stands for, the size of its payments, and
-    the part of that which outcomes less likely than `far` pay.
-    """
-    count, share, misplaced = len(rows.action), reals[m.PROBABILITY_ERROR], reals[m.MISPLACED]
-    for row in order:
+    first_post: int
+    means: Reals  # posts x figures
+    error: Reals
+    far: float  # An outcome this unlikely lies at the far end of a tail.
+    own_error: float  # The relative error of each reward as it stands.
+
+
+def add_later_stages(
+    first: int, last: int, choices: Choices, rows: Output, later: Later, reals: Reals
+) -> None:
+    """Add to some choices' figures what the post-decision states that they lead to expect."""
+    out, share, misplaced = choices.out, reals[m.PROBABILITY_ERROR] + 2 * UNIT, reals[m.MISPLACED]
+    for choice in range(first, last):
+        row, base = choices.row[choice], choices.offset[choice] - later.first_post
         begin, end = rows.first_transition[row], rows.first_transition[row + 1]
-        error, size = reals[m.REWARD_ERROR] * abs(rows.means[row]), abs(rows.means[row])
-        flat = far_part = 0.0
-        for figure in range(len(rows.means) // count if rows.target[begin] <= FIRST_ROW else 0):
-            mean, rest = rows.means[figure * count + row], 0.0
+        error = out.error[choice] + later.own_error * abs(out.means[choice])
+        size, far = abs(out.means[choice]), 0.0
+        for figure in range(later.means.shape[1] if base + rows.target[begin] >= 0 else 0):
+            mean, rest = out.means[figure * len(out.action) + choice], 0.0
             for at in range(begin, end):
-                later, chance = FIRST_ROW - rows.target[at], rows.probability[at]
-                worth = rows.means[figure * count + later]
-                mean, lost = two_sum(mean, chance * worth)
-                rest += lost
-                if figure == 0:
-                    error += chance * rows.error[later] + abs(worth) * misplaced
-                    error += abs(worth) * chance * (share + 2 * UNIT)
-                    flat, size = flat + sizes[3 * later], size + chance * sizes[3 * later + 1]
-                    far_part += chance * sizes[3 * later + (1 if chance < far else 2)]
-            rows.means[figure * count + row] = mean + rest
-        rows.error[row] += error + (UNIT * abs(rows.means[row]) if flat else 0.0)
-        sizes[3 * row], sizes[3 * row + 1], sizes[3 * row + 2] = (
-            max(flat, end - begin),
-            size,
-            far_part,
-        )
+                chance, post = rows.probability[at], base + rows.target[at]
+                mean, lost = two_sum(mean, chance * later.means[post, figure])
+                rest, worth = rest + lost, abs(later.means[post, 0]) * (figure == 0)
+                error += worth * (chance * share + misplaced) if row else 0.0
+                error += chance * later.error[post] if figure == 0 else 0.0
+                size, far = size + chance * worth, far + chance * worth * (chance < later.far)
+            out.means[figure * len(out.action) + choice] = mean + rest
+        if out.error[choice]:
+            out.error[choice] = 0.0
+        if error:
+            visit.write_error(reals, out, choice, error)
+        if far and reals[m.TRUNCATED]:
+            reals[m.FAR_PAYMENT] = max(reals[m.FAR_PAYMENT], far)
+            reals[m.FAR_SHARE] = max(reals[m.FAR_SHARE], far / size)

@@ -194,7 +194,7 @@ class Code:
         words = figures + keyed + errors
         counts = len(words), len(words) - len(errors)
         fields = [label.kind, label.resume.number, self._store(words), *counts]
-        if label.kind == memory.CUT:
+        if label.leads_to_next:
             later = self.labels[label.number + 1 :]
             fields.append(next((each.number for each in later if each.kind == memory.CUT), 0))
         if draw:

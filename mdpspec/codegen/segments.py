@@ -26,7 +26,7 @@ class Label:
     def __init__(self, kind: int = memory.MERGE, draw: ir.Draw | None = None) -> None:
         self.kind, self.draw = kind, draw
         self.span = draw.span if draw else None
-        self.number = -1
+        self.number, self.leads_to_next = -1, False
         self.resume = self
         self.block: lir.Block = []
         self.parameters: dict[int, lir.Variable] = {}  # Of the draw, where the step computes them.
@@ -119,8 +119,9 @@ class Segments:
                 codes = {"ended": memory.ENDED, "rejected": memory.REJECTED, "done": memory.MOVED}
                 out.emit(lir.Return(codes[reason]))
                 self.is_open = False
-            case ir.Cut():
+            case ir.Cut(leads_to_next):
                 label = Label(memory.CUT)
+                label.leads_to_next = leads_to_next
                 self._leave(label)
                 self._place(label)
             case ir.Draw():
@@ -153,7 +154,7 @@ class Segments:
     def _suspends(self, statement: ir.Statement, loops: int = 0) -> bool:
         """Whether control leaves the segment somewhere in the statement."""
         loops += isinstance(statement, ir.For)
-        if isinstance(statement, ir.Draw | ir.While) or loops > DEEPEST_LOOP:
+        if isinstance(statement, ir.Draw | ir.While | ir.Cut) or loops > DEEPEST_LOOP:
             return True
         blocks = traversal.inner_blocks(statement)
         return any(self._suspends(inner, loops) for block in blocks for inner in block)

@@ -84,23 +84,25 @@ class Accuracy(NamedTuple):
 class Sharing(NamedTuple):
     """How choices share rows of transitions, so that each expectation is stored once.
 
-    Targets are then slots in a vector of values: the states', then some for `end`, then one for
-    each row, used if that row is a post-decision state. The expected next value of choice c is
+    Targets are then slots in a vector of values: the states', then some for `end`, then those of
+    post-decision states. The expected next value of choice c is
 
         the sum over its row, `row[c]`, of probability * vector[`offset[c]` + target].
 
     An offset places the variables that pass through the draw, so that one row serves all their
     values. A choice that leads straight to a post-decision state has that state's slot as its
-    offset, and row 0, whose one target is 0. A post-decision state's value is the expectation over
-    its own row, with no offset, reward or discount; it may lead to others.
+    offset, and row 0, whose one target is 0. A post-decision state's value is such a sum too, with
+    no reward or discount; it may lead to others.
     """
 
     row: Ints  # choices
     offset: Ints  # choices
     slot: Ints  # states, rising; empty if each state's slot is its number
     first_end: int  # The slots from here on stand for `end`,
-    first_post: int  # and from here on, slot `first_post` + r is for row r.
-    posts: Ints  # The rows that are post-decision states, level by level.
+    first_post: int  # and those from here on for post-decision states.
+    post_row: Ints  # for each slot from `first_post` on
+    post_offset: Ints  # likewise
+    posts: Ints  # Those in use, counted from `first_post`, level by level.
     first_in_level: Ints  # levels + 1. A level leads only to states, `end` and earlier levels.
     flat_size: int  # About as many transitions as flat tables would have, or more.
 

@@ -5,8 +5,8 @@ expressions (if-conversion). The order of the statements then means nothing beyo
 reads, so `staging` is free to move them past the draws.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from typing import NamedTuple, TypeAlias
 
 from mdpspec.ir import builder, traversal
@@ -20,6 +20,13 @@ LONGEST_UNROLLED_SUM = 32
 LARGEST_INLINED = 12
 _TOTAL = {"add", "subtract", "multiply", "negate", "abs", "min", "max", "integer", "real", "choose"}
 _TOTAL |= {"equal", "unequal", "less", "at_most", "not", "and", "or", "constant"}
+_WITH_BOUNDS: dict[str, Callable[[Expr, Expr], Expr]] = {
+    "add": builder.add,
+    "subtract": builder.subtract,
+    "multiply": builder.multiply,
+    "min": partial(builder.extreme, "min"),
+    "max": partial(builder.extreme, "max"),
+}
 
 Values: TypeAlias = dict[Var, tuple[Expr, ...]]  # A scalar has one element.
 
@@ -45,19 +52,19 @@ class Dataflow(NamedTuple):
 def dataflow_of(program: ir.Program) -> Dataflow:
     converter = _Converter()
     values: Values = {
-        following: tuple(map(converter.shared, elements(state)))
-        for state, following in zip(program.state, program.next, strict=True)
+        following: tuple(map(converter.shared, _elements(state, len(variable.domain))))
+        for state, following, variable in zip(
+            program.state, program.next, program.variables, strict=True
+        )
     }
     converter.block(program.step, values, builder.TRUE)
     slots = [slot for following in program.next for slot in values[following]]
     return Dataflow(converter.definitions, slots, converter.ended)
 
 
-def elements(state: Var) -> Iterator[Expr]:
-    if state.length is None:
-        yield builder.read(state)
-    for index in range(state.length or 0):
-        yield builder.read(state, builder.constant(index))
+def _elements(state: Var, size: int) -> Iterator[Expr]:
+    indices = [None] if state.length is None else map(builder.constant, range(state.length))
+    return (builder.read(state, index, (0, size - 1)) for index in indices)
 
 
 def statements_of(definition: Definition) -> ir.Block:
@@ -250,7 +257,7 @@ class Substitution:
                 return builder.apply(expr.op, expr.type, *operands)
             if expr.op == "lookup" and 0 <= operands[0].payload < len(expr.payload):
                 return builder.lookup(expr.payload, operands[0], expr.type, balls=expr.precise)
-        return expr.replace(operands) if operands else expr
+        return _tightened(expr.replace(operands)) if operands else expr
 
     def _read(self, expr: Expr) -> Expr:
         held, index = self.values[expr.payload], self.of((*expr.operands, builder.ZERO)[0])
@@ -279,6 +286,16 @@ class Substitution:
                 [count, expr.operands[1], _selection("switch", builder.read(counter), terms)]
             )
         )
+
+
+def _tightened(expr: Expr) -> Expr:
+    """A variable's bounds were the widest that it could have; those of its value are narrower."""
+    is_plain = all(each.type == INTEGER for each in (expr, *expr.operands))
+    if is_plain and expr.op in _WITH_BOUNDS:
+        found = _WITH_BOUNDS[expr.op](*expr.operands)
+        low, high = max(expr.low, found.low), min(expr.high, found.high)
+        expr.low, expr.high = (low, high) if low <= high else (expr.low, expr.high)
+    return expr
 
 
 def _bare_check(check: Expr, holds: Expr, value: Expr) -> Expr:

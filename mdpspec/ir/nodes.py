@@ -241,6 +241,7 @@ class Stop(NamedTuple):
 class Cut(NamedTuple):
     """Ends a stage of the step. What follows is run once for each value of the live variables."""
 
+    leads_to_next: bool = False  # That stage ends at the next cut, if there is one.
     span: Span | None = None
 
 

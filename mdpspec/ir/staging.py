@@ -1,12 +1,18 @@
 """Cuts a step into stages, so that what follows a draw is worked out once for all who get there.
 
-Every definition moves up to just after the last draw that it depends on, and so does each part of
-an expression. The values that are still live before a draw are then its post-decision state, and a
-`Cut` marks the place. The next values that no draw touches pass through: they make an offset.
+Once `hoisting` has moved all that it can above a draw, the values that are still live are a
+post-decision state. A `Cut` marks the place, and keys a shared row of transitions by what is read
+after it. There are two layouts.
+
+Dense: post-decision states are numbered as states are, by the values of their variables, and the
+step runs from each as from a state. The variables that pass through a stage then make an offset,
+and only those that it reads key its row.
+
+Hashed: where that numbering would be vast, each post-decision state is a row of its own.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -19,22 +25,20 @@ from mdpspec.ir.dataflow import (
     GuardedDraw,
     Interner,
     TooComplexError,
-    conjunction,
     dataflow_of,
-    is_size_check,
-    is_total,
-    masked,
     reads_of,
     statements_of,
 )
-from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr, Var
+from mdpspec.ir.hoisting import Stage, branches, hoisted
+from mdpspec.ir.nodes import BOOL, INTEGER, Expr, Var
+from mdpspec.ir.sizes import Sizes, most_outcomes, outcomes
+from mdpspec.support.diagnostics import Span
 
 # Sharing must save enough to pay for its lookups. All of these are compared with estimates.
 LEAST_TRANSITIONS = 300_000
 LEAST_OUTCOMES, LEAST_OUTCOMES_IN_STAGES, LEAST_OUTCOMES_OF_A_STAGE = 5, 16, 4
 LEAST_SAVING, LEAST_SAVING_BY_OFFSETS = 2, 8  # Factors in the number of rows.
-MANY_POST_STATES = 250_000  # From here on, offsets are worth more than post-decision states.
-LARGEST_KEY_SPACE = 2**27  # Offsets need a slot for every combination of values.
+MOST_SLOTS, MOST_SLOTS_UNUSED = 2**27, 64  # In the dense layout: in all, and for each one in use.
 MOST_DRAWS_REORDERED = 6
 FLAGS_IN_A_WORD = 52
 
@@ -43,396 +47,257 @@ class Staged(NamedTuple):
     """A program whose `next` holds the words of the next state's key, less the offset."""
 
     program: ir.Program
-    offset: Var | None
     counting: Var  # While it is set, the first stage checks its payments and does not make them.
+    offset: Var  # These two stay 0 in the hashed layout.
+    post: Var  # The slot of the post-decision state to run from, or 0 to run from the state.
+    # In the dense layout: the first slot of each level, deepest first, and the number of slots.
+    levels: tuple[int, ...] = ()
 
-    def driver_variables(self) -> list[Var]:
-        return [self.counting, self.offset] if self.offset else [self.counting]
+    def driver_variables(self) -> tuple[Var, ...]:
+        return self.counting, self.offset, self.post
 
 
-class _Stage(NamedTuple):
-    """The definitions that can be made now, and those that are left, rewritten to read them."""
+class _Level(NamedTuple):
+    """The draws from one cut to the next, with all that follows from them."""
 
-    now: list[Definition]
-    later: list[Definition]
-    known: frozenset[Var]
+    before: Stage
+    body: ir.Block
 
 
 def staged(program: ir.Program) -> Staged | None:
     """None if the step has no structure that is worth sharing."""
-    space = Space(program.variables)
+    space, count = Space(program.variables), most_outcomes(program.step)
     pairs = math.prod(space.sizes.tolist()) * len(program.action_names)
-    if pairs * _most_outcomes(program.step) < LEAST_TRANSITIONS:
+    if pairs * count < LEAST_TRANSITIONS or count < LEAST_OUTCOMES:
         return None
     try:
-        return _Stager(program, space, pairs).result()
+        return _Stager(program, space).result(pairs)
     except TooComplexError:
         return None
 
 
-def _most_outcomes(block: ir.Block) -> float:
-    count = 1.0
-    for each in block:
-        inner = max(map(_most_outcomes, traversal.inner_blocks(each)), default=1.0)
-        count *= _outcomes(each) if isinstance(each, ir.Draw) else inner
-        count *= inner ** min(each.rounds - 1, 8) if isinstance(each, ir.For) else 1
-        count = min(count, 1e12)
-    return count
-
-
-def _outcomes(draw: ir.Draw) -> float:
-    """A rough count of the values that matter."""
-    if draw.law < laws.BERNOULLI:
-        return draw.arguments[0].high + (draw.law == laws.WITH_REMAINDER)
-    if draw.law in (laws.BERNOULLI, laws.BINOMIAL):
-        return 2 if draw.law == laws.BERNOULLI else min(draw.arguments[0].high + 1, 1000)
-    if draw.law >= laws.NORMAL and not draw.bins:
-        return draw.cuts[1].high + 1 if draw.cuts else 1
-    return 25
-
-
 class _Stager:
-    def __init__(self, program: ir.Program, space: Space, pairs: int) -> None:
-        self.program, self.space, self.pairs = program, space, pairs
-        self.flow, self.interner = dataflow_of(program), Interner()
+    def __init__(self, program: ir.Program, space: Space) -> None:
+        self.program, self.space = program, space
+        self.flow, self.interner, self.sizes = (
+            dataflow_of(program),
+            Interner(),
+            Sizes(program, space),
+        )
         self.words = tuple(Var("key", INTEGER, "next") for _ in range(space.words))
-        self.ended = Var("ended", BOOL, "local")
-        self.sizes = _Sizes(program, space)
+        self.counting = Var("counting", BOOL, "shared")
+        self.offset, self.post = Var("offset", INTEGER, "shared"), Var("post", INTEGER, "shared")
+        self.may_end = not builder.is_value(self.flow.ended, 0)
+        self.positions = list(map(self._position, self.flow.following, space.sizes.tolist()))
+        self.ranges = {program.action: (0, len(program.action_names) - 1)}
+        self.ranges |= {
+            var: (0, len(variable.domain) - 1)
+            for var, variable in zip(program.state, program.variables, strict=True)
+            if var.length is None
+        }
 
-    def result(self) -> Staged | None:
-        inputs = frozenset((*self.program.state, self.program.action, self.program.drawn))
-        draws = list(filter(_branches, self.flow.definitions))
-        outcomes = _most_outcomes(self.program.step)
-        if not draws or outcomes < LEAST_OUTCOMES:
+    def result(self, pairs: int) -> Staged | None:
+        draws = sum(map(branches, self.flow.definitions))
+        if not draws:
             return None
-        whole = self._stage([*self.flow.definitions, *self._results(self.flow.following)], inputs)
-        post_states, combinations = self.sizes.of(whole), math.prod(self.space.sizes.tolist())
-        are_few = post_states * LEAST_SAVING <= self.pairs
-        is_deep = len(draws) > 1 and outcomes >= LEAST_OUTCOMES_IN_STAGES
-        may_pass = post_states > MANY_POST_STATES or not (are_few or is_deep)
-        if may_pass and combinations <= LARGEST_KEY_SPACE:
-            offset, first = self._with_offset(whole.known, inputs)
-            if self.sizes.of(first) * LEAST_SAVING_BY_OFFSETS <= post_states:
-                return self._program(first, offset, cuts_again=False)
-        return self._program(whole, None, cuts_again=is_deep) if is_deep or are_few else None
+        is_deep = draws > 1 and most_outcomes(self.program.step) >= LEAST_OUTCOMES_IN_STAGES
+        first = self._first_stage(self.positions)
+        are_few = self.sizes.of(first.live) * LEAST_SAVING <= pairs
+        if is_deep and (found := self._dense(first, are_few, is_deep)):
+            return found
+        rows = self.sizes.of(first.live & traversal.reads(self._levels(first, False)[0][0].body))
+        passes = rows * LEAST_SAVING_BY_OFFSETS <= self.sizes.of(first.live)
+        if passes or (are_few and not is_deep):
+            found = self._dense(first, are_few, False)
+            if found := found or (self._dense(first, False, False) if passes else None):
+                return found
+        return self._hashed(is_deep) if is_deep or are_few else None
 
-    def _results(self, slots: Sequence[Expr]) -> list[Definition]:
-        keys = [ir.Assign(var, self._word(slots, word)) for word, var in enumerate(self.words)]
-        return [*keys, ir.Assign(self.ended, self.flow.ended)]
+    def _position(self, slot: Expr, size: int) -> Expr:
+        if self.may_end:  # After `end` it is not checked.
+            slot = builder.extreme("max", builder.apply("integer", INTEGER, slot), builder.ZERO)
+            slot = builder.extreme("min", slot, builder.constant(size - 1))
+        return builder.apply("integer", INTEGER, slot, bounds=(0, size - 1))
 
-    def _word(self, slots: Sequence[Expr], word: int) -> Expr:
-        terms = []
-        for slot, size, holder, stride in zip(
-            slots,
-            *(each.tolist() for each in (self.space.sizes, self.space.word, self.space.stride)),
-            strict=True,
-        ):
-            position = builder.apply("integer", INTEGER, slot, bounds=(0, size - 1))
-            if not builder.is_value(self.flow.ended, 0):  # Then it has not always been checked.
-                position = builder.apply("integer", INTEGER, slot)
-                position = builder.extreme("max", position, builder.ZERO)
-                position = builder.extreme("min", position, builder.constant(size - 1))
-            if holder == word and not builder.is_value(position, 0):
-                terms.append(builder.multiply(position, builder.constant(stride)))
-        return reduce(builder.add, terms, builder.ZERO)
+    def _first_stage(self, results: Sequence[Expr]) -> Stage:
+        """The later definitions end with one for each result, and one for whether `end` ran."""
+        settings = [
+            ir.Assign(Var("result", each.type, "next"), each)
+            for each in (*results, self.flow.ended)
+        ]
+        inputs = frozenset((*self.program.state, self.program.action, self.program.drawn))
+        return self._stage([*self.flow.definitions, *settings], inputs)
 
-    def _with_offset(self, known: frozenset[Var], inputs: frozenset[Var]) -> tuple[Var, _Stage]:
-        offset, slots = Var("offset", INTEGER, "shared"), self.flow.following
-        passing = [slot if slot.reads <= known else builder.ZERO for slot in slots]
-        drawn = [builder.ZERO if slot.reads <= known else slot for slot in slots]
-        results = ir.Assign(offset, self._word(passing, 0)), *self._results(drawn)
-        return offset, self._stage([*self.flow.definitions, *results], inputs)
+    def _stage(self, definitions: Iterable[Definition], known: frozenset[Var]) -> Stage:
+        stage = hoisted(definitions, known, self.interner)
+        self._note(stage.now)
+        return stage
 
-    def _stage(self, definitions: Iterable[Definition], known: frozenset[Var]) -> _Stage:
-        """Results are set only in the last stage, since the rows of each stage carry no others."""
-        hoister, later = _Hoister(self.interner, known), []
-        for each in _split_payments(definitions, hoister.known):
-            is_result = isinstance(each, ir.Assign) and each.target.role == "next"
-            if reads_of(each) <= hoister.known and not (_branches(each) or is_result):
-                hoister.define(each)
-            else:
-                later.append(each)
-        later = [hoister.rewritten(each) for each in later]
-        self.sizes.note(hoister.now)
-        return _Stage(hoister.now, later, frozenset(hoister.known))
+    def _note(self, definitions: Sequence[Definition]) -> None:
+        self.sizes.note(definitions)
+        for each in definitions:
+            if isinstance(each, ir.Assign) and (found := _range_of(each.value)):
+                self.ranges[each.target] = found
+            elif isinstance(each, GuardedDraw) and each.draw.law <= laws.BINOMIAL:
+                most = 1 if each.draw.law == laws.BERNOULLI else each.draw.arguments[0].high
+                self.ranges[each.draw.target] = 0, max(int(most), 0)
 
-    def _after(self, stage: _Stage, draw: GuardedDraw) -> _Stage:
+    def _after(self, stage: Stage, draw: GuardedDraw) -> Stage:
+        self._note([draw])
         rest = [each for each in stage.later if each is not draw]
-        self.sizes.note([draw])
         following = self._stage(rest, stage.known | {draw.draw.target})
         return following._replace(now=[draw, *following.now])
 
-    def _next_stage(self, stage: _Stage) -> _Stage:
+    def _next_stage(self, stage: Stage) -> Stage:
         """Of the draws that are ready, the one that leaves the fewest post-decision states."""
-        draws = [each for each in stage.later if isinstance(each, GuardedDraw) and _branches(each)]
+        draws = [each for each in stage.later if isinstance(each, GuardedDraw) and branches(each)]
         ready = [each for each in draws if reads_of(each) <= stage.known]
         if len(ready) == 1 or len(draws) > MOST_DRAWS_REORDERED:
             return self._after(stage, ready[0])
-        return min((self._after(stage, draw) for draw in ready), key=self.sizes.of)
+        options = [self._after(stage, draw) for draw in ready]
+        return min(options, key=lambda option: self.sizes.of(option.live))
 
-    def _program(self, stage: _Stage, offset: Var | None, cuts_again: bool) -> Staged:
-        counting = Var("counting", BOOL, "shared")
-        step = [each for definition in stage.now for each in _unless_counting(definition, counting)]
-        outcomes = math.inf
-        while any(map(_branches, stage.later)):
-            if outcomes == math.inf or (cuts_again and outcomes >= LEAST_OUTCOMES_OF_A_STAGE):
-                step, outcomes = [*step, *_cut(tuple(step), stage)], 1
+    def _levels(self, stage: Stage, is_deep: bool) -> tuple[list[_Level], list[Expr]]:
+        """Also gives the results. The last level's body takes the `end`, if there is one."""
+        levels, count = list[_Level](), math.inf
+        while any(map(branches, stage.later)):
+            if not levels or (is_deep and count >= LEAST_OUTCOMES_OF_A_STAGE):
+                levels, count = [*levels, _Level(stage, ())], 1
             stage = self._next_stage(stage)
-            outcomes *= _outcomes(stage.now[0].draw)  # type: ignore[union-attr]
-            step += [each for definition in stage.now for each in statements_of(definition)]
-        step += [each for definition in stage.later for each in statements_of(definition)]
-        if not builder.is_value(self.flow.ended, 0):
-            step.append(ir.If(((builder.read(self.ended), (ir.Stop("ended"),)),)))
-        program = self.program._replace(step=tuple(step), next=self.words, start=(), policies={})
-        return Staged(program, offset, counting)
+            count *= outcomes(stage.now[0].draw)  # type: ignore[union-attr]
+            levels[-1] = levels[-1]._replace(body=levels[-1].body + _block(stage.now))
+        *results, ended = [each.value for each in stage.later if isinstance(each, ir.Assign)]
+        ending = (ir.If(((ended, (ir.Stop("ended"),)),)),) if self.may_end else ()
+        return [*levels[:-1], levels[-1]._replace(body=levels[-1].body + ending)], results
+
+    def _opening(self, stage: Stage) -> ir.Block:
+        block: list[ir.Statement] = []
+        for each in _block(stage.now):
+            if isinstance(each, ir.Pay):
+                checks = (ir.Verify(each.amount),) if each.amount.can_fail else ()
+                each = ir.If(((builder.read(self.counting), checks), (builder.TRUE, (each,))))
+            block.append(each)
+        return tuple(block)
+
+    def _staged(self, step: ir.Block, offered: Expr, levels: tuple[int, ...] = ()) -> Staged:
+        program = self.program._replace(step=step, next=self.words, start=(), policies={})
+        return Staged(
+            program._replace(offered=offered), self.counting, self.offset, self.post, levels
+        )
+
+    def _hashed(self, is_deep: bool) -> Staged:
+        terms = list(zip(self.positions, self.space.stride.tolist(), strict=True))
+        words = [
+            _weighted_sum(
+                term for term, at in zip(terms, self.space.word, strict=True) if at == word
+            )
+            for word in range(self.space.words)
+        ]
+        first = self._first_stage(words)
+        (levels, results), step = self._levels(first, is_deep), self._opening(first)
+        for level in levels:
+            step += _cut_with_flags(step, level.before.live) + level.body
+        return self._staged((*step, *map(ir.Assign, self.words, results)), self.program.offered)
+
+    def _dense(self, first: Stage, has_posts: bool, is_deep: bool) -> Staged | None:
+        """`has_posts` tells whether choices lead to post-decision states, or draw by themselves."""
+        combinations = math.prod(self.space.sizes.tolist())
+        if combinations > MOST_SLOTS:
+            return None
+        levels, results = self._levels(first, is_deep)
+        levels = [_Level(first, ()), *levels] if has_posts else levels
+        order = [*self.ranges]
+        lives = [each.before.live - {self.program.drawn} for each in levels[1:]]
+        if not all(var in self.ranges for live in lives for var in live):
+            return None
+        numberings = [_Numbering([v for v in order if v in live], self.ranges) for live in lives]
+        slots = sum(each.size for each in numberings)
+        expected = sum(map(self.sizes.of, lives))
+        if slots + 2 * combinations > 2 * MOST_SLOTS or slots > min(
+            MOST_SLOTS, MOST_SLOTS_UNUSED * expected
+        ):
+            return None
+        terms, base = list(zip(results, self.space.stride.tolist(), strict=True)), 0
+        firsts, cases = [combinations * 2 if self.may_end else combinations + 1], []
+        post = builder.read(self.post)
+        for level, numbering in reversed(list(zip(levels[1:], numberings, strict=True))):
+            decoding = numbering.decoding(builder.subtract(post, builder.constant(firsts[-1])))
+            block = decoding + self._dense_level(level, terms, base)
+            terms, base = numbering.terms(self.program.start_span), firsts[-1]
+            firsts.append(base + numbering.size)
+            cases.append((builder.compare("<", post, builder.constant(firsts[-1])), block))
+        opening = self._opening(first) + self._dense_level(levels[0], terms, base)
+        is_state = builder.compare("==", post, builder.ZERO)
+        branching = [(is_state, opening), *cases[:-1], *((builder.TRUE, b) for _, b in cases[-1:])]
+        offered = builder.choose(is_state, self.program.offered, builder.TRUE)
+        offered = offered if cases and self.program.has_guards else self.program.offered
+        return self._staged(
+            (ir.If(tuple(branching)),) if cases else opening, offered, tuple(firsts)
+        )
+
+    def _dense_level(self, level: _Level, terms: Sequence[tuple[Expr, int]], base: int) -> ir.Block:
+        """The slot that it leads to is `base` and the weighted sum of the terms."""
+        passing = [term for term in terms if term[0].reads <= level.before.known]
+        drawn = [term for term in terms if not term[0].reads <= level.before.known]
+        offset = ir.Assign(self.offset, builder.add(_weighted_sum(passing), builder.constant(base)))
+        ending = ir.Assign(self.words[0], _weighted_sum(drawn))
+        return offset, ir.Cut(), *level.body, ending
 
 
-def _cut(before: ir.Block, stage: _Stage) -> list[ir.Statement]:
-    """Live flags cross the cut as the bits of a few words."""
-    live = frozenset[Var]().union(*map(reads_of, stage.later))
+class _Numbering:
+    """Numbers the combinations of some variables' values in mixed radix."""
+
+    def __init__(self, variables: Sequence[Var], ranges: dict[Var, tuple[int, int]]) -> None:
+        self.digits, self.size = list[tuple[Var, int, int, int]](), 1
+        for var in reversed(variables):
+            low, high = ranges[var]
+            self.digits.append((var, low, high - low + 1, self.size))
+            self.size *= high - low + 1
+
+    def decoding(self, number: Expr) -> ir.Block:
+        number = builder.retyped(number, INTEGER, (0, self.size - 1))
+        return tuple(
+            ir.Assign(var, builder.add(builder.digit(number, stride, count), builder.constant(low)))
+            for var, low, count, stride in self.digits
+        )
+
+    def terms(self, span: Span) -> list[tuple[Expr, int]]:
+        """A slot out of range would be written to, so the ranges are not taken on trust."""
+        terms = []
+        for var, low, count, stride in self.digits:
+            value = builder.apply("integer", INTEGER, builder.read(var))
+            digit = builder.apply("subtract", INTEGER, value, builder.constant(low))
+            terms.append(
+                (builder.check(builder.within(digit, 0, count - 1), digit, span, ""), stride)
+            )
+        return terms
+
+
+def _range_of(value: Expr) -> tuple[int, int] | None:
+    if value.type.kind == "symbol":
+        return min(value.type.symbols), max(value.type.symbols)
+    is_counted = value.type.kind != "real" and not value.type.symbols and value.low <= value.high
+    return (int(value.low), int(value.high)) if is_counted else None
+
+
+def _block(definitions: Iterable[Definition]) -> ir.Block:
+    return tuple(each for definition in definitions for each in statements_of(definition))
+
+
+def _weighted_sum(terms: Iterable[tuple[Expr, int]]) -> Expr:
+    products = (builder.multiply(value, builder.constant(weight)) for value, weight in terms)
+    return reduce(builder.add, products, builder.ZERO)
+
+
+def _cut_with_flags(before: ir.Block, live: frozenset[Var]) -> ir.Block:
+    """Many live flags cross the cut as the bits of a few words."""
     flags = [var for var in traversal.targets(before) if var in live and var.type == BOOL]
     packing, unpacking = list[ir.Statement](), list[ir.Statement]()
     for first in range(0, len(flags) if len(flags) > 4 else 0, FLAGS_IN_A_WORD):
         word, some = Var("flags", INTEGER, "local"), flags[first : first + FLAGS_IN_A_WORD]
-        bits = [builder.retyped(builder.read(var), INTEGER) for var in some]
-        terms = [builder.multiply(bit, builder.constant(2**at)) for at, bit in enumerate(bits)]
-        packing.append(ir.Assign(word, reduce(builder.add, terms)))
+        bits = (builder.retyped(builder.read(var), INTEGER) for var in some)
+        packing.append(ir.Assign(word, _weighted_sum((bit, 2**at) for at, bit in enumerate(bits))))
         packed = builder.read(word, None, (0, 2 ** len(some) - 1))
         digits = (builder.digit(packed, 2**at, 2) for at in range(len(some)))
-        tests = (builder.compare("!=", digit, builder.ZERO) for digit in digits)
-        unpacking += map(ir.Assign, some, tests)
-    return [*packing, ir.Cut(), *unpacking]
-
-
-def _unless_counting(definition: Definition, counting: Var) -> ir.Block:
-    if not isinstance(definition, ir.Pay):
-        return statements_of(definition)
-    checks = (ir.Verify(definition.amount),) if definition.amount.can_fail else ()
-    return (ir.If(((builder.read(counting), checks), (builder.TRUE, (definition,)))),)
-
-
-def _branches(definition: Definition) -> bool:
-    """A draw that counts by its mean has one outcome, and moves like any definition."""
-    return isinstance(definition, GuardedDraw) and (
-        definition.draw.law < laws.NORMAL or definition.draw.tells_apart
-    )
-
-
-def _targets(definition: Definition) -> tuple[Var, ...]:
-    if isinstance(definition, GuardedDraw):
-        return (definition.draw.target,)
-    return (definition.target,) if isinstance(definition, ir.Assign) else ()
-
-
-def _split_payments(definitions: Iterable[Definition], known: set[Var]) -> Iterator[Definition]:
-    """Pay now the terms that are known now. `known` grows as the caller takes definitions."""
-    for each in definitions:
-        if not isinstance(each, ir.Pay) or each.amount.reads <= known:
-            yield each
-            continue
-        terms = list(_payment_terms(each.amount, known))
-        early = [term for term in terms if term.reads <= known]
-        late = [term for term in terms if not term.reads <= known]
-        if any(term.reads for term in early):
-            yield from (each._replace(amount=reduce(builder.add, part)) for part in (early, late))
-        else:
-            yield each
-
-
-def _payment_terms(expr: Expr, known: set[Var]) -> Iterator[Expr]:
-    """Reals that add up to the expression."""
-    operands = expr.operands
-    if expr.reads <= known:
-        yield builder.retyped(expr, REAL)
-    elif expr.op in ("add", "subtract", "negate", "real"):
-        for at, operand in enumerate(operands):
-            is_negated = expr.op == "negate" or (expr.op == "subtract" and at == 1)
-            terms = _payment_terms(operand, known)
-            yield from map(builder.negate, terms) if is_negated else terms
-    elif is_size_check(expr):
-        yield from _payment_terms(operands[1], known)
-    elif expr.op == "multiply" and any(each.is_constant for each in operands):
-        factor, other = operands if operands[0].is_constant else operands[::-1]
-        yield from (builder.multiply(term, factor) for term in _payment_terms(other, known))
-    elif expr.op == "choose" and operands[0].reads <= known and _is_zero(operands[2]):
-        zero = builder.constant(0.0)
-        yield from (
-            builder.choose(operands[0], t, zero) for t in _payment_terms(operands[1], known)
-        )
-    else:
-        yield builder.retyped(expr, REAL)
-
-
-def _is_zero(expr: Expr) -> bool:
-    return expr.is_constant and not expr.payload and expr.precise is None
-
-
-class _Position(NamedTuple):
-    """When a part of an expression is evaluated."""
-
-    mask: Expr = builder.TRUE  # The conditions on the way to it that are known now.
-    is_speculative: bool = False  # Whether there are others, so that it must be safe anywhere.
-
-
-class _Hoister:
-    """Names the largest parts of later definitions that are known now.
-
-    Reals stay where they are, to keep their digits; the integers in them are named.
-    """
-
-    def __init__(self, interner: Interner, known: frozenset[Var]) -> None:
-        self.interner, self.known = interner, set(known)
-        self.now: list[Definition] = []
-        self._names: dict[Expr, Expr] = {}
-        self._done: dict[tuple[Expr, _Position], Expr] = {}
-
-    def define(self, definition: Definition) -> None:
-        self.now.append(definition)
-        self.known.update(_targets(definition))
-
-    def rewritten(self, definition: Definition) -> Definition:
-        if not isinstance(definition, GuardedDraw):
-            return traversal.with_expressions(definition, self._hoisted)  # type: ignore[return-value]
-        guard = self._hoisted(definition.guard)
-        position = self._under(guard, _Position())
-        is_loop = any(isinstance(each, ir.For) for each in definition.draw.prepare)
-        position = position._replace(is_speculative=position.is_speculative or is_loop)
-        draw = traversal.with_expressions(definition.draw, lambda e: self._hoisted(e, position))
-        return GuardedDraw(guard, draw)  # type: ignore[arg-type]
-
-    def _hoisted(self, expr: Expr, position: _Position = _Position()) -> Expr:  # noqa: B008
-        if (expr, position) not in self._done:
-            self._done[expr, position] = self._hoist(expr, position)
-        return self._done[expr, position]
-
-    def _hoist(self, expr: Expr, position: _Position) -> Expr:
-        if not expr.reads:
-            return expr
-        if self._can_name(expr, position):
-            return self._named(expr, position.mask)
-        first, *others = expr.operands or (expr,)
-        if expr.op in ("add", "subtract") and expr.type == INTEGER and expr.reads - self.known:
-            return self._regrouped(expr, position)
-        if expr.op == "choose":
-            test = self._hoisted(first, position)
-            sides = self._under(test, position), self._under(builder.negation(test), position)
-            return expr.replace([test, *map(self._hoisted, others, sides)])
-        if expr.op in ("switch", "check", "reduce", "lenient"):
-            maybe = position._replace(is_speculative=True)
-            places = [maybe if expr.op == "lenient" else position, *[maybe] * len(others)]
-            return expr.replace(list(map(self._hoisted, expr.operands, places)))
-        return expr.replace([self._hoisted(each, position) for each in expr.operands])
-
-    def _can_name(self, expr: Expr, position: _Position) -> bool:
-        is_known = expr.type != REAL and expr.reads <= self.known
-        return is_known and (not position.is_speculative or is_total(expr))
-
-    def _under(self, test: Expr, position: _Position) -> _Position:
-        if not (test.reads <= self.known and is_total(test)):
-            return position._replace(is_speculative=True)
-        return position._replace(mask=self.interner.shared(conjunction(position.mask, test)))
-
-    def _named(self, expr: Expr, mask: Expr) -> Expr:
-        """Under a mask, a value that is not needed does not tell post-decision states apart."""
-        if expr.op == "read" and not expr.operands and (mask.is_constant or expr.type == BOOL):
-            return expr
-        value = self.interner.shared(expr)
-        value = value if mask.is_constant else self.interner.shared(masked(mask, value))
-        if value not in self._names:
-            var = Var("hoisted", expr.type, "local")
-            self.define(ir.Assign(var, value))
-            self._names[value] = builder.read(var, None, (expr.low, expr.high))
-        return self._names[value]
-
-    def _regrouped(self, expr: Expr, position: _Position) -> Expr:
-        """`stock - demand + n` needs only `stock + n`."""
-        early, late = builder.ZERO, builder.ZERO
-        for add, term in _signed_terms(expr, self.known):
-            if self._can_name(term, position):
-                early = self.interner.shared(add(early, term))
-            else:
-                late = add(late, self._hoisted(term, position))
-        total = builder.add(late, self._named(early, position.mask) if early.reads else early)
-        return builder.retyped(total, INTEGER, (expr.low, expr.high)) if total.reads else total
-
-
-def _signed_terms(
-    expr: Expr, known: set[Var], sign: int = 1
-) -> Iterator[tuple[Callable[[Expr, Expr], Expr], Expr]]:
-    is_sum = expr.op in ("add", "subtract") and expr.type == INTEGER
-    if expr.op == "same" and expr.operands[0].type == INTEGER and not expr.reads <= known:
-        yield from _signed_terms(expr.operands[0], known, sign)
-    elif is_sum and not expr.reads <= known:
-        yield from _signed_terms(expr.operands[0], known, sign)
-        yield from _signed_terms(expr.operands[1], known, -sign if expr.op == "subtract" else sign)
-    else:
-        yield builder.add if sign > 0 else builder.subtract, expr
-
-
-class _Sizes:
-    """Estimates how many post-decision states a stage leaves.
-
-    A live value counts by its own range, or else by the inputs and draws that it is made of.
-    """
-
-    def __init__(self, program: ir.Program, space: Space) -> None:
-        self.counts: dict[object, float] = {program.action: len(program.action_names)}
-        self.sources: dict[Var, frozenset[object]] = {program.drawn: frozenset()}
-        self.ranges: dict[Var, float] = {}
-        sizes = iter(space.sizes.tolist())
-        for var in program.state:
-            slots = [(var, at) for at in range(1 if var.length is None else var.length)]
-            self.counts |= zip(slots, sizes, strict=False)
-            self.sources[var] = frozenset(slots)
-        self.sources[program.action] = frozenset((program.action,))
-
-    def note(self, definitions: Iterable[Definition]) -> None:
-        for each in definitions:
-            if isinstance(each, ir.Assign):
-                self.sources[each.target] = self._sources(each.value)
-                self.ranges[each.target] = self._range(each.value)
-            elif isinstance(each, GuardedDraw):
-                target = each.draw.target
-                self.counts[target] = _outcomes(each.draw)
-                given = [] if _branches(each) else [self.sources[var] for var in reads_of(each)]
-                self.sources[target] = frozenset((target,)).union(*given)
-
-    def of(self, stage: _Stage) -> float:
-        live = stage.known & frozenset().union(*map(reads_of, stage.later))
-        sources = {source for var in live for source in self.sources[var]}
-        by_range: frozenset[Var] = frozenset()
-        best = self._count(live, by_range)
-        while trials := [by_range | {v for v in live if s in self.sources[v]} for s in sources]:
-            found = min([*trials, live], key=lambda trial: self._count(live, trial))
-            if not self._count(live, found) < best:
-                break
-            best, by_range = self._count(live, found), found
-        return best
-
-    def _count(self, live: frozenset[Var], by_range: frozenset[Var]) -> float:
-        def product(sources: Iterable[object]) -> float:
-            return math.prod(float(self.counts[source]) for source in sources)
-
-        rest = frozenset[object]().union(*(self.sources[var] for var in live - by_range))
-        own = (min(self.ranges.get(v, math.inf), product(self.sources[v] - rest)) for v in by_range)
-        return product(rest) * math.prod(own)
-
-    def _sources(self, expr: Expr) -> frozenset[object]:
-        found, waiting, seen = set[object](), [expr], {expr}
-        while waiting:
-            part = waiting.pop()
-            if part.op == "read" and part.payload.role == "state" and is_total(part):
-                found.add((part.payload, part.operands[0].payload if part.operands else 0))
-            elif part.op == "read":
-                found |= self.sources.get(part.payload, frozenset())
-            waiting += [each for each in part.operands if each not in seen]
-            seen.update(part.operands)
-        return frozenset(found)
-
-    def _range(self, expr: Expr) -> float:
-        if expr.op == "read":
-            own = self.ranges.get(expr.payload, self.counts.get(expr.payload, math.inf))
-        else:
-            own = math.prod(map(self._range, expr.operands)) if expr.size < 500 else math.inf
-        is_counted = expr.type != REAL and not expr.type.symbols
-        return min(own, expr.high - expr.low + 1) if is_counted else own
+        unpacking += map(ir.Assign, some, (builder.compare("!=", d, builder.ZERO) for d in digits))
+    return *packing, ir.Cut(leads_to_next=True), *unpacking

@@ -194,7 +194,6 @@ def problem_of(tables: Tables, objective: Objective = Objective()) -> Problem:  
 
 
 def _shared_rows(sharing: Sharing, tables: Tables) -> SharedRows:
-    rows = len(tables.first_transition) - 1
     sample = sharing.row[:: len(sharing.row) // 1000 + 1]
     lengths = tables.first_transition[sample + 1] - tables.first_transition[sample]
     return SharedRows(
@@ -203,8 +202,8 @@ def _shared_rows(sharing: Sharing, tables: Tables) -> SharedRows:
         unsigned(sharing.slot),
         int(sharing.first_end),
         int(sharing.first_post),
-        np.arange(rows, dtype=np.uint32),
-        np.zeros(rows, np.uint32),
+        unsigned(sharing.post_row),
+        unsigned(sharing.post_offset),
         unsigned(sharing.posts),
         unsigned(sharing.first_in_level) if len(sharing.posts) else UNSHARED.first_in_level,
         int(sharing.flat_size),

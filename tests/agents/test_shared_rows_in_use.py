@@ -14,7 +14,7 @@ ALWAYS = {"LEAST_TRANSITIONS": 0, "LEAST_OUTCOMES": 0, "LEAST_SAVING": 0}
 FORMS = {
     "flat": {"LEAST_TRANSITIONS": np.inf},
     "stages": ALWAYS | {"LEAST_OUTCOMES_IN_STAGES": 0, "LEAST_OUTCOMES_OF_A_STAGE": 0},
-    "offsets": ALWAYS | {"MANY_POST_STATES": 0, "LEAST_SAVING_BY_OFFSETS": 0},
+    "offsets": ALWAYS | {"LEAST_SAVING": float("inf"), "LEAST_SAVING_BY_OFFSETS": 0},
 }
 SHOP = """
 state stock: 0..4 = 1

@@ -15,11 +15,15 @@ from mdpspec.build import runner
 from mdpspec.ir import staging
 
 ALWAYS = {"LEAST_TRANSITIONS": 0, "LEAST_OUTCOMES": 0, "LEAST_SAVING": 0}
+ONE_STAGE = ALWAYS | {"LEAST_OUTCOMES_IN_STAGES": np.inf}
+STAGES = ALWAYS | {"LEAST_OUTCOMES_IN_STAGES": 0, "LEAST_OUTCOMES_OF_A_STAGE": 0}
 FORMS = {
     "flat": {"LEAST_TRANSITIONS": np.inf},
-    "one stage": ALWAYS | {"LEAST_OUTCOMES_IN_STAGES": np.inf},
-    "stages": ALWAYS | {"LEAST_OUTCOMES_IN_STAGES": 0, "LEAST_OUTCOMES_OF_A_STAGE": 0},
-    "offsets": ALWAYS | {"MANY_POST_STATES": 0, "LEAST_SAVING_BY_OFFSETS": 0},
+    "stages": STAGES | {"MOST_SLOTS": 0},
+    "dense stages": STAGES | {"MOST_SLOTS_UNUSED": np.inf, "MOST_SLOTS": 2**22},
+    "dense draws": STAGES
+    | {"MOST_SLOTS_UNUSED": np.inf, "MOST_SLOTS": 2**22, "LEAST_SAVING": np.inf},
+    "offsets": ONE_STAGE | {"LEAST_SAVING": np.inf, "LEAST_SAVING_BY_OFFSETS": 0},
 }
 SHARED = list(FORMS)[1:]
 
@@ -51,8 +55,8 @@ def dense(tables):
         return np.array([law(row) for row in range(len(rows))])
     slots = sharing.slot if len(sharing.slot) else range(count)
     laws = {slot: laws[state] for state, slot in enumerate(slots)}
-    for row in sharing.posts:
-        laws[sharing.first_post + row] = law(row)
+    for post in sharing.posts:
+        laws[sharing.first_post + post] = law(sharing.post_row[post], sharing.post_offset[post])
     return np.array(list(map(law, sharing.row, sharing.offset)))
 
 

@@ -80,6 +80,8 @@ def shared_model(seed, kind):
         np.array(slots if seed % 2 else [], np.int32),
         first_end,
         first_post,
+        np.arange(len(rows), dtype=np.int32),
+        np.zeros(len(rows), np.int32),
         np.array(posts, np.int32),
         np.array(first_in_level, np.int32),
         len(model.tables.target),

@@ -1,0 +1,214 @@
+"""Moves each definition, and each part of an expression, above the draws that it does not need."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
+from typing import NamedTuple
+
+from mdpspec.core import distributions as laws
+from mdpspec.ir import builder, traversal
+from mdpspec.ir import nodes as ir
+from mdpspec.ir.dataflow import (
+    Definition,
+    GuardedDraw,
+    Interner,
+    conjunction,
+    is_size_check,
+    is_total,
+    masked,
+    reads_of,
+)
+from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr, Var
+
+
+class Stage(NamedTuple):
+    """The definitions that can be made now, and those that are left, rewritten to read them."""
+
+    now: list[Definition]
+    later: list[Definition]
+    known: frozenset[Var]
+
+    @property
+    def live(self) -> frozenset[Var]:
+        """The post-decision state."""
+        return self.known & frozenset().union(*map(reads_of, self.later))
+
+
+def hoisted(definitions: Iterable[Definition], known: frozenset[Var], interner: Interner) -> Stage:
+    """Next values stay among the later definitions, but what they are set to is named at once."""
+    hoister, later = _Hoister(interner, known), []
+    for each in _split_payments(definitions, hoister.known):
+        is_result = isinstance(each, ir.Assign) and each.target.role == "next"
+        if reads_of(each) <= hoister.known and not (branches(each) or is_result):
+            hoister.define(each)
+        else:
+            later.append(each)
+    later = [hoister.rewritten(each) for each in later]
+    return Stage(hoister.now, later, frozenset(hoister.known))
+
+
+def branches(definition: Definition) -> bool:
+    """A draw that counts by its mean has one outcome, and moves like any definition."""
+    return isinstance(definition, GuardedDraw) and (
+        definition.draw.law < laws.NORMAL or definition.draw.tells_apart
+    )
+
+
+def _targets(definition: Definition) -> tuple[Var, ...]:
+    if isinstance(definition, GuardedDraw):
+        return (definition.draw.target,)
+    return (definition.target,) if isinstance(definition, ir.Assign) else ()
+
+
+def _split_payments(definitions: Iterable[Definition], known: set[Var]) -> Iterator[Definition]:
+    """Pay now the terms that are known now. `known` grows as the caller takes definitions."""
+    for each in definitions:
+        if not isinstance(each, ir.Pay) or each.amount.reads <= known:
+            yield each
+            continue
+        terms = list(_payment_terms(each.amount, known))
+        early = [term for term in terms if term.reads <= known]
+        late = [term for term in terms if not term.reads <= known]
+        if any(term.reads for term in early):
+            yield from (each._replace(amount=reduce(builder.add, part)) for part in (early, late))
+        else:
+            yield each
+
+
+def _payment_terms(expr: Expr, known: set[Var]) -> Iterator[Expr]:
+    """Reals that add up to the expression."""
+    operands = expr.operands
+    if expr.reads <= known:
+        yield builder.retyped(expr, REAL)
+    elif expr.op in ("add", "subtract", "negate", "real"):
+        for at, operand in enumerate(operands):
+            is_negated = expr.op == "negate" or (expr.op == "subtract" and at == 1)
+            terms = _payment_terms(operand, known)
+            yield from map(builder.negate, terms) if is_negated else terms
+    elif is_size_check(expr):
+        yield from _payment_terms(operands[1], known)
+    elif expr.op == "multiply" and any(each.is_constant for each in operands):
+        factor, other = operands if operands[0].is_constant else operands[::-1]
+        yield from (builder.multiply(term, factor) for term in _payment_terms(other, known))
+    elif expr.op == "choose" and operands[0].reads <= known and _is_zero(operands[2]):
+        zero = builder.constant(0.0)
+        yield from (
+            builder.choose(operands[0], t, zero) for t in _payment_terms(operands[1], known)
+        )
+    else:
+        yield builder.retyped(expr, REAL)
+
+
+def _is_zero(expr: Expr) -> bool:
+    return expr.is_constant and not expr.payload and expr.precise is None
+
+
+class _Position(NamedTuple):
+    """When a part of an expression is evaluated."""
+
+    mask: Expr = builder.TRUE  # The conditions on the way to it that are known now.
+    is_speculative: bool = False  # Whether there are others, so that it must be safe anywhere.
+
+
+class _Hoister:
+    """Names the largest parts of later definitions that are known now.
+
+    Reals stay where they are, to keep their digits; the integers in them are named.
+    """
+
+    def __init__(self, interner: Interner, known: frozenset[Var]) -> None:
+        self.interner, self.known = interner, set(known)
+        self.now: list[Definition] = []
+        self._names: dict[Expr, Expr] = {}
+        self._done: dict[tuple[Expr, _Position], Expr] = {}
+
+    def define(self, definition: Definition) -> None:
+        self.now.append(definition)
+        self.known.update(_targets(definition))
+
+    def rewritten(self, definition: Definition) -> Definition:
+        if not isinstance(definition, GuardedDraw):
+            return traversal.with_expressions(definition, self._hoisted)  # type: ignore[return-value]
+        guard = self._hoisted(definition.guard)
+        position = self._under(guard, _Position())
+        is_loop = any(isinstance(each, ir.For) for each in definition.draw.prepare)
+        position = position._replace(is_speculative=position.is_speculative or is_loop)
+        draw = traversal.with_expressions(definition.draw, lambda e: self._hoisted(e, position))
+        return GuardedDraw(guard, draw)  # type: ignore[arg-type]
+
+    def _hoisted(self, expr: Expr, position: _Position = _Position()) -> Expr:  # noqa: B008
+        if (expr, position) not in self._done:
+            self._done[expr, position] = self._hoist(expr, position)
+        return self._done[expr, position]
+
+    def _hoist(self, expr: Expr, position: _Position) -> Expr:
+        if not expr.reads:
+            return expr
+        if self._can_name(expr, position):
+            return self._named(expr, position.mask)
+        first, *others = expr.operands or (expr,)
+        if expr.op in ("add", "subtract") and expr.type == INTEGER and expr.reads - self.known:
+            return self._regrouped(expr, position)
+        if expr.op == "choose":
+            test = self._hoisted(first, position)
+            sides = self._under(test, position), self._under(builder.negation(test), position)
+            return expr.replace([test, *map(self._hoisted, others, sides)])
+        if expr.op in ("switch", "check", "reduce", "lenient"):
+            maybe = position._replace(is_speculative=True)
+            places = [maybe if expr.op == "lenient" else position, *[maybe] * len(others)]
+            return expr.replace(list(map(self._hoisted, expr.operands, places)))
+        return expr.replace([self._hoisted(each, position) for each in expr.operands])
+
+    def _can_name(self, expr: Expr, position: _Position) -> bool:
+        is_known = expr.type != REAL and expr.reads <= self.known and not _is_renaming(expr)
+        return is_known and (not position.is_speculative or is_total(expr))
+
+    def _under(self, test: Expr, position: _Position) -> _Position:
+        if not (test.reads <= self.known and is_total(test)):
+            return position._replace(is_speculative=True)
+        return position._replace(mask=self.interner.shared(conjunction(position.mask, test)))
+
+    def _named(self, expr: Expr, mask: Expr) -> Expr:
+        """Under a mask, a value that is not needed does not tell post-decision states apart."""
+        if expr.op == "read" and not expr.operands and (mask.is_constant or expr.type == BOOL):
+            return expr
+        value = self.interner.shared(expr)
+        value = value if mask.is_constant else self.interner.shared(masked(mask, value))
+        if value not in self._names:
+            var = Var("hoisted", expr.type, "local")
+            self.define(ir.Assign(var, value))
+            self._names[value] = builder.read(var, None, (expr.low, expr.high))
+        return self._names[value]
+
+    def _regrouped(self, expr: Expr, position: _Position) -> Expr:
+        """`stock - demand + n` needs only `stock + n`."""
+        early, late = builder.ZERO, builder.ZERO
+        for add, term in _signed_terms(expr, self.known):
+            if self._can_name(term, position):
+                early = self.interner.shared(add(early, term))
+            else:
+                late = add(late, self._hoisted(term, position))
+        total = builder.add(late, self._named(early, position.mask) if early.reads else early)
+        return builder.retyped(total, INTEGER, (expr.low, expr.high)) if total.reads else total
+
+
+def _is_renaming(expr: Expr) -> bool:
+    """`price - 20` tells no fewer cases apart than `price`, and would be a second copy of it."""
+    varying = [each for each in expr.operands if each.reads]
+    if expr.op not in ("add", "subtract", "negate", "same", "integer") or len(varying) != 1:
+        return False
+    inner = varying[0]
+    is_bounded = expr.high - expr.low >= inner.high - inner.low or expr.type.symbols
+    return bool(is_bounded) and (inner.op == "read" or _is_renaming(inner))
+
+
+def _signed_terms(
+    expr: Expr, known: set[Var], sign: int = 1
+) -> Iterator[tuple[Callable[[Expr, Expr], Expr], Expr]]:
+    is_sum = expr.op in ("add", "subtract") and expr.type == INTEGER
+    if expr.op == "same" and expr.operands[0].type == INTEGER and not expr.reads <= known:
+        yield from _signed_terms(expr.operands[0], known, sign)
+    elif is_sum and not expr.reads <= known:
+        yield from _signed_terms(expr.operands[0], known, sign)
+        yield from _signed_terms(expr.operands[1], known, -sign if expr.op == "subtract" else sign)
+    else:
+        yield builder.add if sign > 0 else builder.subtract, expr
