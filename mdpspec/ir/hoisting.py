@@ -143,7 +143,7 @@ class _Hoister:
     def _hoist(self, expr: Expr, position: _Position) -> Expr:
         if not expr.reads:
             return expr
-        if self._can_name(expr, position):
+        if self._can_name(expr, position) and not _is_renaming(expr):
             return self._named(expr, position.mask)
         first, *others = expr.operands or (expr,)
         if expr.op in ("add", "subtract") and expr.type == INTEGER and expr.reads - self.known:
@@ -159,7 +159,7 @@ class _Hoister:
         return expr.replace([self._hoisted(each, position) for each in expr.operands])
 
     def _can_name(self, expr: Expr, position: _Position) -> bool:
-        is_known = expr.type != REAL and expr.reads <= self.known and not _is_renaming(expr)
+        is_known = expr.type != REAL and expr.reads <= self.known
         return is_known and (not position.is_speculative or is_total(expr))
 
     def _under(self, test: Expr, position: _Position) -> _Position:
@@ -187,7 +187,7 @@ class _Hoister:
                 early = self.interner.shared(add(early, term))
             else:
                 late = add(late, self._hoisted(term, position))
-        total = builder.add(late, self._named(early, position.mask) if early.reads else early)
+        total = builder.add(late, self._hoisted(early, position))
         return builder.retyped(total, INTEGER, (expr.low, expr.high)) if total.reads else total
 
 

@@ -39,6 +39,7 @@ LEAST_TRANSITIONS = 300_000
 LEAST_OUTCOMES, LEAST_OUTCOMES_IN_STAGES, LEAST_OUTCOMES_OF_A_STAGE = 5, 16, 4
 LEAST_SAVING, LEAST_SAVING_BY_OFFSETS = 2, 8  # Factors in the number of rows.
 MOST_SLOTS, MOST_SLOTS_UNUSED = 2**27, 64  # In the dense layout: in all, and for each one in use.
+FEW_SLOTS, UNCOUNTED = 2**22, (0, 2**62)
 MOST_DRAWS_REORDERED = 6
 FLAGS_IN_A_WORD = 52
 
@@ -89,6 +90,8 @@ class _Stager:
         self.offset, self.post = Var("offset", INTEGER, "shared"), Var("post", INTEGER, "shared")
         self.may_end = not builder.is_value(self.flow.ended, 0)
         self.positions = list(map(self._position, self.flow.following, space.sizes.tolist()))
+        self.values: dict[Var, Expr] = {}
+        self.order = dict.fromkeys((*program.state, program.action))  # As they are defined.
         self.ranges = {program.action: (0, len(program.action_names) - 1)}
         self.ranges |= {
             var: (0, len(variable.domain) - 1)
@@ -136,8 +139,10 @@ class _Stager:
     def _note(self, definitions: Sequence[Definition]) -> None:
         self.sizes.note(definitions)
         for each in definitions:
-            if isinstance(each, ir.Assign) and (found := _range_of(each.value)):
-                self.ranges[each.target] = found
+            self.order |= dict.fromkeys(traversal.targets(statements_of(each)))
+            if isinstance(each, ir.Assign):
+                self.values[each.target] = each.value
+                self.ranges[each.target] = _range_of(each.value)
             elif isinstance(each, GuardedDraw) and each.draw.law <= laws.BINOMIAL:
                 most = 1 if each.draw.law == laws.BERNOULLI else each.draw.arguments[0].high
                 self.ranges[each.draw.target] = 0, max(int(most), 0)
@@ -206,15 +211,11 @@ class _Stager:
             return None
         levels, results = self._levels(first, is_deep)
         levels = [_Level(first, ()), *levels] if has_posts else levels
-        order = [*self.ranges]
-        lives = [each.before.live - {self.program.drawn} for each in levels[1:]]
-        if not all(var in self.ranges for live in lives for var in live):
-            return None
-        numberings = [_Numbering([v for v in order if v in live], self.ranges) for live in lives]
+        lives = [each.before.live for each in levels[1:]]
+        numberings = [self._numbering(live) for live in lives]
         slots = sum(each.size for each in numberings)
-        expected = sum(map(self.sizes.of, lives))
-        if slots + 2 * combinations > 2 * MOST_SLOTS or slots > min(
-            MOST_SLOTS, MOST_SLOTS_UNUSED * expected
+        if slots > min(
+            MOST_SLOTS, max(MOST_SLOTS_UNUSED * sum(map(self.sizes.of, lives)), FEW_SLOTS)
         ):
             return None
         terms, base = list(zip(results, self.space.stride.tolist(), strict=True)), 0
@@ -235,6 +236,22 @@ class _Stager:
             (ir.If(tuple(branching)),) if cases else opening, offered, tuple(firsts)
         )
 
+    def _numbering(self, live: frozenset[Var]) -> "_Numbering":
+        """A variable that follows from the others is worked out again, and needs no digit."""
+        known, derived = {self.program.drawn}, list[ir.Assign]()
+        for var in self.order:
+            value = self.values.get(var)
+            if value is not None and value.reads <= known:
+                derived.append(ir.Assign(var, value))
+            if var in live or (derived and derived[-1].target is var):
+                known.add(var)
+        needed = set(live)
+        for each in reversed(derived):
+            needed |= each.value.reads if each.target in needed else set()
+        own = live - {each.target for each in derived} - {self.program.drawn}
+        ranges = {var: self.ranges.get(var, UNCOUNTED) for var in self.order if var in own}
+        return _Numbering(ranges, tuple(each for each in derived if each.target in needed))
+
     def _dense_level(self, level: _Level, terms: Sequence[tuple[Expr, int]], base: int) -> ir.Block:
         """The slot that it leads to is `base` and the weighted sum of the terms."""
         passing = [term for term in terms if term[0].reads <= level.before.known]
@@ -247,18 +264,23 @@ class _Stager:
 class _Numbering:
     """Numbers the combinations of some variables' values in mixed radix."""
 
-    def __init__(self, variables: Sequence[Var], ranges: dict[Var, tuple[int, int]]) -> None:
+    def __init__(self, ranges: dict[Var, tuple[int, int]], derived: ir.Block) -> None:
+        self.derived = derived
         self.digits, self.size = list[tuple[Var, int, int, int]](), 1
-        for var in reversed(variables):
-            low, high = ranges[var]
+        for var, (low, high) in reversed(ranges.items()):
             self.digits.append((var, low, high - low + 1, self.size))
             self.size *= high - low + 1
 
     def decoding(self, number: Expr) -> ir.Block:
         number = builder.retyped(number, INTEGER, (0, self.size - 1))
-        return tuple(
-            ir.Assign(var, builder.add(builder.digit(number, stride, count), builder.constant(low)))
-            for var, low, count, stride in self.digits
+        return (
+            tuple(
+                ir.Assign(
+                    var, builder.add(builder.digit(number, stride, count), builder.constant(low))
+                )
+                for var, low, count, stride in self.digits
+            )
+            + self.derived
         )
 
     def terms(self, span: Span) -> list[tuple[Expr, int]]:
@@ -273,11 +295,11 @@ class _Numbering:
         return terms
 
 
-def _range_of(value: Expr) -> tuple[int, int] | None:
+def _range_of(value: Expr) -> tuple[int, int]:
     if value.type.kind == "symbol":
         return min(value.type.symbols), max(value.type.symbols)
     is_counted = value.type.kind != "real" and not value.type.symbols and value.low <= value.high
-    return (int(value.low), int(value.high)) if is_counted else None
+    return (int(value.low), int(value.high)) if is_counted else UNCOUNTED
 
 
 def _block(definitions: Iterable[Definition]) -> ir.Block:
