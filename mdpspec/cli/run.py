@@ -1,7 +1,5 @@
 """`mdpspec run`: agents learn or play, and are scored against the exact optimum."""
 
-import ast
-import re
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -30,7 +28,7 @@ from mdpspec.core.model import Model
 from mdpspec.experiment import configs
 from mdpspec.experiment.results import joined
 from mdpspec.experiment.timeline import EPISODES, POINTS
-from mdpspec.support.diagnostics import SpecError, counted
+from mdpspec.support.diagnostics import counted
 
 OUTPUT_ENDINGS = (*CURVE_ENDINGS, ".gif")
 PICTURE_POINTS = 100  # More would only draw the noise.
@@ -135,7 +133,7 @@ def command(
             agents,
             seed=seed,
             sweep={key: _sweep_values(model, key, text) for key, text in sweeps.items()},
-            options={key: _value(text) for key, text in options.items()},
+            options={key: arguments.read_option(key, text) for key, text in options.items()},
             score=not no_score,
             build=not no_build,
             **sizes,
@@ -182,21 +180,8 @@ def _check_one_learner(model: Model, agents: tuple[str, ...], sweeps: dict[str, 
 
 
 def _sweep_values(model: Model, key: str, text: str) -> list[Any]:
-    """An option's list may hold schedules and bare words, which the language lacks."""
-    try:
-        return arguments.read_list(key, text)
-    except SpecError:
-        if configs.is_param(model, key) or not re.fullmatch(r"\[[^\[\]]+\]", text):
-            raise
-    items = re.findall(r"(?:\([^()]*\)|\"[^\"]*\"|'[^']*'|[^,])+", text[1:-1])
-    return [_value(item.strip()) for item in items if item.strip()]
-
-
-def _value(text: str) -> Any:
-    try:
-        return ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
-    except (ValueError, SyntaxError, TypeError, RecursionError):
-        return text
+    read = arguments.read_list if configs.is_param(model, key) else arguments.read_option_list
+    return read(key, text)
 
 
 def _print_json(experiment: Experiment) -> None:
