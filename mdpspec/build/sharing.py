@@ -59,9 +59,9 @@ class SharedSearch(Search):
         rows = Output(
             np.zeros(1, np.int32), np.zeros(figures), np.zeros(1), *unit_row, np.zeros(0), 0
         )
-        addresses = map(code.address, self.staged.driver_variables())
+        counting, offset, post = map(code.address, self.staged.driver_variables())
         keys = np.zeros(1, np.int32), np.zeros(2, np.int64), np.zeros(0, np.int64)
-        self.memo = Memo(*keys, rows, *addresses, self.first_post, code.widest_row)
+        self.memo = Memo(*keys, rows, counting, offset, post, self.first_post, code.widest_row)
         self.cursor[[ROWS, EXPANDED, ROWS_BEFORE]] = 1
         self.choices = NO_CHOICES
 

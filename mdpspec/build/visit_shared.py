@@ -118,7 +118,7 @@ def _enter(ints: Any, found: Found, memo: Memo, number: int) -> bool:
     ints[memo.post] = raw(found.keys)[number] if is_post else 0
     if not is_post:
         frames.unpack_state(ints, raw(found.keys), number)
-    return is_post  # type: ignore[no-any-return]
+    return is_post
 
 
 @inlined
