@@ -73,6 +73,17 @@ def beside_storm(job: str, name: str, query: str, method: str, fires: list[float
     return Row(job, ours.seconds, peer, theirs.seconds)
 
 
+def prism(name: str, query: str, **constants: int) -> Row:
+    """Both read the same PRISM file, and Storm runs in its sound mode."""
+    path, settings = MODELS / f"{name}.prism", (f"--set={k}={v}" for k, v in constants.items())
+    ours = best_process(MDPSPEC, "solve", path, "--query", query, *settings, "--json")
+    theirs = run_process(*storm_command(path, query, "SOUND", constants))
+    answer, their_answer = json.loads(ours.output), json.loads(theirs.output.splitlines()[-1])
+    peer = checked_peer("Storm", answer["value"], their_answer["value"])
+    job = f"`solve` {name}.prism, `{query}` ({answer['states']:,} states)"
+    return Row(job, ours.seconds, peer, theirs.seconds)
+
+
 def ten_million() -> Row:
     ours = best_process(MDPSPEC, "solve", SPECS / "tandem.mdp", "--set=capacity=3161", "--json")
     return Row(
@@ -106,6 +117,9 @@ ROWS = {
         "VALUE_ITERATION",
         [k / 1000 for k in range(1, 201)],
     ),
+    "prism-time": partial(prism, "backoff", 'Rmax=? [F "done"]', frame=12),
+    "prism-until": partial(prism, "backoff", 'Pmin=? [tries1<3 U "done"]', frame=12),
+    "prism-chain": partial(prism, "recount", 'P=? [F "overturned"]', ballots=120),
     "ten-million": ten_million,
     "refusal": refusal,
 }

@@ -20,6 +20,8 @@ def build(path: str, query: str, constants: dict[str, float]) -> tuple[object, o
 
 
 def environment_for(method: str) -> object:
+    if method == "SOUND":
+        return stormpy.environments.sound()
     environment = stormpy.Environment()
     solvers = environment.solver()
     solvers.min_max().method = getattr(stormpy.environments.MinMaxMethod, method)

@@ -118,7 +118,7 @@ Function: TypeAlias = dict[int, Block]  # The segment of each label that has one
 _TESTS = frozenset(("equal", "unequal", "less", "at_most", "not"))
 _TO_INTEGER = frozenset(("floor", "ceil", "round", "integer"))
 _ON_BOTH_TYPES = _TESTS | _TO_INTEGER | {"add", "subtract", "multiply", "quotient", "remainder"}
-_ON_BOTH_TYPES |= {"power", "negate", "abs", "min", "max", "and", "or", "real"}
+_ON_BOTH_TYPES |= {"power", "negate", "abs", "min", "max", "and", "or", "bit_and", "real"}
 
 
 def integer(number: int) -> Constant:

@@ -82,6 +82,7 @@ _INSTRUCTIONS = {
     "multiply": ("mul", "fmul"),
     "divide": ("", "fdiv"),
     "and": ("and", ""),
+    "bit_and": ("and", ""),
     "or": ("or", ""),
 }
 _TESTS = {

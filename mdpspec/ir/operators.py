@@ -45,5 +45,6 @@ OPERATORS = {
     "at_most": Operator("({} <= {})", np.less_equal),
     "not": Operator("({} == 0)", np.logical_not),
     "and": Operator("({} & {})", np.logical_and),  # Both sides are evaluated.
+    "bit_and": Operator("({} & {})", np.bitwise_and),
     "or": Operator("({} | {})", np.logical_or),
 }

@@ -20,7 +20,7 @@ INTEGERS = st.integers(-9, 9) | st.integers(-(2**26), 2**26)
 REALS = st.integers(-20, 20).map(lambda n: n / 2) | st.floats(-1e9, 1e9).filter(
     lambda x: abs(x) > 1e-6
 )
-LEFT_OUT = {"and", "or", "not", "power", "same", "then"}
+LEFT_OUT = {"and", "or", "bit_and", "not", "power", "same", "then"}
 
 
 def word(type, address):

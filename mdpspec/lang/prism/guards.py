@@ -18,7 +18,8 @@ from mdpspec.ir.nodes import INTEGER, REAL, Expr, Var
 
 BITS = 52  # In a word, which must stay an integer of the IR.
 MOST_CUBES = 16  # For one guard. Past this, a part of it becomes a term of its own.
-MOST_VALUES = 4096  # Of a term.
+MOST_VALUES = 2**16  # Of a term.
+SHORT_TABLE = 256  # A longer one is cut down to the part in which its entries differ.
 _TESTS = ("equal", "unequal", "less", "at_most")
 
 Cube = dict[Expr, int]  # For some terms, the set of values allowed: bit 0 is the term's lowest.
@@ -72,6 +73,8 @@ class Guards:
         is_known = (_sign, right, left) in self._terms
         if left.is_constant or is_known:
             left, right, allowed = right, left, int(f"{allowed:03b}"[::-1], 2)
+        if right.is_constant and REAL not in (left.type, right.type):
+            left = _windowed(left, right.payload)
         is_small = REAL not in (left.type, right.type) and left.high - left.low < MOST_VALUES
         if not (right.is_constant and is_small):
             return self._atom(
@@ -91,10 +94,24 @@ class Guards:
         """Value numbering: the first expression met that is written like this one."""
         if expr not in self._numbered:
             operands = tuple(map(self._canonical, expr.operands))
+            if expr.op in ("add", "multiply"):
+                operands = tuple(sorted(operands, key=id))
             payload = id(expr.payload) if expr.op == "lookup" else expr.payload
             key = expr.op, expr.type, operands, payload, expr.low, expr.high
             self._numbered[expr] = self._terms.setdefault(key, expr)
         return self._numbered[expr]
+
+
+def _windowed(value: Expr, constant: int) -> Expr:
+    """A wide integer compares with a constant near 0 as its clamped value does."""
+    low = int(max(value.low, -MOST_VALUES // 2))
+    high = low + MOST_VALUES - 1
+    fits = (low == value.low or low < constant) and constant < high
+    return _clamped(value, low, high) if fits and value.high - value.low >= MOST_VALUES else value
+
+
+def _clamped(value: Expr, low: int, high: int) -> Expr:
+    return sc.extreme("min", sc.extreme("max", value, sc.constant(low)), sc.constant(high))
 
 
 def _sign(left: Expr, right: Expr) -> Expr:
@@ -137,16 +154,23 @@ def _holding(cubes: Cover) -> Expr:
     everything, entries = (1 << len(cubes)) - 1, []
     for term, sets in _by_term(cubes).items():
         count = int(term.high - term.low) + 1
+        # Each bit of `changes` marks a value that some set treats unlike the next value.
+        changes = reduce(int.__or__, (each ^ each >> 1 for each in sets)) & ((1 << count - 1) - 1)
+        first, index = 0, _index(term)
+        if count > SHORT_TABLE:
+            first, last = max((changes & -changes).bit_length() - 1, 0), changes.bit_length()
+            index = sc.subtract(_clamped(index, first, last), sc.constant(first))
+            count = last - first + 1
         table = np.full(count, everything - sum(sets.values()))
         for values, allowing in sets.items():
-            is_allowed = np.frombuffer(f"{values:0{count}b}"[::-1].encode(), np.uint8) & 1
-            table += is_allowed.astype(np.int64) * allowing
-        entries.append(sc.lookup(table, _index(term), INTEGER, (0, everything)))
+            digits = f"{values >> first & (1 << count) - 1:0{count}b}"[::-1]
+            table += (np.frombuffer(digits.encode(), np.uint8) & 1).astype(np.int64) * allowing
+        entries.append(sc.lookup(table, index, INTEGER, (0, everything)))
     return reduce(common_bits, entries) if entries else sc.constant(everything)
 
 
 def common_bits(left: Expr, right: Expr) -> Expr:
-    return sc.apply("and", INTEGER, left, right, bounds=(0, min(left.high, right.high)))
+    return sc.apply("bit_and", INTEGER, left, right, bounds=(0, min(left.high, right.high)))
 
 
 def _index(term: Expr) -> Expr:
@@ -164,12 +188,21 @@ def _by_term(cubes: Cover) -> dict[Expr, dict[int, int]]:
     return found
 
 
+def _disjoint(sets: dict[int, int]) -> Iterator[tuple[int, int]]:
+    """Each set of a term's values, with the cubes whose own set has none of them."""
+    everyone = sum(sets.values())
+    wide = {values: bits for values, bits in sets.items() if values.bit_count() > 1}
+    for values, bits in sets.items():
+        others = sets if values in wide else wide  # Single values meet no others like them.
+        yield values, everyone & ~bits & ~sum(b for other, b in others.items() if other & values)
+
+
 def exclusive_groups(covers: Sequence[Cover]) -> list[int]:
     """A group for each guard, so that no two of a group can hold at once: a greedy colouring."""
     excluded = {
-        (term, values): sum(bits for other, bits in sets.items() if not other & values)
+        (term, values): bits
         for term, sets in _by_term([cube for cover in covers for cube in cover]).items()
-        for values in sets
+        for values, bits in _disjoint(sets)
     }
     members: list[int] = []  # The cubes of each group.
     groups, first = [], 0

@@ -46,6 +46,7 @@ class System:
         self._initial: dict[StateVariable, Expr] = {}
         self._declare_definitions()
         instances = self._instances()
+        self._check_given()
         variables = self._declare_variables(instances)
         self.names.stop_at_faults()
         for variable, node, scope in variables:
@@ -111,6 +112,8 @@ class System:
                 if each.name.text in BUILT_IN_LABELS:
                     raise error(f"the label {each.name.text} is built in", each.name.span)
                 self.names.declare(each.name.text, each.name.span, each)
+
+    def _check_given(self) -> None:
         constants = [
             name for name, each in self.names.definitions.items() if each.kind == "constant"
         ]
