@@ -5,6 +5,7 @@ runs of transitions, as in a CSR matrix. Offsets, actions and targets are 32-bit
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,6 +16,41 @@ from mdpspec.support.floats import UNIT
 
 if TYPE_CHECKING:
     from fractions import Fraction
+
+
+# The optimality criteria, on which solvers dispatch; see `Objective.criterion`.
+
+
+@dataclass(frozen=True)
+class Discounted:
+    """The sum of all rewards, with a discount below 1."""
+
+
+@dataclass(frozen=True)
+class Total:
+    """The sum of all rewards, where a loop that pays nothing is worth 0."""
+
+
+@dataclass(frozen=True)
+class UntilEnd:
+    """The sum of rewards or of costs, which is infinite for a policy that may never end."""
+
+    are_costs: bool
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """The sum, perhaps discounted, over steps that the states do not count."""
+
+    steps: int
+
+
+@dataclass(frozen=True)
+class Average:
+    """The long-run reward per step."""
+
+
+Criterion = Discounted | Total | UntilEnd | Horizon | Average
 
 
 class Objective(NamedTuple):
@@ -42,6 +78,16 @@ class Objective(NamedTuple):
             double = 1 - UNIT
         rest = float(discount - type(discount)(double))
         return self._replace(discount=double, discount_rest=rest, discount_error=error)
+
+    @property
+    def criterion(self) -> Criterion:
+        if self.stages is not None:
+            return Horizon(self.stages)
+        if self.average:
+            return Average()
+        if self.termination > 0:
+            return Discounted()
+        return UntilEnd(self.minimise) if self.must_end else Total()
 
     @property
     def termination(self) -> float:

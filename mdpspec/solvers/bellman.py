@@ -93,19 +93,36 @@ def expectation(problem: Problem, choice: int, values: Reals, base: int) -> floa
 
 
 @inlined
+def reward_error(problem: Problem, choice: int) -> float:
+    return problem.reward_error[choice] if len(problem.reward_error) else 0.0
+
+
+@inlined
 def backup_error(
-    errors: Errors, leak: float, terms: int, reward: float, own: float, spread: float, read: float
+    errors: Errors,
+    termination: float,
+    terms: int,
+    reward: float,
+    own: float,
+    spread: float,
+    read: float,
 ) -> float:
     """`spread` is the mean of |v(t) - v(s)|, and `read` the mean error of v(t)."""
-    moved, ended = spread + read, abs(leak * own)
-    error = (terms + 10) * UNIT * (abs(reward) + moved + ended) + (1 - leak) * read
+    moved, ended = spread + read, abs(termination * own)
+    error = (terms + 10) * UNIT * (abs(reward) + moved + ended) + (1 - termination) * read
     error += errors.probability * moved + errors.reward * abs(reward)
-    return error + errors.leak * (ended + leak * moved)
+    return error + errors.termination * (ended + termination * moved)
 
 
 @inlined
 def _row_advantage(
-    problem: Problem, row: int, reward: float, leak: float, own: float, vector: Vector, base: int
+    problem: Problem,
+    row: int,
+    reward: float,
+    termination: float,
+    own: float,
+    vector: Vector,
+    base: int,
 ) -> tuple[float, float, float]:
     target, probability, base = problem.target, problem.probability, max(base, 0)
     begin, end = problem.first_transition[row], problem.first_transition[row + 1]
@@ -119,9 +136,9 @@ def _row_advantage(
             rise, read = rise + remainders[to], read + probability[at] * errors[to]
         term = probability[at] * rise
         drift, spread = drift + term, spread + abs(term)
-    error = backup_error(problem.errors, leak, end + 0 - begin, reward, own, spread, read)
-    size = abs(reward) + spread + abs(leak * own)
-    return reward + (1 - leak) * drift - leak * own, error, size
+    error = backup_error(problem.errors, termination, end + 0 - begin, reward, own, spread, read)
+    size = abs(reward) + spread + abs(termination * own)
+    return reward + (1 - termination) * drift - termination * own, error, size
 
 
 @inlined
@@ -131,20 +148,28 @@ def advantage(
     """A, a bound on its error, and its size. `Errors.absolute` is the caller's to add."""
     row, offset = row_of(problem, choice)
     found, error, size = _row_advantage(
-        problem, row, reward, problem.leak, own, vector, base + offset
+        problem, row, reward, problem.termination, own, vector, base + offset
     )
-    return found, error + (problem.doubt[choice] if len(problem.doubt) else 0.0), size
+    return found, error + reward_error(problem, choice), size
 
 
-def plain_error(problem: Problem, reward: float, value: float) -> float:
-    """A bound on the error of Q as `expectation` gives it, for rewards and values up to these."""
-    levels = len(problem.shared.first_in_level) - 1
-    each = backup_error(
-        problem.errors, problem.leak, problem.longest_row(), reward, value, value, 0
-    )
-    return (
-        1.01 * (levels + 1) * each + float(largest(problem.doubt)) + problem.errors.absolute(value)
-    )
+class PlainError(NamedTuple):
+    """A bound on the error of Q as `expectation` gives it."""
+
+    fixed: float
+    share: float
+
+    def at(self, magnitude: float) -> float:
+        """Where no reward or value is larger."""
+        return self.fixed + self.share * magnitude
+
+
+def plain_error(problem: Problem) -> PlainError:
+    """The analysis of an advantage, with the largest spread, for each level of rows."""
+    errors, levels = problem.errors, len(problem.shared.first_in_level)
+    each = backup_error(errors, problem.termination, problem.longest_row(), 1, 1, 1, 0)
+    share = 1.01 * levels * each + 2 * errors.misplaced
+    return PlainError(largest(problem.reward_error) + errors.step, share)
 
 
 @inlined
@@ -158,11 +183,17 @@ def contenders(
     first, last = problem.first_choice[state] + 0, problem.first_choice[state + 1] + 0
     if last - first <= FEW_CHOICES or not gap < np.inf:
         return first, last
-    chosen, best, second, discount, paid = first, -np.inf, -np.inf, 1 - problem.leak, max(paid, 0)
+    chosen, best, second, discount, paid = (
+        first,
+        -np.inf,
+        -np.inf,
+        1 - problem.termination,
+        max(paid, 0),
+    )
     for choice in range(first, last):
         q = rewards[paid + choice] + discount * expectation(problem, choice, values, base)
-        if q > second:
-            chosen, best, second = (choice, q, best) if q > best else (chosen, best, q)
+        chosen = choice if q > best else chosen
+        second, best = max(second, min(best, q)), max(best, q)
     return (chosen, chosen + 1) if best - second > gap else (first, last)
 
 
@@ -173,7 +204,7 @@ def back_up_post(problem: Problem, post: int, vector: Vector, base: int) -> None
     row, begins = shared.post_row[post] + 0, base + shared.post_offset[post]
     slot = max(base + shared.first_post + post, 0)
     vector.value[slot] = mean = row_mean(problem, row, vector.value, begins)
-    if len(vector.error):
+    if len(vector.error) and abs(mean) < np.inf:
         drift, vector.error[slot], _ = _row_advantage(problem, row, 0.0, 0.0, mean, vector, begins)
         vector.value[slot], vector.remainder[slot] = two_sum(mean, drift)
 
@@ -218,9 +249,9 @@ def expected(problem: Problem, values: Array) -> Reals:
 
 
 def q_values(problem: Problem, values: Reals) -> Reals:
-    if problem.leak == 1:  # Zero times an infinite value must not give nan.
+    if problem.termination == 1:  # Zero times an infinite value must not give nan.
         return problem.reward
-    return problem.reward + (1 - problem.leak) * expected(problem, values)
+    return problem.reward + (1 - problem.termination) * expected(problem, values)
 
 
 def iterate_values(
@@ -261,7 +292,7 @@ def _iterate(
     record: Record,
     tie: float,
 ) -> None:
-    first_choice, reward, discount = problem.first_choice, problem.reward, 1 - problem.leak
+    first_choice, reward, discount = problem.first_choice, problem.reward, 1 - problem.termination
     for step in range(last_step - 1, first_step - 1, -1):
         now, later = begin_step(problem, pair, step, last_step - first_step)
         row = max(step - record.first_step, 0)

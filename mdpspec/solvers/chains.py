@@ -1,17 +1,21 @@
-"""The Markov chain that a policy makes of a problem, and where it spends its time."""
+"""The Markov chain that a policy makes of a problem, and where it spends its time.
+
+visits = start + discount * visits P                            (Puterman 1994, section 6.9)
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from mdpspec.solvers.bellman import row_of
+from mdpspec.solvers.bellman import reward_error, row_of
 from mdpspec.solvers.expansion import flattened, mixtures, with_posts_as_states
 from mdpspec.solvers.graph import reachability
 from mdpspec.solvers.objectives.horizon import Weights
-from mdpspec.solvers.problem import NO_DOUBT, Problem, offsets, selection
+from mdpspec.solvers.problem import EMPTY, Problem, offsets, selection
 from mdpspec.solvers.scheduling import run
-from mdpspec.solvers.search.linear import bicgstab, visits_of
-from mdpspec.solvers.search.sweeps import rows_of
+from mdpspec.solvers.search.equations import equations_of
+from mdpspec.solvers.search.krylov import bicgstab
+from mdpspec.solvers.search.linear import visits_of
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
 from mdpspec.support.floats import UNIT
 from mdpspec.support.limits import require_within
@@ -37,9 +41,13 @@ def _mixed(problem: Problem, weights: Reals, used: Array, first: Array, acting: 
     else:
         choices = np.append(problem.first_choice[:-1][acting], problem.first_choice[-1])
         chain = mixtures(problem, choices, weights, "a policy that mixes")
-    reward, doubt = np.empty(len(first) - 1), np.empty(len(first) - 1)
-    run(_mix_rewards, len(used), problem, weights, used, first, reward, doubt)
-    return chain._replace(first_choice=offsets(acting), reward=reward, doubt=doubt)
+    reward, error = np.empty(len(first) - 1), np.empty(len(first) - 1)
+    run(_mix_rewards, len(used), problem, weights, used, first, reward, error)
+    # The weights were divided by their sum.
+    relative = chain.errors.probability + (int(np.diff(first).max()) + 2) * UNIT
+    errors = chain.errors._replace(probability=relative, denominator=0.0)
+    chain = chain._replace(first_choice=offsets(acting), errors=errors)
+    return chain._replace(reward=reward, reward_error=error)
 
 
 def _mixed_rows(problem: Problem, weights: Reals, used: Array, first: Array) -> Problem:
@@ -58,30 +66,28 @@ def _mixed_rows(problem: Problem, weights: Reals, used: Array, first: Array) -> 
         posts=np.append(shared.posts, posts),
         first_in_level=np.append(shared.first_in_level, np.uint32(len(shared.posts) + count)),
     )
-    error = problem.errors.probability + (int(np.diff(first).max()) + 4) * UNIT
     return problem._replace(
         first_transition=np.append(problem.first_transition, first[1:] + len(problem.target)),
         target=np.append(problem.target, slots),
         probability=np.append(problem.probability, weights),
-        errors=problem.errors._replace(probability=error, denominator=0.0),
         shared=shared,
     )
 
 
 def _mix_rewards(
-    problem: Problem, weights: Reals, used: Array, first: Array, rewards: Reals, doubts: Reals
+    problem: Problem, weights: Reals, used: Array, first: Array, rewards: Reals, errors: Reals
 ) -> None:
     for row in range(len(rewards)):
-        paid = size = doubt = 0.0
+        paid = size = error = 0.0
         for at in range(first[row], first[row + 1]):
             choice = used[at]
             part = weights[choice] * problem.reward[choice]
             paid, size = paid + part, size + abs(part)
-            doubt += weights[choice] * problem.doubt[choice] if len(problem.doubt) else 0.0
+            error += weights[choice] * reward_error(problem, choice)
         rounding = (2 * (first[row + 1] + 0 - first[row]) + 4) * UNIT * size
-        doubt += rounding + problem.errors.reward * size
+        error += rounding + problem.errors.reward * size
         counts = abs(paid) > rounding  # Else the sign means nothing.
-        rewards[row], doubts[row] = (paid, doubt) if counts else (0.0, 2 * doubt)
+        rewards[row], errors[row] = (paid, error) if counts else (0.0, 2 * error)
 
 
 def pushed(problem: Problem, taken: Reals) -> Reals:
@@ -112,15 +118,17 @@ def _by_krylov(chain: Problem, start: Reals, average: bool) -> Reals | None:
     """
     acting = chain.acting()
 
-    def change(visits: Reals) -> Reals:
-        return visits - (1 - chain.leak) * pushed(chain, visits[acting])
+    def onward(visits: Reals) -> Reals:
+        return (1 - chain.termination) * pushed(chain, visits[acting])
 
-    right = -change(start) if average else start
-    solved = bicgstab(change, right, 1e-13, 200 + int(chain.states**0.5))
+    right = onward(start) - start if average else start
+    solved = bicgstab(
+        lambda visits: np.copyto(visits, onward(visits)), right, 1e-13, 200 + int(chain.states**0.5)
+    )
     if solved is None:
         return None
     visits = np.maximum(solved + start if average else solved, 0)
-    return visits if np.abs(change(solved) - right).sum() < 1e-11 * visits.sum() else None
+    return visits if np.abs(solved - onward(solved) - right).sum() < 1e-11 * visits.sum() else None
 
 
 def recurrent_classes(chain: Problem) -> tuple[Ints, Bools]:
@@ -131,7 +139,7 @@ def recurrent_classes(chain: Problem) -> tuple[Ints, Bools]:
 
 def expected_visits(chain: Problem, start: Reals) -> Reals:
     """How often each state is visited; a visit at step t counts as discount ** t."""
-    if chain.leak:
+    if chain.termination:
         if chain.is_shared and (found := _by_krylov(chain, start, average=False)) is not None:
             return found
         return _visits(flattened(chain, "the occupancy"), chain.acting(), start)
@@ -151,9 +159,12 @@ def long_run_shares(chain: Problem, start: Reals) -> Reals:
     label, recurrent = recurrent_classes(chain)
     entering = _visits(chain, chain.acting() & ~recurrent, start) * recurrent
     masses = np.bincount(label, entering)[label]
-    # Discounted visits with a leak near 0 tend to the shares; each round multiplies the error by
-    # about the leak times the time to mix.
-    shares, slow = recurrent.astype(np.float64), chain._replace(leak=1e-12, doubt=NO_DOUBT)
+    # Visits with a discount near 1 tend to the shares; each round multiplies the error by
+    # about 1 - discount times the mixing time.
+    shares, slow = (
+        recurrent.astype(np.float64),
+        chain._replace(termination=1e-12, reward_error=EMPTY),
+    )
     for _ in range(100):
         before, visits = shares, _visits(slow, recurrent, shares)
         shares = visits * masses / np.maximum(np.bincount(label, visits)[label], 1e-300)
@@ -163,7 +174,7 @@ def long_run_shares(chain: Problem, start: Reals) -> Reals:
 
 
 def distributions(problem: Problem, weights: Weights, start: Reals, steps: int) -> Iterator[Reals]:
-    """The chance of being in each state at each step. Mass stops where nothing is chosen."""
+    """The probability of being in each state at each step. Mass stops where nothing is chosen."""
     owners, chances = problem.owners(), start
     for step in range(steps):
         yield chances
@@ -173,5 +184,5 @@ def distributions(problem: Problem, weights: Weights, start: Reals, steps: int) 
 def _visits(chain: Problem, moving: Bools, start: Reals) -> Reals:
     """Expected visits, if the chain stops in all states that are not `moving`."""
     policy = np.where(moving, chain.first_choice[:-1].view(np.int32), -1)
-    rows = rows_of(chain, np.arange(chain.states), policy)
+    rows = equations_of(chain, np.arange(chain.states), policy)
     return np.maximum(visits_of(rows, start) * np.where(moving, rows.stay, 1), 0)

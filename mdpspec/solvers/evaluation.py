@@ -1,23 +1,24 @@
-"""`evaluate`: the exact worth of a given policy, found by solving the problem that it leaves."""
+"""`evaluate`: the exact value of a given policy, found by solving the problem that it leaves."""
 
 import math
 import pickle
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from mdpspec.core.model import Model
+from mdpspec.core.tables import Average, Horizon, Total
 from mdpspec.solvers import chains
+from mdpspec.solvers.choice_weights import Policy
 from mdpspec.solvers.graph import reachability
-from mdpspec.solvers.objectives.dispatch import Solved, solve_unstaged
-from mdpspec.solvers.objectives.horizon import Stages
-from mdpspec.solvers.objectives.total import solve_total
-from mdpspec.solvers.policies import Policy, as_policy
-from mdpspec.solvers.problem import NO_DOUBT, Problem, problem_of
-from mdpspec.solvers.search.default import default_search
+from mdpspec.solvers.objectives.dispatch import Solved, solve_problem
+from mdpspec.solvers.objectives.request import Request
+from mdpspec.solvers.policies import as_policy
+from mdpspec.solvers.problem import EMPTY, Problem, problem_of
 from mdpspec.solvers.solution import Solution, solve
-from mdpspec.solvers.valuation import Valuation, check_input, start_mean, to_tolerance
+from mdpspec.solvers.valuation import Valuation, check_input, from_start, solve_model, to_tolerance
 from mdpspec.support.arrays import Array, Reals
 from mdpspec.support.diagnostics import error
 
@@ -28,12 +29,11 @@ class Evaluation(Valuation):
     All but `value`, `values` and `error_bound` is computed on first use.
     """
 
-    _asked: float | None = None  # The tolerance as the caller gave it.
-
-    def __init__(self, model: Model, policy: Policy, tolerance: float) -> None:
+    def __init__(self, model: Model, policy: Policy, tolerance: float | None) -> None:
         self.model, self._policy, self._tolerance = model, policy, tolerance
         self._problem = problem_of(model.tables, model.objective)
-        super().__init__(model, self._worth(self._problem, model.tables.final_reward))
+        find = partial(self._solve, self._problem, final=model.tables.final_reward)
+        super().__init__(model, to_tolerance(model, find, tolerance), tolerance)
 
     def __getstate__(self) -> bytes:
         """Plain pickle, which carries results between processes, cannot hold closures."""
@@ -46,7 +46,7 @@ class Evaluation(Valuation):
 
     @cached_property
     def optimum(self) -> Solution:
-        return solve(self.model, tolerance=self._asked)
+        return solve(self.model, tolerance=self._tolerance)
 
     @property
     def gap(self) -> float:
@@ -65,7 +65,7 @@ class Evaluation(Valuation):
         """The expected number of steps, without discount; inf if the episode may never end."""
         if self.model.objective.average:
             return math.inf
-        if self.model.objective.stages is None and self._problem.endless():
+        if self.model.objective.stages is None and self._problem.never_ends():
             return math.inf
         return self._total(problem_of(self.model.tables), np.ones(len(self._problem.reward)))
 
@@ -92,23 +92,18 @@ class Evaluation(Valuation):
     def _weights(self) -> Array:
         return self._policy.taken() if self._policy.taken else self.choice_chances()
 
-    def _worth(self, problem: Problem, final: Reals | None = None) -> Solved:
+    def _solve(self, problem: Problem, request: Request, final: Reals | None = None) -> Solved:
         model = self.model
-        if model.objective.stages is not None:
-            stages = Stages(
-                problem, model.objective.stages, final, self._tolerance, self._policy.weights
-            )
-            if np.isnan(stages.answer.values[:-1][model.start > 0]).any():
-                raise self._staged_fault(model.objective.stages)
-            return Solved(stages.answer, stages)
+        if isinstance(criterion := model.objective.criterion, Horizon):
+            solved = solve_model(model, problem, request, final, self._policy.weights)
+            if np.isnan(solved.answer.values[:-1][model.start > 0]).any():
+                raise self._staged_fault(criterion.steps)
+            return solved
         chain, origin = chains.chain_of(problem, self._weights)
         stuck = problem.acting() > chain.acting()
-        if stuck.any():
-            for state in np.flatnonzero(stuck & reachability.reached_from(chain, model.start > 0))[
-                :1
-            ]:
-                raise self._policy.fault(int(state), 0)
-        answer = solve_unstaged(model, chain, self._tolerance, default_search, origin).answer
+        if stuck.any() and (met := stuck & reachability.reached_from(chain, model.start > 0)).any():
+            raise self._policy.fault(int(met.argmax()), 0)
+        answer = solve_model(model, chain, request, origin=origin).answer
         if stuck.any():
             answer.values[:-1][reachability.can_reach(chain, stuck)] = math.nan
         return Solved(answer)
@@ -124,10 +119,9 @@ class Evaluation(Valuation):
         return error("the values of this policy are too large to hold")
 
     def _total(self, problem: Problem, amounts: Reals) -> float:
-        objective = self.model.objective
-        if problem.leak or objective.average or objective.stages is not None:
-            values = self._worth(problem._replace(reward=amounts, doubt=NO_DOUBT)).answer.values
-            return start_mean(self.model, values)[0]
+        if problem.termination or isinstance(self.model.objective.criterion, Average | Horizon):
+            paid = problem._replace(reward=amounts, reward_error=EMPTY)
+            return self._from_start(partial(self._solve, paid))
         # Each sign is added up as a cost, which may be infinite.
         gained, lost = (self._cost(problem, np.maximum(side * amounts, 0)) for side in (1, -1))
         return gained - lost
@@ -135,9 +129,14 @@ class Evaluation(Valuation):
     def _cost(self, problem: Problem, costs: Reals) -> float:
         if not costs.any():
             return 0.0
-        chain = chains.chain_of(problem._replace(reward=-costs, doubt=NO_DOUBT), self._weights)[0]
-        answer = solve_total(chain, self.model.start > 0, self._tolerance / 2, default_search)
-        return 0.0 - start_mean(self.model, answer.values)[0]
+        paid = problem._replace(reward=-costs, reward_error=EMPTY)
+        chain, starts = chains.chain_of(paid, self._weights)[0], self.model.start > 0
+        return 0.0 - self._from_start(
+            lambda request: solve_problem(chain, Total(), request.scaled(1 / 2), starts)
+        )
+
+    def _from_start(self, find: Callable[[Request], Solved]) -> float:
+        return from_start(self.model, to_tolerance(self.model, find, self._tolerance).answer)[0]
 
 
 def evaluate(model: Model, policy: Any, *, tolerance: float | None = None) -> Evaluation:
@@ -152,6 +151,4 @@ def evaluate(model: Model, policy: Any, *, tolerance: float | None = None) -> Ev
     It must pick offered actions in every state that it reaches.
     """
     check_input(model, tolerance)
-    evaluation = to_tolerance(partial(Evaluation, model, as_policy(model, policy)), tolerance)
-    evaluation._asked = tolerance
-    return evaluation
+    return Evaluation(model, as_policy(model, policy), tolerance)

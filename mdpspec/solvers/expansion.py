@@ -45,7 +45,7 @@ def mixtures(problem: Problem, first: Array, weights: Reals, purpose: str) -> Pr
         _require_room(room, purpose)
     moves = np.empty(room, np.uint32), np.empty(room)  # Room that is never written takes no memory.
     used = run(_sum_rows, max(room, problem.size), *arguments, rows, *moves, room)
-    error = problem.errors.probability + (3 * levels + 4) * UNIT
+    error = problem.errors.probability + (2 * levels + 3) * UNIT
     return problem._replace(
         first_transition=rows,
         target=moves[0][:used],
@@ -78,8 +78,8 @@ def with_posts_as_states(problem: Problem, purpose: str) -> Problem:
         first,
         np.empty(first[-1], np.uint32),
         np.empty(first[-1]),
-        problem.leak,
-        np.append(problem.doubt, unpaid) if len(problem.doubt) else EMPTY,
+        problem.termination,
+        np.append(problem.reward_error, unpaid) if len(problem.reward_error) else EMPTY,
         problem.errors._replace(denominator=0.0 if len(posts) else problem.errors.denominator),
     )
     begins = np.append(shared.offset, shared.post_offset[posts])

@@ -1,30 +1,21 @@
-"""Turns a policy, in any form that users give, into the chance of each choice."""
+"""Turns a policy, in any form that users give, into the probability of each choice."""
 
 import inspect
 import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from mdpspec.core.model import Model
-from mdpspec.solvers.scheduling import run
+from mdpspec.solvers.choice_weights import Policy, of_actions, of_chances
 from mdpspec.solvers.solution import Solution
-from mdpspec.support.arrays import Array, Bools, Ints, Reals
+from mdpspec.support.arrays import Array, Reals
 from mdpspec.support.diagnostics import error
 
-SUM_TOLERANCE = 1e-6  # Single precision, as from a neural network, must pass.
 ACTION_TYPES = str, int, np.integer
-
-
-class Policy(NamedTuple):
-    """A policy. Where it picks nothing valid, all of a state's weights are 0."""
-
-    weights: Callable[[range], Reals]  # Steps x choices; a single row if the step does not matter.
-    fault: Callable[[int, int], Exception]  # The error for reaching such a state at a step.
-    taken: Callable[[], Bools] | None = None  # At step 0, if it never mixes: leaner than weights.
 
 
 def as_policy(model: Model, policy: Any) -> Policy:
@@ -35,81 +26,6 @@ def as_policy(model: Model, policy: Any) -> Policy:
     if callable(policy):
         return _of_function(model, policy)
     return _of_array(model, policy)
-
-
-def of_actions(
-    model: Model, actions_at: Callable[[range], Ints], place: str | None = None
-) -> Policy:
-    """`actions_at` gives steps x states."""
-
-    def fault(state: int, step: int) -> Exception:
-        action = int(actions_at(range(step, step + 1))[0, state])
-        if 0 <= action < len(model.actions):
-            return _fault(model, state, step, f"picks {_unoffered(model, action)}", place)
-        finding = (
-            "has no action" if action == -1 else f"picks {action}, which is no action's number"
-        )
-        return _fault(model, state, step, finding, place)
-
-    def taken(steps: range = range(1)) -> Bools:
-        first = model.tables.first_choice
-        return np.asarray(
-            actions_at(steps).repeat(first[1:] - first[:-1], 1) == model.tables.action
-        )
-
-    return Policy(lambda steps: taken(steps).astype(np.float64), fault, lambda: taken()[0])
-
-
-def of_chances(
-    model: Model, chances_at: Callable[[range], Reals], place: str | None = None
-) -> Policy:
-    """`chances_at` gives steps x states x actions."""
-    tables = model.tables
-
-    def weights(steps: range) -> Reals:
-        chances = np.ascontiguousarray(chances_at(steps))
-        shares = np.zeros((len(chances), len(tables.action)))
-        run(_share_out, chances.size, chances, tables.first_choice, tables.action, shares)
-        return shares
-
-    def fault(state: int, step: int) -> Exception:
-        chances = chances_at(range(step, step + 1))[0, state]
-        finding = f"has probabilities that sum to {chances.sum():.9g}"
-        if not chances.any():
-            finding = "has no action"
-        elif chances.min() < 0:
-            finding = f"has the probability {chances.min():g}"
-        elif stray := set(np.flatnonzero(chances > 0).tolist()) - set(model.offered(state)):
-            finding = f"picks {_unoffered(model, min(stray))}"
-        return _fault(model, state, step, finding, place)
-
-    return Policy(weights, fault)
-
-
-def _share_out(chances: Reals, first_choice: Ints, action: Ints, shares: Reals) -> None:
-    """Scale each state's chances to a sum of 1, if they are valid."""
-    for step in range(len(chances)):
-        for state in range(len(first_choice) - 1):
-            choice, end, whole, valid = first_choice[state] + 0, first_choice[state + 1], 0.0, True
-            for number in range(chances.shape[2]):
-                chance, offered = (
-                    chances[step, state, number],
-                    choice < end and action[choice] == number,
-                )
-                whole, choice = whole + chance, choice + offered
-                valid = valid and (chance >= 0 if offered else chance == 0)
-            if valid and abs(whole - 1) <= SUM_TOLERANCE:
-                for choice in range(first_choice[state], end):
-                    shares[step, choice] = chances[step, state, action[choice]] / whole
-
-
-def _unoffered(model: Model, action: int) -> str:
-    return f"`{model.actions[action]}`, which is not offered"
-
-
-def _fault(model: Model, state: int, step: int, finding: str, place: str | None) -> Exception:
-    when = f" at step {step}" if model.objective.stages else ""
-    return error(f"the policy reaches {model.states[state]}{when}, and there it {finding}", place)
 
 
 def _of_solution(model: Model, solution: Solution) -> Policy:
@@ -143,12 +59,12 @@ def _of_text(model: Model, text: str | os.PathLike[str]) -> Policy:
         shares = 1 / np.repeat(counts, counts)[None]
         return Policy(lambda _: shares, lambda state, _: model.policy_fault(text, state))
     actions = model.policy_actions(text)
-    plan = of_actions(model, lambda _: actions[None])
-    return plan._replace(fault=lambda state, _: model.policy_fault(text, state))
+    policy = of_actions(model, lambda _: actions[None])
+    return policy._replace(fault=lambda state, _: model.policy_fault(text, state))
 
 
 def _of_array(model: Model, policy: Any) -> Policy:
-    """The plan keeps a copy: some figures are found later, when the caller's array has moved on."""
+    """It is copied: some figures are found later, when the caller's array has moved on."""
     states, actions, stages = len(model.states), len(model.actions), model.objective.stages
     array = _numeric(model, policy)
     both = array.shape == (states, actions) == (stages, states)

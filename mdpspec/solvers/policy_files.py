@@ -29,8 +29,8 @@ from mdpspec.data.spreadsheet import (
     write_csv,
 )
 from mdpspec.solvers.chains import distributions
+from mdpspec.solvers.choice_weights import Policy, of_actions, of_chances
 from mdpspec.solvers.objectives.horizon import Weights
-from mdpspec.solvers.policies import Policy, of_actions, of_chances
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.solution import Solution
 from mdpspec.solvers.valuation import Valuation

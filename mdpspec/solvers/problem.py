@@ -4,8 +4,8 @@ Values have one entry more than there are states: the last, always 0, stands for
 is the number of a choice for each state, or -1.
 """
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +15,12 @@ from mdpspec.support.arrays import Array, Bools, Ints, Reals
 
 UNDERFLOW = 1e-280  # Far more than is ever lost in numbers too small for a double.
 EMPTY, NO_INDICES = np.zeros(0), np.zeros(0, np.uint32)
-NO_DOUBT = EMPTY
-BLOCK = 250_000  # Transitions that NumPy takes at once, so that its temporaries stay small.
 
 
 class Errors(NamedTuple):
     """Bounds on the errors of a problem's numbers; see `Accuracy`."""
 
-    leak: float = 0.0  # Relative, beyond its own rounding.
+    termination: float = 0.0  # Relative, beyond its own rounding.
     probability: float = 0.0
     reward: float = 0.0
     misplaced: float = 0.0
@@ -54,7 +52,7 @@ UNSHARED = SharedRows()
 
 
 class Problem(NamedTuple):
-    """Maximise the total reward, where each step ends the episode with the extra chance `leak`.
+    """Maximise the total reward, where each step also ends with the probability `termination`.
 
     The arrays are those of `Tables`, except that a choice may name a target twice. A state with no
     choice is worth 0. Indices are unsigned, which spares compiled code a test for negative ones;
@@ -66,8 +64,8 @@ class Problem(NamedTuple):
     first_transition: Array
     target: Array
     probability: Reals
-    leak: float = 0.0  # 1 - discount
-    doubt: Reals = NO_DOUBT  # How far each reward may be from the true one; empty for not at all.
+    termination: float = 0.0  # 1 - discount
+    reward_error: Reals = EMPTY  # For each choice, besides those in `errors`; empty if all are 0.
     errors: Errors = Errors()
     shared: SharedRows = UNSHARED
 
@@ -110,8 +108,8 @@ class Problem(NamedTuple):
         """Whether any state has two choices."""
         return len(self.reward) > int(np.count_nonzero(self.acting()))
 
-    def endless(self) -> bool:
-        """Whether only the leak ends an episode."""
+    def never_ends(self) -> bool:
+        """Whether only the discount ends an episode."""
         if not self.acting().all():
             return False
         if not self.is_shared:
@@ -123,6 +121,17 @@ class Problem(NamedTuple):
             for rows, begins in ((shared.row, shared.offset), posts)
         )
 
+    def may_end(self) -> Bools:
+        """The flat choices that can lead to the end, or to a state without a choice."""
+        ends, found = np.append(~self.acting(), True), np.empty(len(self.reward), np.bool_)
+        run_shared(_mark_choices, self.size, len(found), self, ends, found)
+        return found
+
+    def with_rewards(self, reward: Reals, error: Reals) -> "Problem":
+        """`error` is all that they have."""
+        errors = self.errors._replace(reward=0.0, step=0.0)
+        return self._replace(reward=reward, reward_error=error, errors=errors)
+
     def owners(self) -> Ints:
         """The state of each choice."""
         return self.per_choice(np.arange(self.states, dtype=np.int32))
@@ -133,22 +142,10 @@ class Problem(NamedTuple):
     def per_transition(self, per_choice: Array) -> Array:
         return np.repeat(per_choice, np.diff(self.first_transition))
 
-    def in_blocks(self, combine: np.ufunc, figures: Callable[[slice], Array]) -> Array:
-        """`over_targets` of figures that are made for a slice of the transitions at a time."""
-        if len(self.target) <= BLOCK:
-            return self.over_targets(combine, figures(slice(None)))
-        combined = np.empty(len(self.reward), figures(slice(0)).dtype)
-        rows = max(BLOCK * len(self.reward) // len(self.target), 1)
-        for row in range(0, len(self.reward), rows):
-            first = self.first_transition[row : row + rows + 1]
-            block = figures(slice(first[0], first[-1]))
-            combine.reduceat(block, first[:-1] - first[0], out=combined[row : row + rows])
-        return combined
-
     def over_targets(self, combine: np.ufunc, per_transition: Array) -> Array:
         return np.asarray(combine.reduceat(per_transition, self.first_transition[:-1]))
 
-    def over_choices(self, combine: np.ufunc, per_choice: Array, otherwise: Any = 0) -> Array:
+    def over_choices(self, combine: np.ufunc, per_choice: Array, otherwise: int = 0) -> Array:
         acting, combined = self.acting(), np.full(self.states, otherwise, per_choice.dtype)
         combined[acting] = combine.reduceat(per_choice, self.first_choice[:-1][acting])
         return combined
@@ -167,13 +164,28 @@ class Answer(NamedTuple):
     policy: Ints
     bound: float
     cut_short: bool = False  # The proof ran out of digits or of time, not of accurate tables.
-    unsure_loop: bool = False  # A loop was taken to pay nothing, which is not proven.
+    has_unproven_loop: bool = False  # A loop was taken to pay nothing, which is not proven.
+
+    def finite_values(self) -> Reals:
+        return np.asarray(self.values[np.isfinite(self.values)])
+
+    def of_first(self, states: int) -> "Answer":
+        return self._replace(values=np.append(self.values[:states], 0), policy=self.policy[:states])
+
+    def completed(self, states: Bools, origin: Ints, part: "Answer") -> "Answer":
+        """In place, with the answer of the subproblem for these states; see `subproblems`."""
+        self.values[:-1][states], self.policy[states] = (
+            part.values[:-1],
+            picked(origin, part.policy),
+        )
+        bound = math.nextafter(self.bound + part.bound, math.inf)
+        return part._replace(values=self.values, policy=self.policy, bound=bound)
 
 
 def problem_of(tables: Tables, objective: Objective = Objective()) -> Problem:  # noqa: B008
-    leak, accuracy = max(objective.termination, 0.0), tables.accuracy
+    termination, accuracy = max(objective.termination, 0.0), tables.accuracy
     errors = Errors(
-        objective.discount_error / max(leak, 1e-300),
+        objective.discount_error / termination if termination else 0.0,
         accuracy.probability,
         accuracy.reward,
         accuracy.misplaced,
@@ -186,8 +198,8 @@ def problem_of(tables: Tables, objective: Objective = Objective()) -> Problem:  
         unsigned(tables.first_transition),
         unsigned(tables.target),
         np.ascontiguousarray(tables.probability, np.float64),
-        leak,
-        NO_DOUBT if tables.reward_error is None else tables.reward_error,
+        termination,
+        EMPTY if tables.reward_error is None else tables.reward_error,
         Errors(*map(float, errors)),
         UNSHARED if tables.sharing is None else _shared_rows(tables.sharing, tables),
     )
@@ -227,7 +239,7 @@ def selection(
     problem: Problem, first_choice: Array, choices: Array, label: Array = NO_INDICES
 ) -> Problem:
     """A problem made of some choices. With labels, each target t becomes `label[t]`."""
-    doubt = problem.doubt[choices] if len(problem.doubt) else NO_DOUBT
+    error = problem.reward_error[choices] if len(problem.reward_error) else EMPTY
     if problem.is_shared:  # It takes no labels.
         shared = problem.shared
         shared = shared._replace(
@@ -238,12 +250,12 @@ def selection(
         )
         reward = problem.reward[choices]
         return problem._replace(
-            first_choice=first_choice, reward=reward, doubt=doubt, shared=shared
+            first_choice=first_choice, reward=reward, reward_error=error, shared=shared
         )
     first = offsets(problem.first_transition[1:][choices] - problem.first_transition[choices])
     rows = first, np.empty(first[-1], np.uint32), np.empty(first[-1])
     reward = problem.reward[choices]
-    selected = Problem(first_choice, reward, *rows, problem.leak, doubt, problem.errors)
+    selected = Problem(first_choice, reward, *rows, problem.termination, error, problem.errors)
     arguments = problem, unsigned(choices), unsigned(label), selected
     run_shared(_copy_rows, selected.size, len(choices), *arguments)
     return selected
@@ -271,8 +283,12 @@ def merged(problem: Problem, kept: Bools, label: Ints, count: int) -> tuple[Prob
 def restricted(problem: Problem, states: Bools, kept: Bools) -> tuple[Problem, Ints]:
     """Keep some states and some of their choices. A step to any other state ends the episode."""
     count = int(states.sum())
-    label = np.append(np.where(states, np.cumsum(states) - 1, count), count)
-    return merged(problem, kept & states[problem.owners()], label, count)
+    label = np.full(problem.states + 1, count, np.uint32)
+    label[:-1][states] = np.arange(count, dtype=np.uint32)
+    kept = kept & problem.per_choice(states)
+    choices, first_choice = np.flatnonzero(kept), offsets(kept)[problem.first_choice]
+    first_choice = np.append(first_choice[:-1][states], first_choice[-1])
+    return selection(problem, first_choice, choices, label), choices
 
 
 def picked(numbers: Array, policy: Ints) -> Ints:
@@ -282,10 +298,17 @@ def picked(numbers: Array, policy: Ints) -> Ints:
     return np.where(policy >= 0, numbers[policy], -1).astype(np.int32, copy=False)
 
 
-def largest(values: Array) -> Any:
-    """The largest magnitude: a float, or of decimals a decimal."""
-    magnitude = max(values.max(initial=0), -values.min(initial=0))
-    return magnitude if values.dtype == object else float(magnitude)
+def largest(values: Array) -> float:
+    """The largest magnitude."""
+    return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
+def _mark_choices(first: int, last: int, problem: Problem, states: Bools, found: Bools) -> None:
+    for choice in range(max(first, 0), last):
+        hit = False
+        for at in range(problem.first_transition[choice], problem.first_transition[choice + 1]):
+            hit |= states[problem.target[at]]
+        found[choice] = hit
 
 
 def _may_end(

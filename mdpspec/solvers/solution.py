@@ -1,20 +1,19 @@
 """`solve`, and what it returns."""
 
-from functools import partial
-
 import numpy as np
 
 from mdpspec.core.model import Model, StateLike
 from mdpspec.core.tables import ClockedTables
-from mdpspec.solvers.objectives.dispatch import Solved, solve_unstaged
-from mdpspec.solvers.objectives.total import Method
+from mdpspec.solvers.objectives.dispatch import Solved
+from mdpspec.solvers.objectives.horizon import Stages
+from mdpspec.solvers.objectives.request import Request
 from mdpspec.solvers.problem import picked, problem_of
 from mdpspec.solvers.search.default import default_search
-from mdpspec.solvers.valuation import Valuation, check_input, to_tolerance
+from mdpspec.solvers.search.textbook_methods import METHODS as METHODS
+from mdpspec.solvers.search.textbook_methods import method_named
+from mdpspec.solvers.valuation import TOLERANCE, Valuation, check_input, solve_model, to_tolerance
 from mdpspec.support.arrays import Bools, Ints
 from mdpspec.support.floats import UNIT
-
-METHODS = ("value-iteration", "policy-iteration", "modified-policy-iteration", "linear-program")
 
 
 class Solution(Valuation):
@@ -24,8 +23,8 @@ class Solution(Valuation):
     horizon it is for step 0.
     """
 
-    def __init__(self, model: Model, solved: Solved) -> None:
-        super().__init__(model, solved)
+    def __init__(self, model: Model, solved: Solved, tolerance: float | None = None) -> None:
+        super().__init__(model, solved, tolerance)
         self.policy: Ints = self.policy_at(0)
 
     def policy_at(self, step: int) -> Ints:
@@ -42,10 +41,10 @@ class Solution(Valuation):
 
     def ties(self, step: int = 0) -> Bools:
         """States x actions: whether the action is a best one, as far as the bound can tell."""
-        tables, worth = self.model.tables, self._choice_values(step)
+        tables, q = self.model.tables, self._choice_values(step)
         best = self._rewards_to_come(step)[tables.choice_states()]
         near = 2 * self.error_bound + 16 * UNIT * (np.abs(best) + np.abs(tables.reward))
-        ties = self.model.by_action(worth >= best - np.where(np.isinf(best), 0, near))
+        ties = self.model.by_action(q >= best - np.where(np.isinf(best), 0, near))
         policy = self.policy_at(step)
         ties[policy >= 0, policy[policy >= 0]] = True
         return ties
@@ -64,30 +63,23 @@ def solve(model: Model, *, method: str | None = None, tolerance: float | None = 
     `method` names a textbook method from `METHODS`; under a horizon each is backward induction.
     """
     check_input(model, tolerance)
-    return to_tolerance(partial(_solve, model, method), tolerance)
+    search = default_search if method is None else method_named(method)
+    clocked = model.clocked_tables
+    if clocked and (found := _solve_clocked(model, clocked, tolerance or TOLERANCE)):
+        return Solution(model, found, tolerance)
+    problem, final = problem_of(model.tables, model.objective), model.tables.final_reward
 
+    def find(request: Request) -> Solved:
+        solved = solve_model(model, problem, request._replace(method=search), final)
+        if method and not solved.stages and solved.answer.bound > request.tolerance:
+            return solve_model(model, problem, request, final)
+        return solved
 
-def _solve(model: Model, method: str | None, tolerance: float) -> Solution:
-    search = _method(method)
-    if model.clocked_tables and (found := _solve_clocked(model, model.clocked_tables, tolerance)):
-        return Solution(model, found)
-    problem = problem_of(model.tables, model.objective)
-    if (horizon := model.objective.stages) is None:
-        solved = solve_unstaged(model, problem, tolerance, search)
-        if method and solved.answer.bound > tolerance:
-            solved = solve_unstaged(model, problem, tolerance, default_search)
-    else:
-        from mdpspec.solvers.objectives.horizon import Stages
-
-        stages = Stages(problem, horizon, model.tables.final_reward, tolerance)
-        solved = Solved(stages.answer, stages)
-    return Solution(model, solved)
+    return Solution(model, to_tolerance(model, find, tolerance), tolerance)
 
 
 def _solve_clocked(model: Model, clocked: ClockedTables, tolerance: float) -> Solved | None:
     """None if a reward fails, since only the full tables can tell whether a start leads there."""
-    from mdpspec.solvers.objectives.horizon import Stages
-
     problem, horizon = problem_of(clocked.tables, model.objective), model.objective.horizon or 0
     try:
         stages = Stages(problem, horizon, None, tolerance, rewards=clocked.rewards)
@@ -97,11 +89,3 @@ def _solve_clocked(model: Model, clocked: ClockedTables, tolerance: float) -> So
     actions = clocked.spread(picked(clocked.tables.action, choices), -1)
     answer = stages.answer._replace(values=clocked.spread(values, 0, extra=1))
     return Solved(answer, actions=actions)
-
-
-def _method(name: str | None) -> Method:
-    if name is None:
-        return default_search
-    from mdpspec.solvers.textbook import method_named
-
-    return method_named(name)

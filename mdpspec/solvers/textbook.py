@@ -1,42 +1,32 @@
-"""The textbook methods, written plainly, and their iterates one by one.
-
-`solve` runs them on the same reduced problems as its own search, and proves their results the same
-way. A method that has not finished after `MOST_SWEEPS` hands its values to policy iteration.
-"""
+"""The iterates of the textbook methods, one by one (Puterman 1994, sections 6.3 to 6.5)."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from mdpspec.core.model import Model
-from mdpspec.solvers.bellman import Record, Vector, iterate_values, q_values
-from mdpspec.solvers.certificates.bounds import Goal, Search
-from mdpspec.solvers.certificates.residuals import Survey
+from mdpspec.solvers.bellman import q_values
 from mdpspec.solvers.evaluation import evaluate
 from mdpspec.solvers.expansion import flattened
 from mdpspec.solvers.graph import reachability
-from mdpspec.solvers.graph.digraphs import Reach
-from mdpspec.solvers.objectives.total import Method
+from mdpspec.solvers.graph.reachability import Topology
 from mdpspec.solvers.problem import Problem, chain_under, largest, picked, problem_of
-from mdpspec.solvers.search import modified_policy_iteration
-from mdpspec.solvers.search.default import first_values
-from mdpspec.solvers.search.linear import SharedEvaluator, evaluator_for, factorised
-from mdpspec.solvers.search.policy_iteration import improve
-from mdpspec.solvers.search.sweeps import rows_of
-from mdpspec.solvers.solution import METHODS
+from mdpspec.solvers.search.equations import equations_of
+from mdpspec.solvers.search.linear import factorised
+from mdpspec.solvers.search.textbook_methods import (
+    METHODS,
+    MOST_SWEEPS,
+    halfway,
+    last_two_sweeps,
+    method_named,
+)
 from mdpspec.solvers.valuation import TOLERANCE, check_input
 from mdpspec.support.arrays import Ints, Reals
-from mdpspec.support.diagnostics import error, listing, suggestion
-from mdpspec.support.floats import UNIT
-from mdpspec.support.progress import report
-from mdpspec.support.threads import interruptibly
+from mdpspec.support.diagnostics import error, listing
 
 EVALUATION_SWEEPS = 20
-MOST_SWEEPS = 20_000
-SWEEPS_AT_ONCE = 16
 
 
 class Iterate(NamedTuple):
@@ -74,33 +64,6 @@ def iterates(
     return _shown(model, itertools.islice(rounds, MOST_SWEEPS), tolerance)
 
 
-def method_named(name: str) -> Method:
-    starts: dict[str, Callable[[Problem, Goal], Reals]] = {
-        "value-iteration": _iterated,
-        "policy-iteration": lambda problem, _: np.zeros(problem.states + 1),
-        "modified-policy-iteration": _modified,
-        "linear-program": lambda problem, _: _programmed(flattened(problem, "a linear program")),
-    }
-    if name not in starts:
-        hint = suggestion(str(name), METHODS) or f"try {listing(METHODS, 'or')}"
-        raise error(f"there is no method `{name}`", hint=hint)
-
-    def search_for(whole: Problem, reach: Reach | None) -> Search:
-        evaluator = SharedEvaluator() if whole.is_shared else evaluator_for(whole)
-        calls = itertools.count()
-
-        def search(problem: Problem, goal: Goal) -> Survey:
-            values = np.zeros(problem.states + 1)
-            if not next(calls):  # Later calls belong to the proof.
-                values = starts[name](problem, goal)
-                values = values if values.any() else first_values(problem, reach, evaluator)
-            return improve(problem, values, goal, evaluator)
-
-        return search
-
-    return search_for
-
-
 def _sweeps(
     problem: Problem, values: Reals, extra: int, relative: bool = False
 ) -> Iterator[tuple[Reals, Ints]]:
@@ -117,83 +80,25 @@ def _sweeps(
 
 
 def _swept(problem: Problem, values: Reals, relative: bool) -> tuple[Reals, Ints]:
-    both, policy = _last_two(problem, values, 1)
-    return _halfway(np.array([both[0], values])) if relative else both[0], policy[0]
-
-
-def _last_two(problem: Problem, values: Reals, sweeps: int) -> tuple[Reals, Ints]:
-    """The values and policies of the last sweep and of the one before it."""
-    pair = Vector(np.zeros(2 * problem.slots))
-    pair.value.reshape(2, -1)[sweeps % 2, problem.state_slots()] = values[:-1]
-    record = Record(0, np.zeros((2, len(values))), np.empty((2, problem.states), np.int32))
-    iterate_values(problem, range(sweeps), pair, record)
-    return record.values, record.policy
-
-
-def _halfway(both: Reals) -> Reals:
-    values = (both[0] + both[1]) / 2
-    values[:-1] -= values[0]
-    return np.asarray(values)
-
-
-def _iterated(problem: Problem, goal: Goal) -> Reals:
-    """Sweep until the change meets the goal. A tiny leak stands for the average objective."""
-    both = np.zeros((2, problem.states + 1))
-    centred = problem.endless()
-    for number in range(0, MOST_SWEEPS, SWEEPS_AT_ONCE):
-        both = _last_two(problem, both[0], SWEEPS_AT_ONCE)[0]
-        step = both[0, :-1] - both[1, :-1]
-        change = float(step.max() - step.min()) / 2 if centred else largest(step)
-        report(f"round {number + SWEEPS_AT_ONCE:,}: change {change:.1e}")
-        if change <= max(goal(both[0]) / 2, 8 * UNIT * largest(both[0])):
-            break
-        if centred and problem.leak < 1e-7:
-            both[0] = _halfway(both)
-    return np.asarray(both[0])
-
-
-def _modified(problem: Problem, goal: Goal) -> Reals:
-    return modified_policy_iteration.mix(
-        problem, goal, MOST_SWEEPS // modified_policy_iteration.SWEEPS
-    )[0]
-
-
-def _programmed(problem: Problem) -> Reals:
-    """The least values that no choice can improve; zeros if the program cannot be solved."""
-    from scipy.optimize import linprog
-    from scipy.sparse import csr_array
-
-    count, scale = len(problem.reward), largest(problem.reward) or 1.0
-    shape = count, problem.states + 1
-    moves = csr_array((problem.probability, problem.target, problem.first_transition), shape)
-    owners = csr_array((np.ones(count), problem.owners(), np.arange(count + 1)), shape)
-    limits: Any = np.where(np.append(problem.acting(), False)[:, None], [-np.inf, np.inf], 0)
-    matrix = (1 - problem.leak) * moves - owners
-    report("solving the linear program")
-    program: Any = interruptibly(
-        partial(linprog, bounds=limits, method="highs-ipm", options={"presolve": False}),
-        np.ones(shape[1]),
-        matrix,
-        -problem.reward / scale,
-    )
-    return np.asarray(program.x * scale) if program.success else np.zeros(shape[1])
+    both, policy = last_two_sweeps(problem, values, 1)
+    return halfway(np.array([both[0], values])) if relative else both[0], policy[0]
 
 
 def _policies(model: Model, problem: Problem) -> Iterator[tuple[Reals, Ints]]:
     """Policy iteration, from the first actions or, at discount 1, from a policy that ends."""
     policy = problem.first_best(np.zeros(len(problem.reward)))
     if model.objective.average:
-        problem = problem._replace(leak=1e-7)
-    elif not problem.leak:
-        reach, safe = reachability.surely_ending(problem)
-        policy = reachability.heading(problem, reach.distance, safe)
+        problem = problem._replace(termination=1e-7)
+    elif not problem.termination:
+        reach, safe = Topology(problem).almost_surely_ending()
+        policy = reachability.attractor_policy(problem, reach.distance, safe)
     while True:
-        if problem.leak:
-            rows = rows_of(problem, np.arange(problem.states), policy)
+        if problem.termination:
+            rows = equations_of(problem, np.arange(problem.states), policy)
             values = np.append(factorised(rows)(rows.reward), 0)
         else:
-            worth = evaluate(model, picked(model.tables.action, policy))
-            values = np.append(model.objective.sign * worth.values, 0)
+            found = evaluate(model, picked(model.tables.action, policy))
+            values = np.append(model.objective.sign * found.values, 0)
         shown = np.append(values[:-1] - values[0], 0) if model.objective.average else values
         yield shown, policy
         q = np.append(np.nan_to_num(q_values(problem, values), nan=-1e300, neginf=-1e300), 0)

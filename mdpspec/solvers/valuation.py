@@ -6,23 +6,24 @@ import operator
 import warnings
 from collections.abc import Callable
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 
 from mdpspec.core.model import Model
 from mdpspec.solvers import bellman
-from mdpspec.solvers.objectives.dispatch import Solved
-from mdpspec.solvers.objectives.transient import FINEST, in_earnest
-from mdpspec.solvers.problem import Answer, largest, problem_of
-from mdpspec.support.arrays import Reals
-from mdpspec.support.diagnostics import error
+from mdpspec.solvers.objectives.dispatch import Solved, solve_problem
+from mdpspec.solvers.objectives.horizon import Weights
+from mdpspec.solvers.objectives.request import FINEST, Request
+from mdpspec.solvers.objectives.total import Loop, UnboundedError
+from mdpspec.solvers.problem import Answer, Problem, largest, problem_of
+from mdpspec.support.arrays import Array, Ints, Reals
+from mdpspec.support.diagnostics import SpecError, counted, error
 from mdpspec.support.floats import UNIT
 
 TOLERANCE = 1e-6
 LARGEST_REWARD = 1e250  # Leaves room for sums and for the search.
 NEGLIGIBLE = 1e-9  # A larger rounding in the mean over the starts calls for an exact sum.
-Found = TypeVar("Found", bound="Valuation")
+SHOWN_STEPS = 8
 
 
 class PrecisionWarning(UserWarning):
@@ -35,15 +36,12 @@ class Valuation:
     Under a horizon, `values` and `q` are for step 0.
     """
 
-    def __init__(self, model: Model, solved: Solved) -> None:
+    def __init__(self, model: Model, solved: Solved, tolerance: float | None = None) -> None:
         self.model, self._solved = model, solved
         self.values: Reals = self.values_at(0)
-        self.value, rounding = start_mean(model, self.values)
-        self.error_bound: float = (
-            solved.answer.bound + rounding + model.step_tables.accuracy.final_error
-        )
-        if solved.answer.unsure_loop:
-            self.error_bound = math.inf
+        reward, self.error_bound = from_start(model, solved.answer)
+        self.value: float = model.objective.sign * reward + 0.0
+        self._warn_if_wide(tolerance or TOLERANCE)
 
     def __repr__(self) -> str:
         kind, name = type(self).__name__, self.model.name
@@ -60,6 +58,24 @@ class Valuation:
 
     def q_at(self, step: int) -> Reals:
         return self._signed(self.model.by_action(self._choice_values(step), -np.inf))
+
+    def _warn_if_wide(self, tolerance: float) -> None:
+        answer, bound = self._solved.answer, self.error_bound
+        if bound <= tolerance:
+            return
+        size = largest(answer.finite_values())
+        if answer.has_unproven_loop:
+            cause = "a loop's rewards cancel as far as doubles can tell, and were taken to be 0"
+        elif bound <= 2 * FINEST * size:
+            cause = f"doubles hold too few digits for values as large as {size:.2g}"
+        elif answer.cut_short:
+            cause = "episodes are too long to prove more in a reasonable time"
+        else:
+            cause = (
+                "the rounding of the model's probabilities, rewards and discount adds up to more"
+            )
+        message = f"the tolerance {tolerance:g} is out of reach: {cause}; "
+        warnings.warn(f"{message}the bound reached is {bound:.2g}", PrecisionWarning, stacklevel=6)
 
     def _choice_values(self, step: int) -> Reals:
         problem = problem_of(self.model.tables, self.model.objective)
@@ -96,46 +112,53 @@ def check_input(model: Model, tolerance: float | None) -> None:
         raise error(message, model.name, "use a larger unit")
 
 
-def warn_if_wide(answer: Answer, bound: float, tolerance: float) -> None:
-    """`bound` also covers the mean over the starts."""
-    if bound <= tolerance:
-        return
-    size = largest(answer.values[np.isfinite(answer.values)])
-    if answer.unsure_loop:
-        cause = "a loop's rewards cancel as far as doubles can tell, and were taken to be 0"
-    elif bound <= 2 * FINEST * size:
-        cause = f"doubles hold too few digits for values as large as {size:.2g}"
-    elif answer.cut_short:
-        cause = "episodes are too long to prove more in a reasonable time"
-    else:
-        cause = "the rounding of the model's probabilities, rewards and discount adds up to more"
-    message = f"the tolerance {tolerance:g} is out of reach: {cause}; "
-    warnings.warn(f"{message}the bound reached is {bound:.2g}", PrecisionWarning, stacklevel=5)
+def solve_model(
+    model: Model,
+    problem: Problem,
+    request: Request,
+    final: Reals | None = None,
+    weights: Weights | None = None,
+    origin: Array | None = None,
+) -> Solved:
+    """`problem` has the model's states; `origin` gives the model's number for each choice."""
+    criterion = model.objective.criterion
+    try:
+        return solve_problem(problem, criterion, request, model.start > 0, final, weights)
+    except UnboundedError as found:
+        choices = found.loop.choices if origin is None else origin[found.loop.choices]
+        raise _unbounded(model, found.loop._replace(choices=choices)) from None
 
 
-def to_tolerance(find: Callable[[float], Found], tolerance: float | None) -> Found:
+def to_tolerance(
+    model: Model, find: Callable[[Request], Solved], tolerance: float | None
+) -> Solved:
     """Without a tolerance: to 1e-6, and to six significant digits of a small start value."""
-    found = find(tolerance or TOLERANCE)
-    warn_if_wide(found._solved.answer, found.error_bound, tolerance or TOLERANCE)
-    for _ in range(2 if tolerance is None and found.error_bound <= TOLERANCE else 0):
-        if not abs(found.value) < 0.1:
+    found = find(Request(tolerance or TOLERANCE))
+    value, bound = from_start(model, found.answer)
+    for _ in range(2 if tolerance is None and bound <= TOLERANCE else 0):
+        if not abs(value) < 0.1:
             break
-        least = max(abs(found.value) - found.error_bound, 1e-300)
-        finest = 2 * FINEST * largest(found.values[np.isfinite(found.values)])
+        least = max(abs(value) - bound, 1e-300)
+        finest = 2 * FINEST * largest(found.answer.finite_values())
         wanted = max(0.4 * 10.0 ** (math.floor(math.log10(least)) - 5), finest, 1e-270)
-        if found.error_bound <= wanted:
+        if bound <= wanted:
             break
-        asked = in_earnest.set(False)
-        try:
-            before, found = found, min(found, find(wanted), key=lambda each: each.error_bound)
-        finally:
-            in_earnest.reset(asked)
-        if found.error_bound > before.error_bound / 10:
+        closer, before = find(Request(wanted, allows_decimals=False)), bound
+        if (estimate := from_start(model, closer.answer))[1] < bound:
+            found, (value, bound) = closer, estimate
+        if bound > before / 10:
             break
     return found
 
 
-def start_mean(model: Model, values: Reals) -> tuple[float, float]:
+def from_start(model: Model, answer: Answer) -> tuple[float, float]:
+    """The total reward from the start, and a bound that covers it and all the values."""
+    value, rounding = _start_mean(model, answer.values)
+    bound = answer.bound + rounding + model.step_tables.accuracy.final_error
+    return value, math.inf if answer.has_unproven_loop else bound
+
+
+def _start_mean(model: Model, values: Reals) -> tuple[float, float]:
     """The mean over the starts, and a bound on its rounding."""
     starts = np.flatnonzero(model.start > 0)
     at_starts = values[starts]
@@ -151,3 +174,30 @@ def start_mean(model: Model, values: Reals) -> tuple[float, float]:
         mean += math.fsum(terms.data)
     moved = model.step_tables.accuracy.start * float(np.ptp(at_starts))
     return mean, UNIT * (abs(mean) + roundings * float(np.abs(terms).sum())) + moved
+
+
+def _unbounded(model: Model, loop: Loop) -> SpecError:
+    if not loop.gains:
+        message = "a loop has rewards that average 0, so its total never settles"
+    elif model.objective.minimise:
+        message = "a loop has a negative cost on average, so the total cost falls without limit"
+    else:
+        message = "a loop gains on average, so the total reward grows without limit"
+    notes = ["the loop:", *_steps(model, loop.choices[:SHOWN_STEPS])]
+    if len(loop.choices) > SHOWN_STEPS:
+        notes.append(f"  and {counted(len(loop.choices) - SHOWN_STEPS, 'more state')}")
+    place = model.source.path if model.source else model.name
+    return error(
+        message, place, "add a `discount` below 1, a `horizon` or `objective average`", notes
+    )
+
+
+def _steps(model: Model, choices: Ints) -> list[str]:
+    tables, word = model.tables, model.objective.reward_word
+    states = np.searchsorted(tables.first_choice, choices, "right") - 1
+    return [
+        (f"  at {model.states[state]}: " if model.space.slots else "  ")
+        + f"`{model.actions[tables.action[choice]]}`, "
+        + f"{word} {model.objective.sign * tables.reward[choice] + 0:.6g}"
+        for state, choice in zip(states, choices, strict=True)
+    ]

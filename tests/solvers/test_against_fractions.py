@@ -70,8 +70,8 @@ def test_rare_transitions(objective, kind):
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_the_search_for_large_problems(objective, monkeypatch):
-    monkeypatch.setattr("mdpspec.solvers.search.default.DENSE_STATES", -1)
-    monkeypatch.setattr("mdpspec.solvers.search.sweeps.SPAN_WORK", 8)
+    monkeypatch.setattr("mdpspec.solvers.search.default.SMALL_STATES", -1)
+    monkeypatch.setattr("mdpspec.solvers.search.equations.SPAN_WORK", 8)
     for seed in range(200 * SCALE):
         check(seed, objective, rare=seed % 3 == 0)
 

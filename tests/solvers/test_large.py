@@ -54,14 +54,13 @@ MODELS = {
 @pytest.fixture(params=["factorised", "krylov"])
 def all_large(request, monkeypatch):
     """Send problems of any size the way of large ones, compiled and on threads."""
-    for module in ("search.default", "search.linear"):
-        monkeypatch.setattr(f"mdpspec.solvers.{module}.DENSE_STATES", 0)
+    for name in ("default.SMALL_STATES", "linear.DENSE_STATES", "linear.DIRECT_STATES"):
+        monkeypatch.setattr(f"mdpspec.solvers.search.{name}", 0)
     monkeypatch.setattr("mdpspec.solvers.scheduling.SHARED_WORK", 2000)
     monkeypatch.setattr("mdpspec.support.jit.INTERPRETED_WORK", 1)
-    monkeypatch.setattr("mdpspec.solvers.search.dense.MOST_BLOCK_ENTRIES", 0)
     if request.param == "krylov":
-        monkeypatch.setattr("mdpspec.solvers.search.sweeps.SPAN_WORK", 700)
-        monkeypatch.setattr("mdpspec.solvers.problem.BLOCK", 500)
+        monkeypatch.setattr("mdpspec.solvers.search.equations.SPAN_WORK", 700)
+        monkeypatch.setattr("mdpspec.solvers.search.default.MANY_LEVELS", 0)
         monkeypatch.setattr("mdpspec.solvers.search.linear.NARROW_LEVELS", 0)
 
 
@@ -89,7 +88,7 @@ def test_a_mixed_policy_agrees_with_a_dense_solve(all_large):
 
 
 def test_a_solve_takes_little_memory_beside_the_tables(monkeypatch):
-    monkeypatch.setattr("mdpspec.solvers.search.sweeps.SPAN_WORK", 50_000)
+    monkeypatch.setattr("mdpspec.solvers.search.equations.SPAN_WORK", 50_000)
     model = mdpspec.load(SPECS / "field.mdp", n=250)
     mdpspec.solve(model)
     tracemalloc.start()

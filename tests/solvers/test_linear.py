@@ -11,23 +11,8 @@ import mdpspec
 from mdpspec.core.tables import Objective
 from mdpspec.solvers.graph import reachability
 from mdpspec.solvers.problem import problem_of
-from mdpspec.solvers.search import banded, linear
-from mdpspec.solvers.search.sweeps import rows_of
-
-
-@given(st.integers(2, 60), st.integers(0, 8), st.integers(0, 4), st.integers(0, 10**6))
-def test_a_band_with_hubs(count, width, hubs, seed):
-    generator, s = np.random.default_rng(seed), np.arange(count)
-    targets = [(s + generator.integers(-width, width + 1, count)).clip(0, count - 1) for _ in "abc"]
-    targets += [np.full(count, hub) for hub in generator.integers(0, count, hubs)]
-    P = shapes.moves(
-        *zip(generator.dirichlet(np.ones(len(targets)), count).T, targets, strict=True)
-    )
-    R = generator.normal(size=count)
-    problem = problem_of(mdpspec.from_arrays([P], R[:, None]).tables, Objective(0.99))
-    rows = rows_of(problem, s, s)
-    solved = banded.solve_banded(rows, banded.band_of(rows), problem.leak, 0.0)
-    assert solved == pytest.approx(np.linalg.solve(np.eye(count) - 0.99 * P.toarray(), R))
+from mdpspec.solvers.search import linear
+from mdpspec.solvers.search.equations import equations_of
 
 
 @given(st.integers(1, 30), st.integers(1, 3), st.booleans(), st.integers(0, 10**6))
@@ -51,10 +36,10 @@ def test_components_and_distances(count, successors, downhill, seed):
 
 @pytest.mark.parametrize("transposed", [False, True])
 @pytest.mark.parametrize("n", [5, 13, 35])
-def test_a_grid_whole_and_in_blocks(n, transposed):
+def test_a_grid_by_dense_and_sparse_lu(n, transposed):
     model = shapes.lake(n, 0.2, None, "costs", discount=0.99)
     s, right = np.arange(n * n), np.random.default_rng(0).normal(size=n * n)
-    rows = rows_of(problem_of(model.tables, Objective(0.99)), s, 4 * s + s % 4)
+    rows = equations_of(problem_of(model.tables, Objective(0.99)), s, 4 * s + s % 4)
     matrix = np.eye(n * n) - linear.sparse_matrix(rows).toarray()
     solved = linear.factorised(rows, transposed)(right)
     assert (matrix.T if transposed else matrix) @ solved == pytest.approx(right, abs=1e-9)

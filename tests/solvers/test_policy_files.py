@@ -20,7 +20,7 @@ discount 0.9
 SWITCH = "state on: bool = false\naction flip: on' = not on\naction rest: reward on\ndiscount 0.5"
 
 
-def rows_of(path):
+def equations_of(path):
     with path.open(newline="", encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
@@ -50,7 +50,7 @@ def test_a_saved_evaluation_reads_back(name, spreadsheet_rows, tmp_path, monkeyp
 
 def test_the_columns(tmp_path):
     mdpspec.solve(mdpspec.loads(SWITCH)).save(tmp_path / "best.csv")
-    off, on = rows_of(tmp_path / "best.csv")
+    off, on = equations_of(tmp_path / "best.csv")
     assert list(off) == ["on", "action", "value", "Q(flip)", "Q(rest)"]
     assert (off["on"], off["action"], on["action"]) == ("false", "flip", "rest")
     assert [float(on[name]) for name in list(on)[2:]] == pytest.approx([2, 0.5, 2])
@@ -61,7 +61,7 @@ def test_variables_named_like_columns(tmp_path):
         "state value: 0..1 = 0\nstate step: 0..1 = 1\naction go: reward 1\nhorizon 2"
     )
     mdpspec.solve(model).save(tmp_path / "best.csv")
-    assert list(rows_of(tmp_path / "best.csv")[0])[:5] == [
+    assert list(equations_of(tmp_path / "best.csv")[0])[:5] == [
         "(step)",
         "value",
         "step",
@@ -77,7 +77,7 @@ def test_a_file_that_a_spreadsheet_has_resaved(tmp_path):
     write_policy(path, model, solution.policy, solution.values)
     lines = [
         f"{row['action']};{row['open'].upper()};{row['stock']};{row['value'].replace('.', ',')};"
-        for row in reversed(rows_of(path))
+        for row in reversed(equations_of(path))
     ]
     text = "\r\n".join(["Our policy;;;;", ";;;;", "action;open;stock;value;", *lines, ";;;;"])
     path.write_text(text, encoding="utf-8-sig", newline="")
@@ -152,4 +152,4 @@ def test_an_empty_action_does_not_continue_the_step_before(tmp_path):
 def test_a_rows_occupancy_covers_its_own_steps(most_rows, wanted, tmp_path, monkeypatch):
     monkeypatch.setattr("mdpspec.solvers.policy_files.SPREADSHEET_ROWS", most_rows)
     mdpspec.evaluate(mdpspec.loads(SWITCH + "\nhorizon 3"), [0, 0]).save(tmp_path / "p.csv")
-    assert [float(row["occupancy"]) for row in rows_of(tmp_path / "p.csv")] == wanted
+    assert [float(row["occupancy"]) for row in equations_of(tmp_path / "p.csv")] == wanted

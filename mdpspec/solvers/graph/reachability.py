@@ -1,18 +1,22 @@
-"""What can reach what, and where an episode can go on for ever. Nothing here is approximate."""
+"""What can reach what, and where an episode can go on for ever. Nothing here is approximate.
 
-from functools import partial
+Maximal end components and almost-sure reachability follow Baier and Katoen (2008, section 10.6).
+"""
+
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers import bellman
 from mdpspec.solvers.expansion import with_posts_as_states
 from mdpspec.solvers.graph import digraphs
-from mdpspec.solvers.graph.digraphs import Graph, Reach
+from mdpspec.solvers.graph.digraphs import Components, Graph, Reach
 from mdpspec.solvers.problem import Problem, unsigned
-from mdpspec.solvers.scheduling import run
+from mdpspec.solvers.scheduling import run, run_shared
 from mdpspec.support.arrays import Array, Bools, Ints
 from mdpspec.support.progress import report
+
+ANY_CHOICE = np.zeros(0, np.bool_)
 
 
 class Arrivals(NamedTuple):
@@ -58,13 +62,13 @@ def reaching(
     problem: Problem, goals: Array, allowed: Bools | None = None, spares: Array | None = None
 ) -> Reach:
     """Search backwards from the goals. Each spare that is still not found then becomes a goal."""
-    return digraphs.searched(digraphs.backwards(graph_of(problem, allowed)), goals, spares)
+    return digraphs.breadth_first(digraphs.backwards(graph_of(problem, allowed)), goals, spares)
 
 
 def reached_from(problem: Problem, starts: Bools) -> Bools:
     """The states that some policy can visit."""
     graph = graph_of(with_posts_as_states(problem, "finding what a policy reaches"))
-    reach = digraphs.searched(graph, np.flatnonzero(starts))
+    reach = digraphs.breadth_first(graph, np.flatnonzero(starts))
     return np.asarray(reach.distance[: problem.states] >= 0)
 
 
@@ -74,17 +78,15 @@ def can_reach(problem: Problem, goals: Bools) -> Bools:
     return np.asarray(reaching(flat, np.flatnonzero(goals)).distance[: problem.states] >= 0)
 
 
-def heading(problem: Problem, distance: Ints, allowed: Bools) -> Ints:
+def attractor_policy(problem: Problem, distance: Ints, allowed: Bools) -> Ints:
     """A policy that may come nearer at every step, and of those the nearest on average."""
-    nearest = problem.in_blocks(np.minimum, lambda at: distance[problem.target[at]])
-    scores = -bellman.expected(problem, distance)
-    scores[nearest >= distance[problem.owners()]] = -len(distance)
-    scores[~allowed] = -np.inf
-    return problem.first_best(scores)
+    policy = np.empty(problem.states, np.int32)
+    run_shared(_attract, problem.size, problem.states, problem, distance, allowed, policy)
+    return policy
 
 
 def components(problem: Problem, allowed: Bools | None = None) -> Ints:
-    """The strong component of each state and the end. No step leads to a higher number."""
+    """The strongly connected component of each state and the end; see `Components`."""
     return digraphs.components(graph_of(problem, allowed)).label
 
 
@@ -96,54 +98,120 @@ def numbered(label: Ints) -> Ints:
 
 
 def end_components(problem: Problem, allowed: Bools) -> tuple[Ints, Bools]:
-    """The largest sets of states in which allowed choices can wander everywhere for ever.
-
-    Gives a label for each state and the end, alike within a set and otherwise unique, and the
-    choices that stay in their set. A state is in a set if it has such a choice.
-    """
-    inside, arrivals = allowed.copy(), None
-    while inside.any():
-        report("finding loops")
-        label = components(problem, inside)
-        if _is_whole(problem, label) or not run(
-            _drop_crossing, problem.size, problem, label, inside
-        ):
-            return label, inside
-        arrivals = arrivals or arrivals_of(problem)
-        _drop_stranded(problem, arrivals, inside, np.zeros(problem.states + 1, np.bool_))
-    return np.arange(problem.states + 1, dtype=np.int32), inside
+    return Topology(problem).end_components(allowed)
 
 
-def _is_whole(problem: Problem, label: Ints) -> bool:
-    """Whether all states are one component, which no choice leaves."""
-    return bool(label.max() == 1) and problem.endless()
+class Topology:
+    """The analyses of one flat problem, which share what they have in common."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._all_policies_end = False  # Whether that is known.
+
+    @property
+    def graph(self) -> Graph:
+        return graph_of(self.problem)
+
+    @cached_property
+    def components(self) -> Components:
+        return digraphs.components(self.graph)
+
+    @cached_property
+    def to_endings(self) -> Reach:
+        if "arrivals" in vars(self):
+            return self._reaching(endings(self.problem), ANY_CHOICE)
+        return reaching(self.problem, endings(self.problem))  # This takes less memory.
+
+    @cached_property
+    def arrivals(self) -> Arrivals:
+        return arrivals_of(self.problem)
+
+    def is_acyclic(self) -> bool:
+        return int(self.components.label.max()) == self.problem.states
+
+    def all_can_end(self) -> bool:
+        """Then each state also has a policy that ends almost surely."""
+        return self._all_policies_end or len(self.to_endings.order) > self.problem.states
+
+    def can_reach(self, goals: Bools) -> Bools:
+        return np.asarray(self._reaching(np.flatnonzero(goals), ANY_CHOICE).distance[:-1] >= 0)
+
+    def end_components(self, allowed: Bools) -> tuple[Ints, Bools]:
+        """The largest sets of states in which allowed choices can go everywhere, for ever.
+
+        Gives a label for each state and the end, alike within a set and otherwise unique, and the
+        choices that stay in their set. A state is in a set if it has such a choice.
+        """
+        problem, inside = self.problem, allowed & (not self._all_policies_end)
+        is_all, never_ends = bool(allowed.all()), problem.never_ends()
+        if is_all and never_ends and self.components.label.max() == 1:
+            return self.components.label, inside
+        while inside.any():
+            report("finding end components")
+            self._drop_stranded(inside, np.zeros(problem.states + 1, np.bool_))
+            if not inside.any():
+                break
+            label = components(problem, inside)
+            if not run(_drop_crossing, problem.size, problem, label, inside):
+                return label, inside
+        self._all_policies_end |= is_all or not (~allowed & ~problem.may_end()).any()
+        return np.arange(problem.states + 1, dtype=np.int32), inside
+
+    def almost_surely_ending(self, allowed: Bools | None = None) -> tuple[Reach, Bools]:
+        """The states from which some policy ends with probability 1, and the choices for that."""
+        problem, goals = self.problem, endings(self.problem)
+        safe = np.ones(len(problem.reward), np.bool_) if allowed is None else allowed.copy()
+        while True:
+            self._drop_stranded(safe, np.append(~problem.acting(), True))
+            reach = self._reaching(goals, safe)
+            lost = safe & problem.per_choice(reach.distance[:-1] < 0)
+            if not lost.any():
+                return reach, safe
+            safe &= ~lost
+
+    def _reaching(self, goals: Array, allowed: Bools) -> Reach:
+        count = self.problem.states + 1
+        order, distance = np.empty(count, np.uint32), np.full(count, -1, np.int32)
+        order[: len(goals)], distance[goals] = goals, 0
+        arguments = self.arrivals, allowed, len(goals), order, distance
+        return Reach(order[: run(_search_backwards, self.problem.size, *arguments)], distance)
+
+    def _drop_stranded(self, allowed: Bools, exempt: Bools) -> None:
+        """Disallow each choice that can lead to a state from which no allowed choice leads on."""
+        left, stack = (np.zeros(self.problem.states + 1, np.uint32) for _ in range(2))
+        run(_cascade, self.problem.size, self.problem, self.arrivals, allowed, exempt, left, stack)
 
 
-def surely_ending(problem: Problem, allowed: Bools | None = None) -> tuple[Reach, Bools]:
-    """The states from which some policy surely ends, and the choices that keep it so."""
-    arrivals, goals = None, endings(problem)
-    safe = np.ones(len(problem.reward), np.bool_) if allowed is None else allowed.copy()
-    while True:
-        reach = reaching(problem, goals, safe)
-        if len(reach.order) > problem.states or len(reach.order) == len(goals):
-            return reach, safe & (len(reach.order) > problem.states)
-        lost = safe & problem.in_blocks(np.logical_or, partial(_is_lost, problem, reach))
-        lost |= safe & (reach.distance < 0)[problem.owners()]
-        if not lost.any():
-            return reach, safe
-        safe &= ~lost
-        arrivals = arrivals or arrivals_of(problem)
-        _drop_stranded(problem, arrivals, safe, reach.distance == 0)
+def _search_backwards(
+    arrivals: Arrivals, allowed: Bools, found: int, order: Array, distance: Ints
+) -> int:
+    """Breadth first, from the states that are in `order` already."""
+    done = 0
+    while done < found:
+        state, done = order[done], done + 1
+        for at in range(arrivals.first[state], arrivals.first[state + 1]):
+            choice = arrivals.choice[at]
+            source = arrivals.owner[choice]
+            if distance[source] < 0 and (not len(allowed) or allowed[choice]):
+                distance[source], order[found], found = distance[state] + 1, source, found + 1
+    return found
 
 
-def _is_lost(problem: Problem, reach: Reach, transitions: slice) -> Bools:
-    return np.asarray(reach.distance[problem.target[transitions]] < 0)
-
-
-def _drop_stranded(problem: Problem, arrivals: Arrivals, allowed: Bools, exempt: Bools) -> None:
-    """Disallow each choice that can lead to a state from which no allowed choice leads on."""
-    left, stack = (np.zeros(problem.states + 1, np.uint32) for _ in range(2))
-    run(_cascade, problem.size, problem, arrivals, allowed, exempt, left, stack)
+def _attract(
+    first: int, last: int, problem: Problem, distance: Ints, allowed: Bools, policy: Ints
+) -> None:
+    for state in range(first, last):
+        chosen, best = -1, np.inf
+        for choice in range(problem.first_choice[state] + 0, problem.first_choice[state + 1]):
+            mean, comes_nearer = 0.0, False
+            for at in range(problem.first_transition[choice], problem.first_transition[choice + 1]):
+                there = distance[problem.target[at]]
+                mean += problem.probability[at] * there
+                comes_nearer |= there < distance[state]
+            score = (mean if comes_nearer else len(distance) + 1.0) if allowed[choice] else np.inf
+            if chosen < 0 or score < best:
+                chosen, best = choice, score
+        policy[state] = chosen
 
 
 def _sort_by_target(problem: Problem, first: Array, sources: Array) -> None:

@@ -1,13 +1,15 @@
 """Backward induction over a fixed number of steps, with one copy of the transitions.
 
+    v_t(s) = max over a of r_t(s, a) + discount * sum of p(u) * v_{t+1}(u)    (Puterman 1994, ch. 4)
+
 Mostly plain doubles will do: a step then errs by a few roundings of the largest value that the
 rewards allow, and errors add up over the steps that the discount leaves.
 
-Otherwise each step adds the best advantage (see `residuals`) to a state's value, and keeps what the
+Otherwise each step adds the best advantage (see `bellman`) to a state's value, and keeps what the
 addition rounds off for the next step. Errors thus grow with the rewards, not with their running
-total. Each state carries a bound e on its error: a choice is uncertain by its own doubt plus the
-expected e of its targets, and the new e is how far any choice may then lie above the one taken, or
-that one below. By induction both the optimum and the policy's value lie within e.
+total. Each state carries a bound e on its error: that of a choice is its own plus the expected e of
+its targets, and the new e is how far any choice may then lie above the one taken, or that one
+below. By induction both the optimum and the policy's value lie within e.
 
 Values and policies of later steps are recomputed on demand, a block of steps at a time, from values
 kept at the ends of about sqrt(horizon) blocks.
@@ -61,13 +63,7 @@ class Stages:
         self.stride = max(math.isqrt(horizon), BLOCK_ENTRIES // problem.states, 1)
         self.stride = max(horizon, 1) if rewards else self.stride
         self._kept: Record | None = None
-        # `plain_error` is linear in both magnitudes.
-        self._least_error = bellman.plain_error(problem, 0, 0)
-        self._error_share = (
-            bellman.plain_error(problem, 1, 1)
-            - self._least_error
-            + UNIT * (1 + 4 * self._least_error)
-        )
+        self._error = bellman.plain_error(problem)
         self._tie = (problem.longest_row() + 4) * UNIT
         plain_bound = math.inf if weights or rewards else self._plain_bound()
         self._is_plain = plain_bound <= tolerance / 10
@@ -111,20 +107,16 @@ class Stages:
 
     def _discounted(self, steps: int) -> float:
         """A bound on the sum of the discount's first powers."""
-        leak = self.problem.leak * max(1 - self.problem.errors.leak, 0)
-        return min(steps, 1 / leak) if leak else steps
-
-    def _plain_error(self, value: float) -> float:
-        """Of one Q, where no reward or value is larger."""
-        return self._least_error + self._error_share * value
+        termination = self.problem.termination * max(1 - self.problem.errors.termination, 0)
+        return min(steps, 1 / termination) if termination else steps
 
     def _plain_bound(self) -> float:
         """Each step adds the error of a Q, and what is lost to a choice that is passed over."""
         problem, steps = self.problem, self._discounted(self.horizon)
-        value = largest(self.final) + (largest(problem.reward) + self._least_error) * (steps + 1)
-        error = steps * (self._plain_error(value) + self._tie * value)
+        value = largest(self.final) + (largest(problem.reward) + self._error.fixed) * (steps + 1)
+        error = steps * (self._error.at(value) + self._tie * value)
         error += 4 * UNIT * largest(self.final)
-        return 1.01 * error if steps * self._error_share < 1e-3 else math.inf
+        return 1.01 * error if steps * self._error.share < 1e-3 else math.inf
 
     def _record(self, first: int, steps: int) -> Record:
         states = self.problem.states
@@ -159,9 +151,9 @@ class Stages:
         # Bounds, for all these steps, on the values and on their errors.
         states = pair.value.reshape(2, -1)[steps.stop % 2, problem.state_slots()]
         size = np.fmax.reduce(np.abs(states), initial=0.0) + self._bound
-        size += (largest(rewards) + error + self._least_error) * (self._discounted(len(steps)) + 1)
-        wrong = self._bound + 4 * (len(steps) + 1) * (self._plain_error(size) + error)
-        gap = math.inf if self.weights or len(steps) * self._error_share > 1e-3 else 2 * wrong
+        size += (largest(rewards) + error + self._error.fixed) * (self._discounted(len(steps)) + 1)
+        wrong = self._bound + 4 * (len(steps) + 1) * (self._error.at(size) + error)
+        gap = math.inf if self.weights or len(steps) * self._error.share > 1e-3 else 2 * wrong
         weights = self.weights(steps) if self.weights else NO_WEIGHTS
         errors = float(problem.errors.absolute(size) + error), float(gap)
         arguments = problem, rewards, weights, pair, record, *errors
@@ -198,17 +190,17 @@ def _step_back(
                 if mixing >= 0 and not weights[mixing, choice]:
                     continue
                 reward = rewards[paid + choice]
-                found, doubt, size = advantage(problem, choice, reward, own, pair, later)
-                doubt += absolute
+                found, wrong, size = advantage(problem, choice, reward, own, pair, later)
+                wrong += absolute
                 if mixing >= 0:
                     chosen, best = choice, best + weights[mixing, choice] * found
                     error += weights[mixing, choice] * (
-                        doubt + (2 * (end - begin) + 4) * UNIT * size
+                        wrong + (2 * (end - begin) + 4) * UNIT * size
                     )
                     continue
-                high = max(high, found + doubt)
+                high = max(high, found + wrong)
                 if found > to_beat:
-                    chosen, best, error = choice, found, doubt
+                    chosen, best, error = choice, found, wrong
                     to_beat = found + 4 * UNIT * size  # Noise must not break ties.
             if chosen < 0:
                 own = np.nan if begin < end else 0.0

@@ -14,43 +14,43 @@ import numpy as np
 
 from mdpspec.solvers.expansion import with_posts_as_states
 from mdpspec.solvers.graph import reachability
-from mdpspec.solvers.graph.quotient import merge_sets, unmerged
-from mdpspec.solvers.objectives.total import Method, solve_total
-from mdpspec.solvers.problem import Answer, Problem, largest, picked, restricted
+from mdpspec.solvers.graph.quotient import lifted, quotient_of
+from mdpspec.solvers.graph.reachability import Topology
+from mdpspec.solvers.objectives.request import Request
+from mdpspec.solvers.objectives.total import solve_shortest_path
+from mdpspec.solvers.problem import Answer, largest, picked, restricted
 
 
-def solve_proper(problem: Problem, are_costs: bool, tolerance: float, method: Method) -> Answer:
-    flat = with_posts_as_states(problem, "the total without a discount")
-    answer = (_least_cost if are_costs else _most_reward)(flat, tolerance, method)
-    values = np.append(answer.values[: problem.states], 0)
-    return answer._replace(values=values, policy=answer.policy[: problem.states])
+def solve_proper(topology: Topology, are_costs: bool, request: Request) -> Answer:
+    problem = topology.problem
+    if problem.is_shared:
+        topology = Topology(with_posts_as_states(problem, "the total without a discount"))
+    return (_least_cost if are_costs else _most_reward)(topology, request).of_first(problem.states)
 
 
-def _total(problem: Problem, tolerance: float, method: Method) -> Answer:
-    return solve_total(problem, np.ones(problem.states, np.bool_), tolerance, method)
-
-
-def _least_cost(problem: Problem, tolerance: float, method: Method) -> Answer:
-    label, inside = reachability.end_components(problem, problem.reward == 0)
+def _least_cost(topology: Topology, request: Request) -> Answer:
+    problem = topology.problem
+    label, inside = topology.end_components(problem.reward == 0)
     if not inside.any():
-        return _total(problem, tolerance, method)
+        return solve_shortest_path(problem, request, topology)
     cost = np.full(problem.states, -largest(problem.reward) or -1.0)
-    merger = merge_sets(problem, label, inside, cost)
-    merged = merger.problem
-    stays = merged.per_transition(merger.origin < 0)
+    quotient = quotient_of(problem, label, inside, cost)
+    merged = quotient.problem
+    stays = merged.per_transition(quotient.origin < 0)
     merged.target[stays] = merged.per_transition(merged.owners())[stays]
-    answer = _total(merged, tolerance, method)
-    return unmerged(problem, inside, merger, answer, problem.first_best(inside * 1.0))
+    answer = solve_shortest_path(merged, request)
+    return lifted(problem, inside, quotient, answer, problem.first_best(inside * 1.0))
 
 
-def _most_reward(problem: Problem, tolerance: float, method: Method) -> Answer:
+def _most_reward(topology: Topology, request: Request) -> Answer:
+    problem = topology.problem
     everything = np.ones(len(problem.reward), np.bool_)
-    inside = reachability.end_components(problem, everything)[1]
+    inside = topology.end_components(everything)[1]
     if not inside.any():
-        return _total(problem, tolerance, method)
+        return solve_shortest_path(problem, request, topology)
     distance = reachability.reaching(problem, np.unique(problem.owners()[inside])).distance
     finite = distance[:-1] < 0
-    towards = reachability.heading(
+    towards = reachability.attractor_policy(
         problem, np.where(distance < 0, len(distance), distance), everything
     )
     policy = np.where(distance[:-1] == 0, problem.first_best(inside * 1.0), towards)
@@ -58,6 +58,6 @@ def _most_reward(problem: Problem, tolerance: float, method: Method) -> Answer:
     if not finite.any():
         return Answer(values, policy, 0.0)
     part, origin = restricted(problem, finite, everything)
-    answer = _total(part, tolerance, method)
+    answer = solve_shortest_path(part, request)
     values[:-1][finite], policy[finite] = answer.values[:-1], picked(origin, answer.policy)
     return answer._replace(values=values, policy=policy)

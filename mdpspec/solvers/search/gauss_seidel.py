@@ -7,15 +7,15 @@ rows in and around the window are laid out at any time.
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.solvers.graph import reachability
 from mdpspec.solvers.graph.digraphs import Reach
 from mdpspec.solvers.problem import UNDERFLOW, Problem, unsigned
 from mdpspec.solvers.scheduling import LONG_WORK, run
-from mdpspec.solvers.search.sweeps import Layout, Rows, sweep
+from mdpspec.solvers.search.equations import Equations, Ordering, sweep, sweep_once
 from mdpspec.support import jit
 from mdpspec.support.arrays import Array, Reals
 from mdpspec.support.floats import UNIT
@@ -25,57 +25,85 @@ from mdpspec.support.progress import report
 # unless its last level is so nearly settled that it should not have to grow past the widest.
 WIDE, WIDEST, SWEEPS_A_DIGIT = 50, 350, 35
 MOST_SPANS = 12  # In a window, unless that is under a quarter of the problem.
+SWEEPS = 30  # Between two evaluations of a policy, which take about as long.
 MARGIN = 4  # Levels with rows on either side of the window.
 
 
 class Levels(NamedTuple):
-    """The states by strong component, those that lead nowhere else first, then by distance."""
+    """The states by strongly connected component, in topological order, then by distance."""
 
     order: Array
     first: Array  # Where each level begins in `order`, and where the last one ends.
+    most_in_a_component: int
 
 
-def levels_of(problem: Problem, reach: Reach) -> Levels:
-    component = reachability.components(problem)
-    order = reach.order[reach.order < problem.states]
+def levels_of(component: Array, reach: Reach) -> Levels:
+    order = reach.order[reach.order < len(component) - 1]
     component = component[order]
     if (component[1:] < component[:-1]).any():
         sorting = np.argsort(component, kind="stable")
         order, component = order[sorting], component[sorting]
     distance, begins = reach.distance[order], np.ones(len(order) + 1, np.bool_)
     begins[1:-1] = (component[1:] != component[:-1]) | (distance[1:] != distance[:-1])
-    return Levels(order, unsigned(np.flatnonzero(begins)))
+    first = unsigned(np.flatnonzero(begins))
+    return Levels(order, first, int(np.bincount(component[first[:-1]]).max()))
+
+
+def swept(problem: Problem, order: Array, values: Reals, goal: float) -> Reals:
+    """Symmetric Gauss-Seidel, in place: each span is swept to and fro while it is in the cache."""
+    ordering = Ordering(problem, order)
+    values[:-1], spans = values[order], ordering.spans
+    for first, last in pairwise(len(order) * part // spans for part in range(spans + 1)):
+        equations = ordering.equations(first, last)
+        for number in range(SWEEPS):
+            if sweep_once(equations, values, backwards=number % 2 == 0) <= goal:
+                break
+        del equations
+    values[:] = values[ordering.place]
+    return values
 
 
 def slide(problem: Problem, levels: Levels, residual: float) -> tuple[Reals, bool]:
     """Values in the order of the levels, and whether they settled in a window narrow enough."""
-    layout, first, level_count = Layout(problem, levels.order), levels.first, len(levels.first) - 1
+    ordering, first, level_count = (
+        Ordering(problem, levels.order),
+        levels.first,
+        len(levels.first) - 1,
+    )
     values, low, high, guessed = np.zeros(problem.states + 1), 0, 0, 0
-    most_spans = max(MOST_SPANS, layout.spans // 4)
+    most_spans = max(MOST_SPANS, ordering.spans // 4)
     while low < level_count:
         # The rows of the window, of a few levels behind it and of a good stretch ahead.
-        floor, front = max(low - MARGIN, 0), int(first[min(high + MARGIN, level_count)])
-        if (front - int(first[floor])) * layout.spans > most_spans * problem.states:
+        behind, front = max(low - MARGIN, 0), int(first[min(high + MARGIN, level_count)])
+        if (front - int(first[behind])) * ordering.spans > most_spans * problem.states:
             return values[:-1], False
-        stretch = max(-(-problem.states // layout.spans), (front - int(first[floor])) // 2)
+        stretch = max(-(-problem.states // ordering.spans), (front - int(first[behind])) // 2)
         ahead = min(front + stretch, problem.states)
-        roof = int(np.searchsorted(first, np.uint32(ahead)))
-        rows = layout.rows(int(first[floor]), int(first[roof]), cut=True)
-        edges, budget = first[floor : roof + 1] - first[floor], min(20 * rows.size + 1, LONG_WORK)
-        while low < level_count and (roof == level_count or high + MARGIN <= roof):
+        beyond = int(np.searchsorted(first, np.uint32(ahead)))
+        rows = ordering.equations(int(first[behind]), int(first[beyond]), cut=True)
+        edges, budget = (
+            first[behind : beyond + 1] - first[behind],
+            min(20 * rows.size + 1, LONG_WORK),
+        )
+        while low < level_count and (beyond == level_count or high + MARGIN <= beyond):
             report("sweeping", first[low] / problem.states)
-            window = low - floor, high - floor, min(guessed, roof) - floor, level_count - floor
+            window = (
+                low - behind,
+                high - behind,
+                min(guessed, beyond) - behind,
+                level_count - behind,
+            )
             moved = run(_slide, budget, rows, edges, values, *window, residual, budget)
-            low, high, guessed = moved[0] + floor, moved[1] + floor, roof
+            low, high, guessed = moved[0] + behind, moved[1] + behind, beyond
             if moved[2]:
-                low = high = roof  # Only guesses are left to make.
+                low = high = beyond  # Only guesses are left to make.
                 residual = math.inf
         del rows
     return values[:-1], residual < math.inf
 
 
 def _slide(
-    rows: Rows,
+    rows: Equations,
     first: Array,
     values: Reals,
     low: int,
@@ -113,7 +141,7 @@ def _slide(
 
 
 @jit.jitable
-def _guess(rows: Rows, values: Reals, first: int, last: int) -> None:
+def _guess(rows: Equations, values: Reals, first: int, last: int) -> None:
     """A sweep that takes every later state to be worth as much as the one in hand."""
     first_row, reward, first_transition, target, weight, _, base = rows
     for state in range(first, last):

@@ -1,8 +1,11 @@
-"""Modified policy iteration, for problems that soon forget where they began.
+"""Modified policy iteration (Puterman and Shin 1978), for problems that soon forget their start.
 
-It needs no preparation and runs on all cores. Where only the leak ends an episode, adding the same
-amount to every value changes no decision and no bound, so only the spread of the steps must shrink.
-That happens at the speed of mixing, however near the discount is to 1.
+    v <- v + (I + discount * P + ... + (discount * P)^k) A, for the greedy policy's P and A
+
+It needs no preparation and runs on all cores. Where only the discount ends an episode, adding the
+same amount to every value changes no decision and no bound, so only the span of each term must
+shrink. That happens as fast as the chain mixes, however near the discount is to 1; at 1 this is
+relative value iteration.
 """
 
 from typing import NamedTuple
@@ -11,22 +14,24 @@ import numpy as np
 
 from mdpspec.solvers.bellman import Vector, dot, expectation, row_of, vector_of
 from mdpspec.solvers.certificates.bounds import Goal
-from mdpspec.solvers.problem import EMPTY, NO_INDICES, Problem, largest, offsets
+from mdpspec.solvers.problem import EMPTY, NO_INDICES, Problem, largest, offsets, unsigned
 from mdpspec.solvers.scheduling import run_shared
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.floats import UNIT
+from mdpspec.support.jit import inlined
 from mdpspec.support.progress import report
 
 ROUNDS_TO_HALVE = 5
 SWEEPS, SETTLED_SWEEPS = 30, 90  # The most in a round; and once hardly any choice changes.
 MOST_SWEEPS_LEFT = 450  # The other searches take about as long as these.
 FORCING = 0.5
-# For each state. With fewer, copies and ceilings take memory only once the search has proven quick.
+# For each state. With fewer, copies of rows take memory only once the search has proven quick.
 MANY_CHOICES = 4.5
+TILE_STATES, TILE_TRANSITIONS = 32, 16_000
 
 
-class Held(NamedTuple):
-    """The policy, with a copy of its rows: read among many others, each would miss the cache."""
+class Greedy(NamedTuple):
+    """The policy. Flat rows are copied: read among many others, each would miss the cache."""
 
     choice: Ints
     begin: Array  # In the copy, where each state has room for its longest row; else in the problem.
@@ -34,195 +39,217 @@ class Held(NamedTuple):
     offset: Array  # Of shared rows.
     target: Array
     probability: Reals
-    # For each choice, its worth when last computed, less all that values had then risen.
-    ceiling: Reals
+    # For action elimination: each choice's Q when last computed, less all that values had risen.
+    upper: Reals
 
 
-def mix(problem: Problem, goal: Goal, rounds: int | None = None) -> tuple[Reals, bool]:
-    """Values, and whether they meet the goal; the search is given up as soon as it proves slow,
-    unless it is granted a number of rounds."""
-    held = _room_for(problem, len(problem.reward) > MANY_CHOICES * problem.states)
-    room = Vector(np.zeros(problem.slots if problem.is_shared else 0))
+class _Spread(NamedTuple):
+    """Of a term of the series: the part that may be ignored, and the norm of the rest."""
+
+    middle: float
+    norm: float
+
+
+def modified_policy_iteration(
+    problem: Problem, goal: Goal, rounds: int | None = None
+) -> tuple[Reals, bool]:
+    """Values, and whether they meet the goal. It gives up as soon as it proves slow, unless it is
+    granted a number of rounds."""
+    run = _Iteration(problem)
     # A policy's sweeps count for less where its backups are a small part of all.
     patience = max(problem.size / problem.policy_size() / 20, 1) if problem.is_shared else 1
-    centred, risen = problem.endless(), 0.0
-    values, step = np.zeros(problem.states + 1), np.zeros(problem.states + 1)
-    residuals: list[float] = []
+    is_chain = not problem.has_options()
+    norms: list[float] = []
     while True:
-        vector = vector_of(problem, values, room=room) if residuals else room
-        arguments = problem, held, not residuals, risen, vector.value, values, step
-        parts = run_shared(_choose, problem.size, problem.states, *arguments)
-        changes, lows, highs = zip(*parts, strict=True)
-        middle, residual = _measured(min(lows), max(highs), centred)
-        report(f"modified policy iteration: residual {residual:.1e}")
-        needed = max(goal(values), 16 * UNIT * largest(values))
-        if residual <= needed:
-            return values, True
+        changed, spread = run.improve(is_first=not norms)
+        report(f"modified policy iteration: residual {spread.norm:.1e}")
+        needed = max(goal(run.values), 16 * UNIT * largest(run.values))
+        if spread.norm <= needed:
+            return run.values, True
+        has_stalled = len(norms) >= ROUNDS_TO_HALVE and spread.norm > norms[-ROUNDS_TO_HALVE] / 2
+        norms.append(spread.norm)
+        if has_stalled if rounds is None else len(norms) > rounds:
+            return run.values, False
         # The more states have just changed their choice, the less an exact evaluation is worth.
-        wanted = max(needed / 2, residual * FORCING * sum(changes) / problem.states)
-        before = values.copy() if len(held.ceiling) else None
-        stalled = len(residuals) >= ROUNDS_TO_HALVE and residual > residuals[-ROUNDS_TO_HALVE] / 2
-        residuals.append(residual)
-        if stalled if rounds is None else len(residuals) > rounds:
-            return values, False
-        sweeps = SWEEPS if sum(changes) > problem.states / 300 else SETTLED_SWEEPS
-        aims = (middle, residual), wanted, int(sweeps * min(patience, 4))
-        rate = _evaluate(problem, held, room, values, step, centred, *aims)
-        if rounds is None and residual * rate ** (MOST_SWEEPS_LEFT * patience) > needed:
-            return values, False
+        wanted = max(needed / 2, spread.norm * FORCING * changed)
+        sweeps = (SWEEPS if changed > 1 / 300 else SETTLED_SWEEPS) * min(patience, 4)
+        rate = run.evaluate(spread, wanted, int(sweeps))
+        if rounds is None and spread.norm * rate ** (MOST_SWEEPS_LEFT * patience) > needed:
+            return run.values, False
+        if len(norms) == 1 and not (problem.is_shared or len(run.greedy.upper) or is_chain):
+            run.greedy = _room_for(problem, copying=True)
+
+
+class _Iteration:
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.is_centred, self.tiles = problem, problem.never_ends(), _tiles(problem)
+        self.greedy = _room_for(problem, len(problem.reward) > MANY_CHOICES * problem.states)
+        self.values, self.term = np.zeros(problem.states + 1), np.zeros(problem.states + 1)
+        self.room = Vector(np.zeros(problem.slots if problem.is_shared else 0))
+        self.risen = 0.0  # The sum of each round's largest rise in a value.
+
+    def improve(self, is_first: bool) -> tuple[float, _Spread]:
+        """Also makes the advantages the next term. Gives the share of states that changed."""
+        problem = self.problem
+        vector = self.room if is_first else vector_of(problem, self.values, room=self.room)
+        arguments = self.greedy, is_first, self.risen, vector.value, self.values, self.term
+        parts = run_shared(_improve, problem.size, len(self.tiles), self.tiles, problem, *arguments)
+        changes, lows, highs = zip(*parts, strict=True)
+        return sum(changes) / problem.states, self._spread(min(lows), max(highs))
+
+    def evaluate(self, spread: _Spread, wanted: float, sweeps: int) -> float:
+        """Add terms to the values. If they are slow to shrink, give their rate."""
+        before = self.values.copy() if len(self.greedy.upper) else None
+        rate = self._add_terms(spread, wanted, sweeps)
         if before is not None:
-            risen += float(np.subtract(values, before, out=before)[: len(step) - centred].max())
-            del before
-        elif len(residuals) == 1 and not problem.is_shared and problem.has_options():
-            held = _room_for(problem, copying=True)
+            rises = np.subtract(self.values, before, out=before)
+            self.risen += float(rises[: len(rises) - self.is_centred].max())
+        return rate
+
+    def _add_terms(self, first: _Spread, wanted: float, sweeps: int) -> float:
+        problem, greedy, values, term = self.problem, self.greedy, self.values, self.term
+        # Shared rows read a copy of the term, so it can be overwritten.
+        following = term if problem.is_shared and self.is_centred else np.zeros(len(term))
+        if not len(greedy.upper):
+            greedy = greedy._replace(target=problem.target, probability=problem.probability)
+        spread, work = first, problem.policy_size()
+        for number in range(1, sweeps + 1):
+            if spread.norm <= wanted:
+                break
+            vector = vector_of(problem, term, room=self.room).value
+            arguments = greedy, 1 - problem.termination, spread.middle, vector, term, following
+            parts = run_shared(_add_term, work, len(self.tiles), self.tiles, *arguments, values)
+            lows, highs = zip(*parts, strict=True)
+            spread, term, following = self._spread(min(lows), max(highs)), following, term
+            if number % 10 == 0 and not self.is_centred and (ratio := _ratio(following, term)):
+                values += np.divide(term, 1 - ratio, out=following)
+                return 0.0
+        values[:-1] += np.subtract(term, spread.middle, out=following)[:-1]
+        return 0.0 if spread.norm <= wanted else min(spread.norm / first.norm, 1) ** (1 / sweeps)
+
+    def _spread(self, low: float, high: float) -> _Spread:
+        middle = (low + high) / 2 if self.is_centred else 0.0
+        return _Spread(middle, max(high - middle, middle - low))
 
 
-def _room_for(problem: Problem, copying: bool) -> Held:
+def _tiles(problem: Problem) -> Array:
+    """The first state of each run of states, in an order that suits the cache (loop tiling).
+
+    Runs that share rows, and then those whose offsets are near, come together.
+    """
+    firsts = np.arange(0, problem.states, TILE_STATES, dtype=np.uint32)
+    if not problem.is_shared or not len(problem.reward):
+        return firsts
+    choices = np.minimum(problem.first_choice[firsts], len(problem.reward) - 1)
+    rows = problem.first_transition[problem.shared.row[choices]] // TILE_TRANSITIONS
+    return unsigned(firsts[np.lexsort((problem.shared.offset[choices], rows))])
+
+
+def _room_for(problem: Problem, copying: bool) -> Greedy:
     policy = np.full(problem.states, -1, np.int32)
     if problem.is_shared or not copying:
         begin, end = (np.zeros(problem.states, np.uint32) for _ in range(2))
         offset = np.zeros(problem.states if problem.is_shared else 0, np.uint32)
-        return Held(policy, begin, end, offset, NO_INDICES, EMPTY, EMPTY)
+        return Greedy(policy, begin, end, offset, NO_INDICES, EMPTY, EMPTY)
     first = offsets(problem.over_choices(np.maximum, np.diff(problem.first_transition)))
     rows = np.empty(first[-1], np.uint32), np.empty(first[-1])
-    return Held(
-        policy,
-        first[:-1],
-        first[:-1].copy(),
-        NO_INDICES,
-        *rows,
-        np.full(len(problem.reward), np.inf),
-    )
+    upper = np.full(len(problem.reward), np.inf)
+    return Greedy(policy, first[:-1], first[:-1].copy(), NO_INDICES, *rows, upper)
 
 
-def _measured(low: float, high: float, centred: bool) -> tuple[float, float]:
-    """The part of some steps that may be ignored, and the size of the rest."""
-    middle = (low + high) / 2 if centred else 0.0
-    return middle, max(high - middle, middle - low)
-
-
-def _evaluate(
-    problem: Problem,
-    held: Held,
-    room: Vector,
-    values: Reals,
-    step: Reals,
-    centred: bool,
-    measured: tuple[float, float],
-    wanted: float,
-    sweeps: int,
-) -> float:
-    """Add the policy's further steps to the values. If they are slow to shrink, give the rate."""
-    # Shared rows read a copy of the step, so it can be overwritten.
-    following = step if problem.is_shared and centred else np.zeros(len(step))
-    source: Held | Problem = held if len(held.ceiling) else problem
-    rows = held.begin, held.end, held.offset, source.target, source.probability
-    work, count = problem.policy_size(), problem.states
-    middle, size = measured
-    for number in range(1, sweeps + 1):
-        if size <= wanted:
-            break
-        vector = vector_of(problem, step, room=room).value
-        arguments = *rows, 1 - problem.leak, middle, vector, step, following, values
-        ranges = run_shared(_follow, work, count, *arguments)
-        lows, highs = zip(*ranges, strict=True)
-        (middle, size), step, following = _measured(min(lows), max(highs), centred), following, step
-        if number % 10 == 0 and not centred and (ratio := _common_ratio(following, step)):
-            values += np.divide(step, 1 - ratio, out=following)
-            return 0.0
-    values[:-1] += np.subtract(step, middle, out=following)[:-1]
-    return 0.0 if size <= wanted else min(size / measured[1], 1) ** (1 / sweeps)
-
-
-def _common_ratio(before: Reals, step: Reals) -> float:
-    """The factor between two steps, if all steps to come can be summed as a geometric series.
+def _ratio(before: Reals, term: Reals) -> float:
+    """The factor between two terms, if all to come can be summed as a geometric series.
 
     `before` is used up.
     """
     peak = max(before.argmax(), before.argmin(), key=lambda at: abs(before[at]))
-    ratio = float(step[peak] / before[peak])
+    ratio = float(term[peak] / before[peak])
     before *= ratio
-    before -= step
-    return ratio if 0 < ratio < 1 and largest(before) < 0.1 * (1 - ratio) * abs(step[peak]) else 0
+    before -= term
+    return ratio if 0 < ratio < 1 and largest(before) < 0.1 * (1 - ratio) * abs(term[peak]) else 0
 
 
-def _choose(
+def _improve(
     first: int,
     last: int,
+    tiles: Array,
     problem: Problem,
-    held: Held,
-    fresh: bool,
+    greedy: Greedy,
+    is_first: bool,
     risen: float,
     vector: Reals,
     values: Reals,
-    step: Reals,
+    term: Reals,
 ) -> tuple[int, float, float]:
-    """Improve the policy; give the number of changes and the range of the steps.
+    """Gives the number of changes and the range of the advantages. At first all values are 0.
 
-    A choice that cannot have caught up is skipped. If `fresh`, all values are 0.
+    A choice that cannot have caught up with the best is skipped.
     """
-    first_choice, reward, first_transition, target, probability, leak, _, _, _ = problem
-    changed, lift, low, high = 0, (1 - leak) * risen, np.inf, -np.inf
-    copying = len(held.ceiling) > 0
-    for state in range(first, last):
-        chosen, best = held.choice[state] + 0, -np.inf
-        if copying and chosen >= 0:
-            total = dot(
-                held.target, held.probability, held.begin[state], held.end[state], vector, 0
-            )
-            best = reward[chosen] + (1 - leak) * total
-            held.ceiling[chosen] = best - lift
-        for choice in range(first_choice[state] + 0, first_choice[state + 1]):
-            worth = reward[choice]
-            if not fresh:
-                known = choice == held.choice[state]
-                if copying and (known or held.ceiling[choice] + lift <= best):
-                    continue
-                worth += (1 - leak) * expectation(problem, choice, vector, 0)
-            if copying:
-                held.ceiling[choice] = worth - lift
-            if worth > best:
-                chosen, best = choice, worth
-        step[state] = rise = best - values[state] if chosen >= 0 else 0.0
-        low, high = min(low, rise), max(high, rise)
-        if chosen != held.choice[state]:
-            held.choice[state], changed = chosen, changed + 1
-            row, offset = row_of(problem, chosen)
-            begin, end = first_transition[row] + 0, first_transition[row + 1] + 0
-            if len(held.offset):
-                held.offset[state] = offset
-            if copying:
-                to = held.begin[state] + 0
-                for at in range(begin, end):
-                    held.target[to], held.probability[to] = target[at], probability[at]
-                    to += 1
-                begin, end = held.begin[state] + 0, to
-            held.begin[state], held.end[state] = begin, end
+    first_choice, reward, discount = problem.first_choice, problem.reward, 1 - problem.termination
+    changed, lift, low, high = 0, discount * risen, np.inf, -np.inf
+    copying = len(greedy.upper) > 0
+    for tile in range(first, last):
+        for state in range(tiles[tile] + 0, min(tiles[tile] + TILE_STATES, len(greedy.choice))):
+            chosen = held = greedy.choice[state] + 0
+            best = -np.inf
+            if copying and held >= 0:
+                begin, end = greedy.begin[state], greedy.end[state]
+                mean = dot(greedy.target, greedy.probability, begin, end, vector, 0)
+                best = reward[held] + discount * mean
+                greedy.upper[held] = best - lift
+            for choice in range(first_choice[state] + 0, first_choice[state + 1]):
+                q = reward[choice]
+                if not is_first:
+                    if copying and (choice == held or greedy.upper[choice] + lift <= best):
+                        continue
+                    q += discount * expectation(problem, choice, vector, 0)
+                if copying:
+                    greedy.upper[choice] = q - lift
+                if q > best:
+                    chosen, best = choice, q
+            term[state] = rise = best - values[state] if chosen >= 0 else 0.0
+            low, high = min(low, rise), max(high, rise)
+            if chosen != held:
+                _take(problem, greedy, state, chosen)
+                changed += 1
     return changed, low, high
 
 
-def _follow(
+@inlined
+def _take(problem: Problem, greedy: Greedy, state: int, choice: int) -> None:
+    row, offset = row_of(problem, choice)
+    begin, end = problem.first_transition[row] + 0, problem.first_transition[row + 1] + 0
+    if len(greedy.offset):
+        greedy.offset[state] = offset
+    if len(greedy.upper):
+        to = greedy.begin[state] + 0
+        for at in range(begin, end):
+            greedy.target[to], greedy.probability[to] = problem.target[at], problem.probability[at]
+            to += 1
+        begin, end = greedy.begin[state] + 0, to
+    greedy.choice[state], greedy.begin[state], greedy.end[state] = choice, begin, end
+
+
+def _add_term(
     first: int,
     last: int,
-    begin: Array,
-    end: Array,
-    offset: Array,
-    target: Array,
-    probability: Reals,
+    tiles: Array,
+    greedy: Greedy,
     discount: float,
     middle: float,
     vector: Reals,
-    step: Reals,
+    term: Reals,
     following: Reals,
     values: Reals,
 ) -> tuple[float, float]:
-    """Add one step, less `middle`, to the values; work out the next, and its range."""
+    """Add one term, less `middle`, to the values; work out the next, and its range."""
+    _, begin, end, offset, target, probability, _ = greedy
     low, high = np.inf, -np.inf
-    for state in range(max(first, 0), last):
-        base = offset[state] + 0 if len(offset) else 0
-        total = discount * (
-            dot(target, probability, begin[state], end[state], vector, base) - middle
-        )
-        values[state] += step[state] - middle
-        following[state], low, high = total, min(low, total), max(high, total)
+    for tile in range(first, last):
+        for state in range(tiles[tile] + 0, min(tiles[tile] + TILE_STATES, len(begin))):
+            base = offset[state] + 0 if len(offset) else 0
+            mean = dot(target, probability, begin[state], end[state], vector, base)
+            values[state] += term[state] - middle
+            following[state] = total = discount * (mean - middle)
+            low, high = min(low, total), max(high, total)
     return low, high
