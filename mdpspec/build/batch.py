@@ -1,13 +1,9 @@
 """Several draws of a spec's `param ~` as one model, which spares each draw the fixed costs."""
 
-from collections.abc import Sequence
-from typing import Self
-
 import numpy as np
 
 from mdpspec.build.model import CompiledModel
 from mdpspec.build.refill import Precedent
-from mdpspec.build.sampling import Drawer, Sampler
 from mdpspec.codegen.code import Code
 from mdpspec.core.model import Model
 from mdpspec.ir.batching import batched
@@ -15,21 +11,11 @@ from mdpspec.support.arrays import Ints, Reals
 
 
 class DrawBatch(CompiledModel):
-    """The disjoint union of the draws' models; see `ir.batching`. `with_draws` fills it."""
+    """The disjoint union of the draws' models; see `ir.batching`. `with_drawn` fills it."""
 
     def __init__(self, model: CompiledModel, count: int) -> None:
         super().__init__(model.name, Code(batched(model.program, count)), None, Precedent())
-        self.source, self._setup = model.source, Drawer(model.program).code
-
-    def with_draws(self, seeds: Sequence[np.random.SeedSequence]) -> Self:
-        """Each is the draw that `Model.with_draw` makes from its seed."""
-        sampler, drawn = Sampler(self._setup), np.empty((len(seeds), len(self._setup.drawn)))
-        first = self._setup.address(self._setup.program.drawn)
-        for seed, values in zip(seeds, drawn, strict=True):
-            stream = np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, 2**31))
-            sampler.start(np.random.default_rng(stream))
-            values[:] = sampler.machine.reals[first : first + len(values)]
-        return self.with_drawn(drawn.ravel())
+        self.source = model.source
 
 
 def first_states(model: Model) -> Ints:

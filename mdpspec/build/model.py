@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Protocol, Self
@@ -9,10 +10,11 @@ from typing import Protocol, Self
 import numpy as np
 
 from mdpspec.build import clock, faults, sharing, tabulation
+from mdpspec.build.drawn_params import ParamDrawer
 from mdpspec.build.exploration import Search
 from mdpspec.build.refill import Precedent
 from mdpspec.build.runner import Runner
-from mdpspec.build.sampling import Drawer, Sampler, policy_label
+from mdpspec.build.sampling import Sampler, policy_label
 from mdpspec.build.tracing import Tracer
 from mdpspec.build.truncation import build_with_tails, with_tails_of
 from mdpspec.codegen import memory
@@ -57,17 +59,21 @@ class CompiledModel(Model):
         self.actions, self.grid = program.action_names, program.vocabulary.grid
         self.tracked_names, self.policy_names = program.tracked, tuple(program.policies)
         self.is_bandit, self.has_drawn_params = program.is_bandit, bool(program.setup)
-        self._drawer = Drawer(program) if program.setup else None
+        self._drawer = ParamDrawer(program) if program.setup else None
         self._seed: int | np.random.SeedSequence = 0
         if self._drawer:
-            self.code = code.with_drawn(self._drawer.draw(0))
+            self.code = code.with_drawn(self._drawer.draw([0])[0])
 
     def with_draw(self, seed: "int | np.random.SeedSequence") -> Self:
         if not self._drawer:
             return self
-        other = self.with_drawn(self._drawer.draw(seed))
+        other = self.with_drawn(self._drawer.draw([seed])[0])
         other._seed = seed
         return other
+
+    def drawn_values(self, seeds: "Sequence[np.random.SeedSequence]") -> Reals:
+        """Those of every `param ~`, as `with_draw` has them, for one seed after another."""
+        return self._drawer.draw(seeds).ravel() if self._drawer else np.zeros(0)
 
     def with_drawn(self, values: Reals) -> Self:
         """The same program with these values for its `param ~`."""

@@ -44,6 +44,7 @@ CALLS_TO_REPAY = 30_000_000  # Of first passes. They take as long as compiling `
 class Structure(NamedTuple):
     """A built model without its numbers. Refilled tables share these arrays."""
 
+    shape: object
     states: States
     starts: Ints
     reachable: Bools
@@ -59,15 +60,13 @@ class Precedent:
     """The structure last found for a spec. All its parameters and draws share one of these."""
 
     def __init__(self) -> None:
-        self._shape: object = None
         self._by_cutoff: dict[tuple[float, float], Structure] = {}
         self._calls = 0  # Those that refills could have spared.
 
     def remember(self, built: Built, calls: int) -> None:
         code, tables = built.code, built.tables
-        if self._shape != _shape_of(code):
-            self._shape, self._by_cutoff = _shape_of(code), {}
         self._by_cutoff[code.cutoff, code.far_value] = Structure(
+            _shape_of(code),
             built.states,
             np.flatnonzero(tables.start),
             built.reachable,
@@ -82,7 +81,7 @@ class Precedent:
     def refill(self, code: Code) -> "Refill | None":
         """None where the IR rules one out, or a search is quicker than compiling its kernel."""
         earlier = self._by_cutoff.get((code.cutoff, code.far_value))
-        if earlier is None or self._shape != _shape_of(code):
+        if earlier is None or earlier.shape != _shape_of(code):
             return None
         refill, calls = Refill(code, earlier), earlier.calls * code.weight
         self._calls += calls

@@ -72,7 +72,7 @@ class Context:
         if len(runs) == 1:
             model = model.with_draw(seeds[0])
         else:
-            model = _batch_of(model, len(runs)).with_draws(seeds)
+            model = _batch_of(model, len(runs)).with_drawn(model.drawn_values(seeds))
             self._require_alike(model)
         return Context(model, self.configs, self.timeline, self.built, self.scored)
 

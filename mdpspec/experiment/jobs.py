@@ -69,7 +69,7 @@ class Work(NamedTuple):
         for first in range(0, self.runs, size):
             runs = range(first, min(first + size, self.runs))
             for number, context in enumerate(self.contexts):
-                # A drawn model is built and solved for each run, so its agents share a job.
+                # Each run's draw is built and solved, so its agents share a job.
                 shared = context.model.has_drawn_params and self.runs >= FEWEST_BATCHES
                 together = len(context.configs) if shared else 1
                 for config in range(0, len(context.configs), together):

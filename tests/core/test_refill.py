@@ -149,6 +149,13 @@ def test_a_new_draw_is_refilled():
     assert other.tables.reward.tolist() == other.code.drawn.tolist() != model.code.drawn.tolist()
 
 
+def test_many_values_are_drawn_in_order_and_may_read_earlier_ones():
+    text = "param mean ~ normal(5, 1)\nparam x ~ [normal(mean, 2) for i in range(95)]\n"
+    model = mdpspec.loads(text + "arm pull(i: range(95)): reward x[i]\nhorizon 1").with_draw(7)
+    rng = np.random.default_rng(np.random.SeedSequence(7, spawn_key=(2**31,)))
+    np.testing.assert_allclose(model.tables.reward, rng.normal(rng.normal(5, 1), 2, 95))
+
+
 @given(st.randoms(use_true_random=False))
 def test_a_batch_is_its_draws_side_by_side(chooser):
     text, value, other = with_a_parameter(chooser)
@@ -159,7 +166,7 @@ def test_a_batch_is_its_draws_side_by_side(chooser):
     except mdpspec.SpecError:
         return
     if model.has_drawn_params:
-        batch = DrawBatch(model, len(seeds)).with_draws(seeds)
+        batch = DrawBatch(model, len(seeds)).with_drawn(model.drawn_values(seeds))
         firsts, tables = first_states(batch), batch.tables
         targets = [
             np.where(each.target < each.state_count, first + each.target, firsts[-1])
