@@ -26,8 +26,6 @@ def numbered_simulator(model: Model, sequential: bool = False) -> Simulator:
 
 
 def _is_step_function_quicker(model: Model) -> bool:
-    if model.tables.sharing:  # Rows are long, and listing them all would take longer than a run.
-        return model.source is not None
     is_large = (
         CACHED_TRANSITIONS < transition_count(model) <= LIGHT_TRANSITIONS * len(model.tables.action)
     )
