@@ -19,7 +19,7 @@ from mdpspec.data.text import decode
 from mdpspec.formats.cassandra_parser import PREAMBLE, Parser, require_room
 from mdpspec.formats.losses import beyond_tables, refuse_final_reward
 from mdpspec.formats.naming import is_plain, named_states, numbered_states, plain_name, state_labels
-from mdpspec.formats.stored import FLAGS, StoredModel, flags_of, with_settings
+from mdpspec.formats.stored import FLAGS, StoredModel, flags_of, long_discount, with_settings
 from mdpspec.formats.transitions import (
     Transitions,
     absorbing_states,
@@ -113,7 +113,7 @@ def write(model: Model, path: str) -> list[str]:
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         file.writelines(f"# mdpspec: {comment}\n" for comment in comments + flags_of(model))
         file.write(
-            f"discount: {_decimal(objective.discount)}\n"
+            f"discount: {long_discount(objective) or _decimal(objective.discount)}\n"
             f"values: {objective.reward_word}\n"
             f"states: {' '.join(states) if states else tables.state_count}\n"
             f"actions: {' '.join(actions) if actions else len(model.actions)}\n"

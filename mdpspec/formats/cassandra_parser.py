@@ -12,6 +12,7 @@ from itertools import islice
 import numpy as np
 
 from mdpspec.data.probabilities import wrong_sum
+from mdpspec.formats.stored import with_all_digits
 from mdpspec.support import progress
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import (
@@ -113,7 +114,7 @@ class Parser:
         if kind not in ("reward", "cost"):
             raise error("`values:` is `reward` or `cost`", self.span(given["values"][0]))
         self.minimise = kind == "cost"
-        self.discount = self._numbers(given["discount"], 1)[0] if "discount" in given else None
+        self.discount = self._discount(given["discount"]) if "discount" in given else None
         self.states, self.actions = self._names("state"), self._names("action")
         require_room(self.states.count * self.actions.count, path)
         self.start = self._start()
@@ -202,6 +203,9 @@ class Parser:
                 raise error(f"there is no {axis.noun} `{word}`", self.span(at), hint)
             axis.numbers[word] = int(word)
         return axis.numbers[word]
+
+    def _discount(self, places: range) -> float:
+        return with_all_digits(self._numbers(places, 1)[0], self.tokens[places[0]])
 
     def _numbers(self, places: range, count: int, are_chances: bool = True) -> Sequence[float]:
         numbers = []

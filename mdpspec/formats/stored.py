@@ -1,7 +1,10 @@
 """A model that came from a file, and the settings that may replace its objective."""
 
 import copy
+import math
+import re
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Any, Self
@@ -15,6 +18,7 @@ from mdpspec.support.arrays import Ints
 from mdpspec.support.diagnostics import Diagnostic, error, listing, suggestion
 from mdpspec.support.limits import LARGEST
 
+_LONG_DECIMAL = re.compile(r"0[.,]0{0,99}[1-9][0-9]{17,99}")
 SETTINGS = ("discount", "horizon", "average", "time_limit")
 # What a text export says of a spec that counts `time` in its states, which are only names there.
 FLAGS = ("fixed_horizon", "fixed_discount")
@@ -100,6 +104,25 @@ def with_settings(objective: Objective, settings: Mapping[str, object], place: s
     if objective.horizon and objective.time_limit:
         raise error("`time_limit` excludes `horizon`", place)
     return objective
+
+
+def long_discount(objective: Objective) -> str | None:
+    """The discount with 20 digits of 1 - discount, if the text of its double would lose some."""
+    double, rest = objective.discount, objective.discount_rest
+    as_read = Objective().with_discount(*balls.of_discount(double))
+    if not rest or rest == as_read.discount_rest or objective.termination <= 0:
+        return None
+    places = 20 - math.ceil(math.log10(objective.termination))
+    return f"0.{round((Fraction(double) + Fraction(rest)) * 10**places):0{places}}"
+
+
+def with_all_digits(discount: float, text: str) -> float:
+    """A discount as read from this text, with the digits that a double cannot hold."""
+    if not _LONG_DECIMAL.fullmatch(text):
+        return discount
+    number = balls.Written(discount)
+    number.ball = balls.Ball(Fraction(text.replace(",", ".")))
+    return number
 
 
 def check_fit(objective: Objective, tables: Tables, place: str) -> None:

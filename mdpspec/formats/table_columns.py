@@ -8,7 +8,7 @@ import numpy as np
 from mdpspec.data.numerals import readings
 from mdpspec.data.records import Records, find_header
 from mdpspec.data.spreadsheet import Sheet, bare_name, mapped
-from mdpspec.formats.stored import FLAGS, SETTINGS
+from mdpspec.formats.stored import FLAGS, SETTINGS, with_all_digits
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import Span, error, listing, suggestion
 
@@ -190,4 +190,4 @@ def _setting(role: str, texts: list[str], place: Span) -> object:
     if role == "discount_rate" and 0 <= value < 0.5:  # Textbooks of RL call the factor a rate.
         hint = f"name it `discount` and give the factor: {1 / (1 + value):.9g} for this interest"
         raise error("a discount rate may be a rate of interest or the factor itself", place, hint)
-    return int(value) if found[0].whole and value < 2**53 else value
+    return int(value) if found[0].whole and value < 2**53 else with_all_digits(value, texts[0])

@@ -25,7 +25,14 @@ from mdpspec.data.spreadsheet import (
 from mdpspec.formats.losses import beyond_tables
 from mdpspec.formats.naming import named_states, numbered_states, state_labels
 from mdpspec.formats.reward_table import RewardTable, is_reward_header
-from mdpspec.formats.stored import FLAGS, SETTINGS, StoredModel, flags_of, with_settings
+from mdpspec.formats.stored import (
+    FLAGS,
+    SETTINGS,
+    StoredModel,
+    flags_of,
+    long_discount,
+    with_settings,
+)
 from mdpspec.formats.table_columns import RoleSheet, header_roles, is_header, role_of
 from mdpspec.formats.transitions import (
     Transitions,
@@ -75,6 +82,8 @@ def write(model: Model, path: str) -> list[str]:
     for name, value in objective._replace(horizon=objective.stages)._asdict().items():
         if name == "discount" or (name in SETTINGS and value):
             columns[name] = Labels([value], only_first)
+    if text := long_discount(objective):
+        columns["discount"] = Labels([text], only_first)
     columns |= dict.fromkeys(flags_of(model), Labels([True], only_first))
     write_csv(path, list(columns), list(columns.values()))
     return beyond_tables(model)
