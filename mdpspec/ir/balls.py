@@ -117,6 +117,16 @@ def complements(table: Reals) -> Reals:
     return np.stack(np.broadcast_arrays(high, low, radius, table[:, DENOMINATOR]), axis=-1)
 
 
+def sharpened(table: Reals, rests: Reals) -> Reals:
+    """A table, with the further digits that those near 1 get from what they leave of 1."""
+    high, rest = table[..., HIGH], rests[..., HIGH]
+    low = (1 - high) - rest
+    radius = rests[..., RADIUS] + UNIT * np.abs(low)
+    is_better = (np.abs(rest) < 0.25) & (radius < table[..., RADIUS])
+    better = np.stack(np.broadcast_arrays(high, low, radius, 0.0), axis=-1)
+    return np.where(is_better[..., None], better, table)
+
+
 def common_denominator(*denominators: int) -> int:
     return _if_simple(math.lcm(*denominators))
 

@@ -20,6 +20,8 @@ def complement(probability: Expr) -> Expr | None:
             return builder.retyped(other, REAL)
         case "divide", (part, whole) if part.type == whole.type == INTEGER:
             return _like(probability, "divide", builder.subtract(whole, part), whole)
+        case "divide", (part, whole) if other := _other_term(whole, part):
+            return _like(probability, "divide", builder.retyped(other, REAL), whole)
         case "exp", (exponent,):
             return _below_one(probability, exponent)
         case "real_power", (base, exponent) if base.is_constant and base.payload > 0:
@@ -39,6 +41,30 @@ def complement(probability: Expr) -> Expr | None:
 
 def is_one(expr: Expr) -> bool:
     return expr.is_constant and balls.of(expr) == balls.of_number(1)
+
+
+def _other_term(whole: Expr, part: Expr) -> Expr | None:
+    """The b in a / (a + b), which is the form of a logistic function and of odds."""
+    if (total := _bare(whole)).op == "add":
+        for term, other in (total.operands, total.operands[::-1]):
+            if _are_equal(term, part):
+                return other
+    return None
+
+
+def _bare(expr: Expr) -> Expr:
+    """Without the checks and changes of type around it."""
+    if expr.op in ("check", "real", "same"):
+        return _bare(expr.operands[expr.op == "check"])
+    return expr
+
+
+def _are_equal(left: Expr, right: Expr) -> bool:
+    left, right = _bare(left), _bare(right)
+    if left.is_constant and right.is_constant:
+        return balls.of(left) == balls.of(right)
+    is_alike = left.op == right.op and left.payload is right.payload
+    return is_alike and all(map(_are_equal, left.operands, right.operands))
 
 
 def _below_one(probability: Expr, exponent: Expr) -> Expr:

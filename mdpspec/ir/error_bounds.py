@@ -24,6 +24,7 @@ SECOND_ORDER = 1 + 2.0**-20
 LIBRARY_ERROR = 2 * UNIT  # Of exp, log and pow.
 SMALL_SHARE = 32 * UNIT  # Up to here a constant bound is as good as a running one.
 TINY = 5e-324
+LARGEST_DIVISOR = 30  # The whole numbers up to here have a common multiple that is of use.
 
 # Error terms: under None a bound, and under a variable the signed factor of the error that it
 # holds. With their signs kept, the errors in `v + (x - v) / 2` shrink as they really do.
@@ -60,10 +61,13 @@ class Analysis:
     """`improved` gives the best value that is cheap to have; `plain`, the double of Python.
 
     Local variables hold plain values, as do the operands that a check has vouched for.
+    `definitions` are the expressions that locals are equal to wherever they are read.
     """
 
-    def __init__(self, locals: Mapping[Var, Estimate]) -> None:
-        self.locals = locals
+    def __init__(
+        self, locals: Mapping[Var, Estimate], definitions: Mapping[Var, Expr] | None = None
+    ) -> None:
+        self.locals, self.definitions = locals, definitions or {}
         self.plain: Callable[[Expr], Estimate] = cache(self._plain)  # Shared parts stay shared.
         self.improved: Callable[[Expr], Estimate] = cache(self._improved)
 
@@ -81,11 +85,14 @@ class Analysis:
             return _lookup(expr, np.ascontiguousarray(expr.precise[:, precise.HIGH]))
         is_difference = expr.op == "subtract" and expr.type == REAL
         is_rest = is_difference and complements.is_one(expr.operands[0])
-        if is_rest and (rest := complements.complement(expr.operands[1])):
+        if is_rest and (rest := complements.complement(self._defined(expr.operands[1]))):
             return self.improved(rest)
         if expr.op == "lookup":
             return self.plain(expr)
         return _restored(self._estimate(expr, self.improved))
+
+    def _defined(self, expr: Expr) -> Expr:
+        return self.definitions.get(expr.payload, expr) if expr.op == "read" else expr
 
     def _estimate(self, expr: Expr, of: Callable[[Expr], Estimate]) -> Estimate:
         if expr.type != REAL or expr.op == "real":
@@ -192,6 +199,9 @@ def _divide(value: Expr, left: Estimate, right: Estimate) -> Estimate:
     if right.value.is_constant and right.denominator:
         ball = precise.of(right.value)
         denominator = precise.denominator_of_product(left.denominator, abs(ball.middle.numerator))
+    elif right.denominator == 1 and sc.magnitude(right.value) <= LARGEST_DIVISOR:
+        divisors = range(1, int(sc.magnitude(right.value)) + 1)
+        denominator = precise.denominator_of_product(left.denominator, math.lcm(*divisors))
     terms = _sum(left.terms, _scaled(right.terms, sc.negate(value)))
     if terms:
         terms = _scaled(terms, _real("divide", _number(1), right.value))

@@ -1,6 +1,8 @@
 """The pass that gives every payment and every parameter of a draw a bound on its error."""
 
 import itertools
+import math
+from collections import Counter
 from collections.abc import Callable
 from functools import reduce
 
@@ -82,7 +84,7 @@ class _Bounder:
                 changed |= known[var][1:] != old[1:]
             if not changed:
                 break
-        return Analysis(known)
+        return Analysis(known, _definitions(statements))
 
     def block(self, block: ir.Block) -> ir.Block:
         return tuple(each for statement in block for each in self._statement(statement))
@@ -113,6 +115,8 @@ class _Bounder:
             trials = int(draw.arguments[0].high) if draw.law == laws.BINOMIAL else 1
             factors = [found[-1].denominator] * min(trials, 64)
             self.denominators[draw.target] = precise.denominator_of_product(*factors)
+        if draw.law == laws.HYPERGEOMETRIC and all(each.is_constant for each in draw.arguments):
+            self.denominators[draw.target] = _samples(*(each.payload for each in draw.arguments))
         rest = estimate(draw.rest) if draw.rest else None
         a, b, c = (*found, None, None)[:3]
         errors = tuple(None if not e or e.is_exact else e.error() for e in (a, b, c or rest))
@@ -178,6 +182,26 @@ class _Bounder:
             rounds = min(statement.rounds, 64) if isinstance(statement, ir.For) else 64
             return precise.denominator_of_product(*inner * rounds)
         return precise.common_denominator(*inner)
+
+
+def _samples(good: int, bad: int, draws: int) -> int:
+    """The ways to draw without replacement, if they are few enough for a denominator; or 0."""
+    is_small = 0 <= draws <= min(good + bad, 64)
+    return precise.denominator_of_product(math.comb(good + bad, draws)) if is_small else 0
+
+
+def _definitions(statements: list[ir.Statement]) -> dict[Var, Expr]:
+    """The locals that are set in one place only, from variables that keep their values."""
+    settings = Counter(each.target for each in statements if isinstance(each, ir.Assign | ir.Draw))
+    return {
+        each.target: each.value
+        for each in statements
+        if isinstance(each, ir.Assign) and each.position is None
+        if all(
+            settings[var] == (var.role == "local") and var.role != "loop"
+            for var in (each.target, *each.value.reads)
+        )
+    }
 
 
 def _real_setting(statement: ir.Statement) -> tuple[Var, Expr] | None:

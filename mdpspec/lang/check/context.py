@@ -7,6 +7,7 @@ from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from mdpspec.ir import balls, builder, evaluation
+from mdpspec.ir.complements import complement
 from mdpspec.ir.error_bounds import Analysis
 from mdpspec.ir.nodes import Expr, Type, Var
 from mdpspec.lang.check.boards import Board
@@ -163,12 +164,16 @@ class Context(Symbols):
             return None
         if expr.is_constant:
             return np.broadcast_to(balls.table_of([balls.of(expr)])[0], (*shape, 4))
-        found = Analysis({}).improved(expr)
-        value, error = (
-            evaluation.evaluate(e, loops, np.False_) for e in (found.value, found.error())
-        )
-        table = balls.table_of_doubles(value, error, found.denominator)
-        return np.broadcast_to(np.nan_to_num(table), (*shape, 4))
+        table = _balls_of(expr, loops)
+        if not table[..., balls.DENOMINATOR].any() and (rest := complement(expr)):
+            table = balls.sharpened(table, _balls_of(rest, loops))
+        return np.broadcast_to(table, (*shape, 4))
+
+
+def _balls_of(expr: Expr, loops: dict[Var, Array]) -> Array:
+    found = Analysis({}).improved(expr)
+    value, error = (evaluation.evaluate(e, loops, np.False_) for e in (found.value, found.error()))
+    return np.nan_to_num(balls.table_of_doubles(value, error, found.denominator))
 
 
 def require_no_cycle(name: syntax.Name, entered: Sequence[syntax.Name]) -> None:
