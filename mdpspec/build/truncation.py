@@ -1,8 +1,9 @@
-"""Builds a model deep enough into its infinite tails that the rest is provably negligible.
+"""Builds a model deep enough into its infinite tails that the rest is negligible.
 
 A tail is that of a count, of a rounded continuous draw, or of the rounds of a `while`. The first
 build cuts each where it weighs 1e-24, and `tails` bounds what the rest can do. If that may matter,
 the next goes as far as doubles can, and what the last values pay shows whether the mean exists.
+Where the first shows no sign of trouble and the next would be long, the first is kept.
 Where the far values would make the step fail, as in `stock' = arrivals`, the cut comes earlier.
 """
 
@@ -20,13 +21,16 @@ from mdpspec.ir import nodes as ir
 from mdpspec.ir import traversal
 from mdpspec.support.arrays import Reals
 from mdpspec.support.diagnostics import SpecError, error
-from mdpspec.support.limits import Refusal
+from mdpspec.support.floats import UNIT
+from mdpspec.support.limits import Refusal, limit, raise_limits
 
 USUAL_CUTOFF = 1e-24
 FAR_VALUE = 2.0**24
 DEEP_CUTS = (1e-280, FAR_VALUE), (1e-280, 0.0), (1e-140, 0.0), (1e-70, 0.0), (1e-35, 0.0)
 NEGLIGIBLE = 1e-10  # For the error in a value.
-DIVERGENT = 1e-9  # The share of the mean that the last values may pay.
+DIVERGENT = 1e-6  # The share of the mean that the last values may pay.
+SPARE_WORK = 300_000  # For a deep build that is only a precaution.
+GUESSED_STEPS = 1e3  # In an episode without a discount or a horizon.
 STRETCH = 13  # Past this multiple of the last value listed, a log-concave tail is under 1e-300.
 
 
@@ -48,10 +52,22 @@ def build_with_tails(code: Code, build: Callable[[Code], Built]) -> Built:
     except SpecError as problem:
         if isinstance(problem, Refusal) and problem.limit in ("states", "transitions", "work"):
             raise
-        return _bounded(build(code))
+        built = build(code)
+        if _diverges(built):  # Then it is the failure that hides the rest of the mean.
+            raise
+        return _bounded(built)
     tails = _tails(built)
-    if _step_error(built, tails) * _lasting(code.program) > NEGLIGIBLE:
+    if _is_negligible(_step_error(built, tails), built):
+        return _bounded(built, tails)
+    if not _is_precaution(built, tails):
         return _deeper(built, build) or _bounded(built, tails)
+    spare = {name: min(limit(name), SPARE_WORK) for name in ("work", "operations")}
+    try:
+        with raise_limits(**spare):
+            return _deeper(built, build) or _bounded(built, tails)
+    except Refusal as refusal:
+        if refusal.limit not in spare:
+            raise
     return _bounded(built, tails)
 
 
@@ -61,6 +77,17 @@ def with_tails_of(tables: Tables, twin: Tables) -> Tables:
     misplaced = max(own.misplaced, other.misplaced)
     found = own._replace(step_error=other.step_error, misplaced=misplaced, start=other.start)
     return tables._replace(accuracy=found)
+
+
+def _is_precaution(built: Built, tails: Tails) -> bool:
+    """Whether the last values pay next to nothing, and a deep build can only add transitions
+    between the same states, or is one whose length has no useful bound."""
+    if built.errors[m.FAR_PAYMENT] > UNIT * _largest_reward(built):
+        return False
+    if _holds_every_state(built) and _is_negligible(tails.payment, built):
+        return True
+    cut = _cut_statements(built.code.program)
+    return any(isinstance(each, ir.While) or each.law == laws.LOGNORMAL for each in cut)
 
 
 def _deeper(shallow: Built, build: Callable[[Code], Built]) -> Built | None:
@@ -75,6 +102,9 @@ def _deeper(shallow: Built, build: Callable[[Code], Built]) -> Built | None:
         except SpecError:
             pass
         else:
+            before, far = (each.errors[m.FAR_PAYMENT] for each in (shallow, built))
+            if built.code.cutoff < USUAL_CUTOFF**2 and far > max(before, USUAL_CUTOFF):
+                raise _no_mean(built)
             return _bounded(built)
     return None
 
@@ -85,8 +115,9 @@ def _bounded(built: Built, tails: Tails | None = None) -> Built:
         return built
     tails, accuracy = tails or _tails(built), built.tables.accuracy
     step_error = _step_error(built, tails)
-    if step_error * _lasting(built.code.program) > NEGLIGIBLE:
-        _require_a_mean(built)
+    if not _is_negligible(step_error, built):
+        if _diverges(built):
+            raise _no_mean(built)
         step_error = min(tails.payment, float(built.errors[m.FAR_PAYMENT]))
     if tails.largest_payment < 1e100:  # Beyond that, the intervals are no guide.
         step_error += float(built.errors[m.UNSURE]) * tails.largest_payment
@@ -98,34 +129,50 @@ def _bounded(built: Built, tails: Tails | None = None) -> Built:
     return built._replace(tables=built.tables._replace(accuracy=accuracy))
 
 
-def _require_a_mean(built: Built) -> None:
-    if built.errors[m.FAR_SHARE] > DIVERGENT and built.errors[m.FAR_PAYMENT] > NEGLIGIBLE:
-        message = "the payments after this grow about as fast as their probability shrinks"
-        hint = "the expected reward may be infinite; put a cap on it with `min`"
-        raise error(message, _cut_statements(built.code.program)[0].span, hint)
+def _diverges(built: Built) -> bool:
+    """Whether the last values of a tail pay a part of the mean that is too large to be its end."""
+    least = max(NEGLIGIBLE, DIVERGENT * _largest_reward(built))
+    return bool(built.errors[m.FAR_SHARE] > DIVERGENT and built.errors[m.FAR_PAYMENT] > least)
+
+
+def _no_mean(built: Built) -> SpecError:
+    message = "the payments after this grow about as fast as their probability shrinks"
+    hint = "the expected reward may be infinite; put a cap on it with `min`"
+    return error(message, _cut_statements(built.code.program)[0].span, hint)
+
+
+def _largest_reward(built: Built) -> float:
+    rewards = built.tables.reward
+    return float(max(rewards.max(initial=0), -rewards.min(initial=0)))
 
 
 def _step_error(built: Built, tails: Tails) -> float:
-    """A state that the model lacks can be worth whatever the largest payments add up to."""
-    program, error = built.code.program, tails.payment
+    """A state that the model lacks can be worth whatever the largest payments add up to.
+
+    In endless episodes any transition that it lacks may decide the value, however rare it is.
+    """
+    steps = _steps(built)
+    if tails.changes_course and steps == math.inf:
+        return math.inf
     if tails.changes_course and not _holds_every_state(built):
-        if program.objective.horizon is None and not program.objective.termination:
-            return math.inf
-        error += 2 * tails.weight * tails.largest_payment * _lasting(program)
-    return error
+        return tails.payment + 2 * tails.weight * tails.largest_payment * steps
+    return tails.payment
 
 
 def _holds_every_state(built: Built) -> bool:
     return int(built.reachable.sum()) == math.prod(built.code.space.sizes.tolist())
 
 
-def _lasting(program: ir.Program) -> float:
-    """The steps over which an error adds up; without a discount or a horizon, a rough figure."""
-    objective = program.objective
-    steps = 1 / objective.termination if objective.termination else math.inf
-    return (
-        min(steps, objective.horizon or math.inf) if steps < math.inf or objective.horizon else 1e3
-    )
+def _is_negligible(step_error: float, built: Built) -> bool:
+    steps = _steps(built)
+    return step_error * (steps if steps < math.inf else GUESSED_STEPS) <= NEGLIGIBLE
+
+
+def _steps(built: Built) -> float:
+    """The steps over which an error adds up."""
+    objective = built.code.program.objective
+    discounted = 1 / objective.termination if objective.termination else math.inf
+    return min(discounted, objective.horizon or math.inf)
 
 
 def _cut_statements(program: ir.Program) -> list[ir.Draw | ir.While]:
@@ -173,4 +220,4 @@ def _effects(code: Code, block: ir.Block, errors: Reals) -> list[Effect]:
         found = effect_of(block, ranges | {var: tail}, results)
         variation = 2 * found.largest_payment if changes_course else found.variation
         effects.append(Effect(changes_course, variation, found.largest_payment))
-    return [Effect(each[0], each[1] / scale, each[2] / scale) for each in effects]
+    return [Effect(course, varies / scale, paid / scale) for course, varies, paid in effects]

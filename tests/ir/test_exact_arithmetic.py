@@ -54,12 +54,13 @@ def test_any_discount(form, rate, periods):
     "discount",
     ["0.99999912345678901234", "1 - 1e-17", "1 / (1 + mean([1e-6, 2e-6, 4e-6]))", "0.999999"],
 )
-def test_a_discount_keeps_its_digits_when_saved_or_set(discount, tmp_path):
+@pytest.mark.parametrize("name", ["a.npz", "a.csv", "a.mdp"])
+def test_a_discount_keeps_its_digits_when_saved_or_set(discount, name, tmp_path):
     truth = 1 / (1 - exact(discount.replace("mean([1e-6, 2e-6, 4e-6])", "7e-6 / 3")))
     model = check(f"action go: reward 1e-12\ndiscount {discount}", truth / 10**12).model
-    model.save(tmp_path / "a.npz")
+    model.save(tmp_path / name)
     settings = {"discount": Constant(discount)}
-    for opened in (mdpspec.load(tmp_path / "a.npz", **each) for each in ({}, settings)):
+    for opened in (mdpspec.load(tmp_path / name, **each) for each in ({}, settings)):
         found = mdpspec.solve(opened)
         assert abs(Decimal(found.value) - truth / 10**12) <= found.error_bound < 1e-5 * found.value
 
@@ -181,6 +182,7 @@ def test_what_other_tails_pay(draw, amount, truth):
     [
         ("n ~ geometric(0.5)", "reward 2 ** n"),
         ("n ~ geometric(0.5)", "reward 3 ** n"),
+        ("n ~ geometric(0.5)", "reward 1 + 1e-12 * 2 ** n"),
         ("z ~ exponential(1)", "cost exp(floor(z))"),
         (
             *("var pot = 1.0", "var on = true", "while on:", "    pot = 1.02 * pot"),
@@ -208,6 +210,63 @@ def test_where_a_tail_leads(lines):
     """However rare the jump, in the long run it happens."""
     body = "".join(f"    {line}\n" for line in (*lines, "cost level >= 50"))
     check(f"state level: 0..99 = 0\nobjective average\naction go:\n{body}", 1, math.inf)
+
+
+def test_a_tail_may_lead_to_a_state_that_is_known_already():
+    spec = """
+state dead: bool = false
+action risky when not dead:
+    n ~ poisson(1)
+    dead' = n > 40
+    reward 1
+action die: dead' = true
+objective average
+"""
+    check(spec, 0)
+
+
+def test_a_loop_that_keeps_a_sum_is_not_followed_further_than_it_pays():
+    lines = "var on = true", "var sum = 0", "while on:", "    die ~ uniform(1..6)"
+    with mdpspec.raise_limits(operations=5e6):
+        check(once(*lines, "    sum = sum + die", "    on = die != 6", "reward sum"), 21)
+
+
+def test_the_fault_that_hides_a_mean_is_the_one_reported():
+    lines = "var wait = 1", "var on = true", "while on:", "    wait = 2 * wait"
+    with pytest.raises(mdpspec.SpecError, match="beyond 2"):
+        mdpspec.solve(mdpspec.loads(once(*lines, "    on ~ bernoulli(0.4)", "cost wait")))
+
+
+def test_a_rare_large_cost_is_not_taken_for_a_mean_that_does_not_exist():
+    spec = "state d: 0..25 = 0\nhorizon 1\naction go(k: {0, 20}):\n    d' ~ poisson(3)\n"
+    truth = sum(exact("1e7 * exp(-3)") * (d - 20) * 3**d / math.factorial(d) for d in range(21, 99))
+    check(spec + "    cost 1e7 * max(d' - k, 0)", truth, 1e-5)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "fails ~ bernoulli(1 - 1 / (1 + exp(-10 * x)))",
+        "let odds = exp(10 * x)\n    let p = odds / (odds + 1)\n    fails ~ bernoulli(1 - p)",
+        "fails ~ bernoulli(1 - [1 / (1 + exp(-10 * k)) for k in 0..3][x])",
+    ],
+)
+def test_a_logistic_chance_keeps_the_digits_of_its_complement(lines):
+    spec = f"state x: 1..3 = 3\nhorizon 1\naction go:\n    {lines}\n    cost 1e13 * fails"
+    check(spec, exact("1e13 / (1 + exp(30))"), 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("draw", "amount", "bound"),
+    [
+        ("n ~ hypergeometric(5, 5, 4)", "n - 2", 1e-6),
+        ("n ~ bernoulli(1 / x)", "n * x - 1", 1e-6),
+        ("n ~ poisson(2)", "n - 2", math.inf),
+    ],
+)
+def test_other_fair_bets(draw, amount, bound):
+    spec = f"state x: 1..9 = 3\naction quit: end\naction bet:\n    {draw}\n    reward {amount}"
+    assert check(spec, 0, bound).value == 0
 
 
 def test_a_rare_state_with_a_huge_cost():

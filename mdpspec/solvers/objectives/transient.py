@@ -38,7 +38,8 @@ def solve_transient(
     termination: float = 0.0,
 ) -> Answer:
     """`termination` is a probability of ending that every choice has."""
-    if not (problem.reward.any() or problem.reward_error.any() or problem.errors.step):
+    may_pay = problem.reward.any() or problem.reward_error.any() or problem.errors.step
+    if not (may_pay and len(problem.reward)):
         return Answer(np.zeros(problem.states + 1), problem.first_best(problem.reward), 0.0)
     termination = termination or problem.termination
     goal = bounds.goal_for(problem, request.tolerance, termination)
