@@ -20,8 +20,8 @@ def complement(probability: Expr) -> Expr | None:
             return builder.retyped(other, REAL)
         case "divide", (part, whole) if part.type == whole.type == INTEGER:
             return _like(probability, "divide", builder.subtract(whole, part), whole)
-        case "divide", (part, whole) if other := _other_term(whole, part):
-            return _like(probability, "divide", builder.retyped(other, REAL), whole)
+        case "divide", (part, whole) if against := _other_term(whole, part):
+            return _like(probability, "divide", builder.retyped(against, REAL), whole)
         case "exp", (exponent,):
             return _below_one(probability, exponent)
         case "real_power", (base, exponent) if base.is_constant and base.payload > 0:
