@@ -35,6 +35,7 @@ class Search:
     """A breadth-first search. Its states are numbered as they are found."""
 
     cursor_size = search.CURSOR_SIZE
+    easing = 2  # A state that waits is taken to need so many times less work than the mean so far.
 
     def __init__(
         self,
@@ -167,10 +168,11 @@ class Search:
             progress.report(f"exploring: {cursor[STATE]:,} of {cursor[FOUND]:,} states so far")
 
     def _require_little_work(self) -> None:
-        """The states that wait are taken to need a tenth of the mean so far, at the least."""
         done, found = self.cursor[[STATE, FOUND]].tolist()
-        work = self.runner.calls + self.runner.calls * (found - done - 1) // (10 * done + 10)
-        require_within("work", work, "building the model takes at least {} operations", self.path)
+        work = self.runner.calls + self.runner.calls * (found - done - 1) // (self.easing * (done + 1))
+        require_within(
+            "work", work, "building the model would take about {} operations or more", self.path
+        )
 
     def _foresee(self) -> None:
         """Compile as soon as the states found, or those that there may be, make it worth while."""
@@ -184,7 +186,7 @@ class Search:
     def _forecast(self) -> None:
         """Look closer if the states found would pass the limit at the rate so far."""
         state, found, transitions = self.cursor[[STATE, FOUND, TRANSITIONS]].tolist()
-        is_due = transitions >= 2 * self.forecast_at and state + 1 < found
+        is_due = transitions >= 1.3 * self.forecast_at and state + 1 < found
         if is_due and transitions / (state + 1) * found > limit("transitions"):
             self.forecast_at = transitions
             refuse_if_hopeless(self.runner.twin(), self.keys()[state + 1 :], self.path)

@@ -1,4 +1,9 @@
-"""Refuses a model that is far past the limit on transitions, without counting up to the limit."""
+"""Refuses a model that is past the limit on transitions, without counting up to the limit.
+
+The test is a betting martingale. Pick choices at random among those that wait, and bet half of the
+wealth each time that the choice is larger than their mean could be within the limit. If the model
+is within it, the wealth reaches a million only once in a million times (Ville's inequality).
+"""
 
 import numpy as np
 
@@ -7,20 +12,19 @@ from mdpspec.codegen import memory as m
 from mdpspec.support.arrays import Ints
 from mdpspec.support.limits import limit, refusal
 
-# If 3 in 10 of the choices that wait are each large enough, they alone pass the limit. Were there
-# fewer, 14 of 16 picked at random would be that large about three times in a million.
-SHARE, PICKS, MISSES_ALLOWED = 0.3, 16, 2
+ODDS, RUIN, MOST_PICKS = 1e6, 0.01, 300
 
 
 def refuse_if_hopeless(runner: Runner, waiting: Ints, path: str) -> None:
     """`waiting` holds the keys of the states that are found and not yet expanded."""
     actions, rng = len(runner.code.program.action_names), np.random.default_rng(0)
-    pairs, sizes = len(waiting) * actions, []
-    large = limit("transitions") / (SHARE * pairs)
-    for _ in range(PICKS):
-        sizes.append(_size(runner, waiting[rng.integers(len(waiting))], int(rng.integers(actions))))
-        if sum(size <= large for size in sizes) > MISSES_ALLOWED:
+    pairs, sizes = len(waiting) * actions, list[int]()
+    allowed, wealth = limit("transitions") / pairs, 1.0
+    while wealth < ODDS:
+        if wealth < RUIN or len(sizes) == MOST_PICKS:
             return
+        sizes.append(_size(runner, waiting[rng.integers(len(waiting))], int(rng.integers(actions))))
+        wealth *= (1 + sizes[-1] / allowed) / 2
     estimate = float(f"{np.mean(sizes) * pairs:.2g}")
     raise refusal("transitions", f"the model has about {estimate:,.0f} transitions or more", path)
 

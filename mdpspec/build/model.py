@@ -26,12 +26,16 @@ from mdpspec.ir.clock import Separated
 from mdpspec.ir.staging import Staged
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import SpecError, error
-from mdpspec.support.limits import limit, raise_limits, require_within
+from mdpspec.support.limits import Refusal, limit, raise_limits, require_within
 
 STATES_TO_SETTLE_CLOCK = 5_000_000
 MOST_FLAT_DRAWS = 5_000_000  # Past this, running the step is quicker than expanding shared rows.
 FEW_CHOICES = 100  # One who asks for the outcomes of more is likely to want them all.
 FLAT_SIZE_SLACK = 8  # By which `flat_size` may be too large, since outcomes merge.
+WITHOUT_TABLES = (
+    "without tables, `run --agent POLICY` still estimates a policy of the spec by simulation, "
+    'and `model.env(observation="dict")` is an environment'
+)
 TOO_FLAT = "written out in full, the model has about {} transitions or more"
 
 LEAST_CLOCKED_CHOICES = 1_000_000  # With fewer, a copy of the choices for each time costs nothing.
@@ -126,7 +130,12 @@ class CompiledModel(Model):
             self._precedent.remember(built := tabulation.build(searches[0]), calls)
             return built
 
-        return build_with_tails(self.code, build)
+        try:
+            return build_with_tails(self.code, build)
+        except Refusal as refusal:
+            found = refusal.diagnostics[0]
+            refusal.diagnostics = (found._replace(notes=(*found.notes, WITHOUT_TABLES)),)
+            raise
 
     @cached_property
     def _flat(self) -> tabulation.Built:

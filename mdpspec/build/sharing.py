@@ -44,6 +44,7 @@ class SharedSearch(Search):
     """`code` is the plain step, which makes the starts and explains faults."""
 
     cursor_size = visit_shared.CURSOR_SIZE
+    easing = 20  # The first states expand most of the rows.
 
     def __init__(self, code: Code, staged: Staged, staged_code: Code) -> None:
         self.staged, self.first_post = staged, staged.levels[0] if staged.levels else 0
@@ -149,6 +150,7 @@ def build(searched: SharedSearch) -> Built:
         _add_later_stages(searched, sharing, posts, rows, errors)
     depth = len(sharing.first_in_level)
     errors[m.PROBABILITY_ERROR] += UNIT * (depth > 1)
+    sharing = _without_unshared_level(sharing)
     errors[[m.PROBABILITY_ERROR, m.MISPLACED, m.UNSURE, m.TRUNCATED, m.FAR_PAYMENT]] *= depth
     found = found._replace(
         keys=found.keys[: states * searched.space.words],
@@ -174,7 +176,7 @@ def _finished_rows(searched: SharedSearch) -> Output:
 def _allocate(searched: SharedSearch) -> Choices:
     count, figures = int(searched.cursor[CHOICES]), 1 + len(searched.program.tracked)
     finding = f"the model has {count:,} choices"
-    require_memory(count * (12 + 8 * figures), finding, searched.path, tabulation.WITHOUT_TABLES)
+    require_memory(count * (12 + 8 * figures), finding, searched.path)
     action, means = np.empty(count, np.int32), np.empty(count * figures)
     # Zeros take no memory until they are written.
     out = NO_OUTPUT._replace(action=action, means=means, error=np.zeros(count))
@@ -245,6 +247,21 @@ def _add_later_stages(
         later.means[places] = means.T
         later.error[places] = posts.out.error[first:last] + relative * np.abs(means[0])
     add(searched.choices, 0, len(sharing.row))
+
+
+def _without_unshared_level(sharing: Sharing) -> Sharing:
+    """If nearly every choice has a post-decision state of its own, it takes that state's row.
+
+    A sweep under a policy then reads only the rows of the choices taken.
+    """
+    levels = sharing.first_in_level
+    if len(levels) < 2 or 2 * (levels[-1] - levels[-2]) <= len(sharing.row) or sharing.row.any():
+        return sharing
+    posts = sharing.offset - sharing.first_post
+    row, offset = sharing.post_row[posts], sharing.post_offset[posts]
+    return sharing._replace(
+        row=row, offset=offset, posts=sharing.posts[: levels[-2]], first_in_level=levels[:-1]
+    )
 
 
 def _flat_size(sharing: Sharing, rows: Output, states: int) -> int:

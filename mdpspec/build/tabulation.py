@@ -30,7 +30,6 @@ from mdpspec.support.threads import cores, in_parallel
 MOST_DRAWS_PER_TRANSITION, ALWAYS_TABULATED, MOST_DRAWS_AT_ONCE = 4, 500_000, 50_000
 MOST_THREADS = 4  # Each has its own copy of the spec's data.
 CALLS_PER_THREAD = 500_000  # More than is ever interpreted.
-WITHOUT_TABLES = 'it can still be simulated, with `model.env(observation="dict")`'
 
 
 class Built(NamedTuple):
@@ -183,7 +182,7 @@ def write_choices(searched: Search, found: Found, out: Output) -> Reals:
     words = np.array([r.machine.reals[: m.LABELS + m.RECORD * len(r.code.labels)] for r in runners])
     errors, upper_cuts = np.fmax.reduce(words), slice(m.LABELS + m.UPPER_CUT, None, m.RECORD)
     errors[upper_cuts] = words[:, upper_cuts].min(axis=0)
-    return errors
+    return np.asarray(errors)
 
 
 def _write_run(searched: Search, runner: Runner, found: Found, out: Output, states: range) -> None:
@@ -202,9 +201,7 @@ def _allocate(searched: Search, kept: int) -> Output:
     choices, transitions = searched.cursor[[CHOICES, TRANSITIONS]].tolist()
     figures = 1 + len(searched.program.tracked)
     size = choices * 8 * (1 + figures) + transitions * (12 + 8 * kept)
-    require_memory(
-        size, f"the model has {transitions:,} transitions", searched.path, WITHOUT_TABLES
-    )
+    require_memory(size, f"the model has {transitions:,} transitions", searched.path)
     return Output(
         action=np.empty(choices, np.int32),
         means=np.empty(choices * figures),

@@ -1,6 +1,6 @@
 """Moves each definition, and each part of an expression, above the draws that it does not need."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -119,6 +119,7 @@ class _Hoister:
         self.interner, self.known = interner, set(known)
         self.now: list[Definition] = []
         self._names: dict[Expr, Expr] = {}
+        self._firsts: dict[object, Expr] = {}  # The terms of sums, in the order that they keep.
         self._done: dict[tuple[Expr, _Position], Expr] = {}
 
     def define(self, definition: Definition) -> None:
@@ -143,11 +144,12 @@ class _Hoister:
     def _hoist(self, expr: Expr, position: _Position) -> Expr:
         if not expr.reads:
             return expr
+        is_sum = expr.op in ("add", "subtract") and expr.type == INTEGER
+        if is_sum and (expr.reads - self.known or self._can_name(expr, position)):
+            return self._regrouped(expr, position)
         if self._can_name(expr, position) and not _is_renaming(expr):
             return self._named(expr, position.mask)
         first, *others = expr.operands or (expr,)
-        if expr.op in ("add", "subtract") and expr.type == INTEGER and expr.reads - self.known:
-            return self._regrouped(expr, position)
         if expr.op == "choose":
             test = self._hoisted(first, position)
             sides = self._under(test, position), self._under(builder.negation(test), position)
@@ -180,15 +182,35 @@ class _Hoister:
         return self._names[value]
 
     def _regrouped(self, expr: Expr, position: _Position) -> Expr:
-        """`stock - demand + n` needs only `stock + n`."""
-        early, late = builder.ZERO, builder.ZERO
-        for add, term in _signed_terms(expr, self.known):
-            if self._can_name(term, position):
-                early = self.interner.shared(add(early, term))
+        """`stock - demand + n` and `demand - n - stock` both need only `stock + n`."""
+        early, total = dict[Expr, int](), builder.ZERO
+        for sign, term in _signed_terms(expr):
+            if term.reads and self._can_name(term, position):
+                term = self._firsts.setdefault(_identity(term), term)
+                early[term] = early.get(term, 0) + sign
             else:
-                late = add(late, self._hoisted(term, position))
-        total = builder.add(late, self._hoisted(early, position))
+                total = _plus(total, sign, self._hoisted(term, position))
+        terms = [term for term in self._firsts.values() if early.get(term)] if early else []
+        if len(terms) == 1:
+            total = _plus(total, early[terms[0]], self._hoisted(terms[0], position))
+        elif terms:
+            sign, known = 1 if early[terms[0]] > 0 else -1, builder.ZERO
+            for term in terms:
+                known = self.interner.shared(_plus(known, sign * early[term], term))
+            total = _plus(total, sign, self._named(known, position.mask))
+        failing = (term for term, times in early.items() if term.can_fail and not times)
+        total = reduce(lambda value, term: builder.after(term, value), failing, total)
         return builder.retyped(total, INTEGER, (expr.low, expr.high)) if total.reads else total
+
+
+def _identity(term: Expr) -> object:
+    """Reads of one variable differ in their bounds alone."""
+    return (term.payload, None) if term.op == "read" and not term.operands else term
+
+
+def _plus(total: Expr, times: int, term: Expr) -> Expr:
+    scaled = builder.multiply(term, builder.constant(abs(times)))
+    return builder.add(total, scaled) if times > 0 else builder.subtract(total, scaled)
 
 
 def _is_renaming(expr: Expr) -> bool:
@@ -201,14 +223,11 @@ def _is_renaming(expr: Expr) -> bool:
     return bool(is_bounded) and (inner.op == "read" or _is_renaming(inner))
 
 
-def _signed_terms(
-    expr: Expr, known: set[Var], sign: int = 1
-) -> Iterator[tuple[Callable[[Expr, Expr], Expr], Expr]]:
-    is_sum = expr.op in ("add", "subtract") and expr.type == INTEGER
-    if expr.op == "same" and expr.operands[0].type == INTEGER and not expr.reads <= known:
-        yield from _signed_terms(expr.operands[0], known, sign)
-    elif is_sum and not expr.reads <= known:
-        yield from _signed_terms(expr.operands[0], known, sign)
-        yield from _signed_terms(expr.operands[1], known, -sign if expr.op == "subtract" else sign)
+def _signed_terms(expr: Expr, sign: int = 1) -> Iterator[tuple[int, Expr]]:
+    if expr.op == "same" and expr.operands[0].type == INTEGER and expr.operands[0].op != "read":
+        yield from _signed_terms(expr.operands[0], sign)
+    elif expr.op in ("add", "subtract") and expr.type == INTEGER:
+        yield from _signed_terms(expr.operands[0], sign)
+        yield from _signed_terms(expr.operands[1], -sign if expr.op == "subtract" else sign)
     else:
-        yield builder.add if sign > 0 else builder.subtract, expr
+        yield sign, expr

@@ -114,7 +114,11 @@ class _Stager:
             found = self._dense(first, are_few, False)
             if found := found or (self._dense(first, False, False) if passes else None):
                 return found
-        return self._hashed(is_deep) if is_deep or are_few else None
+        # The estimate may miss a saving, and one lookup costs little beside many outcomes.
+        is_cheap = (
+            most_outcomes(self.program.step) >= LEAST_OUTCOMES_IN_STAGES and pairs <= FEW_SLOTS
+        )
+        return self._hashed(is_deep) if is_deep or are_few or is_cheap else None
 
     def _position(self, slot: Expr, size: int) -> Expr:
         if self.may_end:  # After `end` it is not checked.
