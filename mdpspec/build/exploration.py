@@ -169,7 +169,9 @@ class Search:
 
     def _require_little_work(self) -> None:
         done, found = self.cursor[[STATE, FOUND]].tolist()
-        work = self.runner.calls + self.runner.calls * (found - done - 1) // (self.easing * (done + 1))
+        work = self.runner.calls + self.runner.calls * (found - done - 1) // (
+            self.easing * (done + 1)
+        )
         require_within(
             "work", work, "building the model would take about {} operations or more", self.path
         )

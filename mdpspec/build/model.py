@@ -33,8 +33,7 @@ MOST_FLAT_DRAWS = 5_000_000  # Past this, running the step is quicker than expan
 FEW_CHOICES = 100  # One who asks for the outcomes of more is likely to want them all.
 FLAT_SIZE_SLACK = 8  # By which `flat_size` may be too large, since outcomes merge.
 WITHOUT_TABLES = (
-    "without tables, `run --agent POLICY` still estimates a policy of the spec by simulation, "
-    'and `model.env(observation="dict")` is an environment'
+    'without tables it can be simulated: `run --agent POLICY`, `env(observation="dict")`'
 )
 TOO_FLAT = "written out in full, the model has about {} transitions or more"
 

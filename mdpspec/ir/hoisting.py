@@ -33,16 +33,25 @@ class Stage(NamedTuple):
         return self.known & frozenset().union(*map(reads_of, self.later))
 
 
-def hoisted(definitions: Iterable[Definition], known: frozenset[Var], interner: Interner) -> Stage:
-    """Next values stay among the later definitions, but what they are set to is named at once."""
-    hoister, later = _Hoister(interner, known), []
+def hoisted(
+    definitions: Iterable[Definition],
+    before: frozenset[Var],
+    new: Iterable[Var],
+    interner: Interner,
+) -> Stage:
+    """The stage once the `new` variables are known too.
+
+    Next values stay among the later definitions, but what they are set to is named at once.
+    """
+    hoister, later = _Hoister(interner, before.union(new)), []
     for each in _split_payments(definitions, hoister.known):
         is_result = isinstance(each, ir.Assign) and each.target.role == "next"
         if reads_of(each) <= hoister.known and not (branches(each) or is_result):
             hoister.define(each)
         else:
             later.append(each)
-    later = [hoister.rewritten(each) for each in later]
+    fresh = hoister.known - before
+    later = [hoister.rewritten(each) if reads_of(each) & fresh else each for each in later]
     return Stage(hoister.now, later, frozenset(hoister.known))
 
 

@@ -41,6 +41,7 @@ LEAST_SAVING, LEAST_SAVING_BY_OFFSETS = 2, 8  # Factors in the number of rows.
 MOST_SLOTS, MOST_SLOTS_UNUSED = 2**27, 64  # In the dense layout: in all, and for each one in use.
 FEW_SLOTS, UNCOUNTED = 2**22, (0, 2**62)
 MOST_DRAWS_REORDERED = 6
+MOST_WORK = 20_000  # Each draw takes a pass over the definitions.
 FLAGS_IN_A_WORD = 52
 
 
@@ -101,7 +102,7 @@ class _Stager:
 
     def result(self, pairs: int) -> Staged | None:
         draws = sum(map(branches, self.flow.definitions))
-        if not draws:
+        if not 0 < draws * len(self.flow.definitions) <= MOST_WORK:
             return None
         is_deep = draws > 1 and most_outcomes(self.program.step) >= LEAST_OUTCOMES_IN_STAGES
         first = self._first_stage(self.positions)
@@ -133,10 +134,12 @@ class _Stager:
             for each in (*results, self.flow.ended)
         ]
         inputs = frozenset((*self.program.state, self.program.action, self.program.drawn))
-        return self._stage([*self.flow.definitions, *settings], inputs)
+        return self._stage([*self.flow.definitions, *settings], frozenset(), inputs)
 
-    def _stage(self, definitions: Iterable[Definition], known: frozenset[Var]) -> Stage:
-        stage = hoisted(definitions, known, self.interner)
+    def _stage(
+        self, definitions: Iterable[Definition], before: frozenset[Var], new: Iterable[Var]
+    ) -> Stage:
+        stage = hoisted(definitions, before, new, self.interner)
         self._note(stage.now)
         return stage
 
@@ -154,7 +157,7 @@ class _Stager:
     def _after(self, stage: Stage, draw: GuardedDraw) -> Stage:
         self._note([draw])
         rest = [each for each in stage.later if each is not draw]
-        following = self._stage(rest, stage.known | {draw.draw.target})
+        following = self._stage(rest, stage.known, [draw.draw.target])
         return following._replace(now=[draw, *following.now])
 
     def _next_stage(self, stage: Stage) -> Stage:

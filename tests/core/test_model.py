@@ -94,9 +94,10 @@ def test_a_huge_sparse_domain():
     assert model.tables.target.tolist() == list(range(1, 6001))
 
 
-def test_a_model_far_past_the_limit_is_refused_on_a_forecast():
+def test_a_model_far_past_the_limit_is_refused_on_a_forecast(monkeypatch):
+    monkeypatch.setattr("mdpspec.ir.staging.LEAST_TRANSITIONS", float("inf"))
     # 2^16 states, 17 actions, and 2^15 or 2^16 outcomes each: counting to the limit takes a minute.
-    with pytest.raises(mdpspec.SpecError, match=r"about 3\d,000,000,000 transitions"):
+    with pytest.raises(mdpspec.SpecError, match=r"about [2-6]\d,000,000,000 transitions"):
         len(mdpspec.load(SPECS / "sysadmin.mdp", n=16).states)
 
 

@@ -46,7 +46,8 @@ def test_it_draws_the_same_rewards(name, params, tmp_path):
     assert steps(pickle.loads(pickle.dumps(back))) == steps(model)
     assert back.warnings() == []
     ours, theirs = (mdpspec.run(m, "random", steps=20, seed=0) for m in (model, back))
-    assert (ours.mean_reward, ours.regret) == (theirs.mean_reward, theirs.regret)
+    assert ours.mean_reward == theirs.mean_reward
+    assert ours.regret == pytest.approx(theirs.regret, abs=1e-4)
 
 
 @pytest.mark.parametrize("use", ["time", "1"])

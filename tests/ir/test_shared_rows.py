@@ -237,7 +237,9 @@ def test_the_order_of_independent_statements_does_not_change_what_is_stored(line
 def test_what_is_stored():
     """One row for each stock after ordering; and one for each shelf, whatever is in transit."""
     head = "state stock: 0..200 = 0\ndiscount 0.9\naction order(n: 0..200) when stock + n <= 200:\n"
-    body = "    d ~ poisson(5)\n    stock' = max(stock - d + n, 0)\n    cost max(d - n - stock, 0)\n"
+    body = (
+        "    d ~ poisson(5)\n    stock' = max(stock - d + n, 0)\n    cost max(d - n - stock, 0)\n"
+    )
     assert len(mdpspec.loads(head + body).tables.sharing.posts) == 201
     head = (
         "state shelf: 0..30 = 0\nstate due[0..1]: 0..9 = 0\ndiscount 0.9\naction order(n: 0..9):\n"
