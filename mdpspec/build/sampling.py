@@ -18,7 +18,7 @@ from mdpspec.ir import nodes as ir
 from mdpspec.ir import traversal
 from mdpspec.ir.nodes import OVER
 from mdpspec.support import jit
-from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.arrays import Ints
 from mdpspec.support.diagnostics import SpecError, error
 from mdpspec.support.jit import call_step, inlined, jitable, raw
 
@@ -280,21 +280,3 @@ class Sampler:
 
 def policy_label(program: ir.Program, name: str) -> int:
     return m.FIRST_POLICY + list(program.policies).index(name)
-
-
-class Drawer:
-    """Draws the values of every `param ~`, by running their block as the start of a program."""
-
-    def __init__(self, program: ir.Program) -> None:
-        self.code = Code(program.with_only(start=program.setup))
-
-    def draw(self, seed: "int | np.random.SeedSequence") -> Reals:
-        sampler = Sampler(self.code)
-        sequence = (
-            seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(seed)
-        )
-        # A stream of its own, so that an agent with the same seed does not meet the same numbers.
-        stream = np.random.SeedSequence(sequence.entropy, spawn_key=(*sequence.spawn_key, 2**31))
-        sampler.start(np.random.default_rng(stream))
-        first = self.code.address(self.code.program.drawn)
-        return sampler.machine.reals[first : first + len(self.code.drawn)].copy()

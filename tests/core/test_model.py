@@ -102,6 +102,7 @@ def test_a_model_far_past_the_limit_is_refused_on_a_forecast(monkeypatch):
 
 
 def test_a_dense_start_does_not_mislead_the_forecast(monkeypatch):
+    monkeypatch.setattr("mdpspec.ir.staging.LEAST_TRANSITIONS", float("inf"))
     monkeypatch.setattr(runner, "INTERPRETED_CALLS", 0)
     monkeypatch.setattr(runner, "CALLS_AT_A_TIME", 100)
     spec = "state x: 0..999 = 0\naction go: x' ~ uniform(0..999) if x < 3 else x"
