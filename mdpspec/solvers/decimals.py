@@ -68,6 +68,8 @@ def attempts(problem: Problem, guess: Reals) -> Iterator[Attempt]:
         if attempt is None:
             return
         yield attempt
+        if problem.errors.misplaced > 10**20 * solver.unit:  # More digits cannot make up for it.
+            return
 
 
 class DecimalSolver:
