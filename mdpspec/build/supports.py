@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from mdpspec.codegen import memory as m
-from mdpspec.core import distributions as laws
+from mdpspec.core import distributions
 from mdpspec.support.floats import UNIT, two_sum
 from mdpspec.support.jit import inlined, jitable
 
@@ -15,6 +15,8 @@ SUM_TOLERANCE = 1e-9
 ONE_ROUNDING = 4e-16  # A total this close to 1 is left alone, so that 0.8 stays 0.8.
 UNDERFLOW = 1e-300
 VALUE, PROBABILITY, ERROR = range(m.ENTRY)
+# After a law's parameters come their errors. For weights, B_ERROR is how far on their errors lie.
+A_ERROR, B_ERROR, C_ERROR = range(3, m.PARAMETER_COUNT)
 
 
 @inlined
@@ -75,20 +77,20 @@ def _capped(reals: Any, out: int, count: int, cap: float) -> int:
 def _list_anew(ints: Any, reals: Any, record: int, listing: int) -> int:
     law, at, out = ints[record + m.KIND], record + m.PARAMETERS, ints[listing + m.ENTRIES]
     a, b, c = reals[at], reals[at + 1], reals[at + 2]
-    if law < laws.BERNOULLI:
+    if law < distributions.BERNOULLI:
         return _weighted(reals, law, at, listing, out)
-    if not laws.is_valid(law, a, b, c):
+    if not distributions.is_valid(law, a, b, c):
         return m.BAD_PARAMETERS
-    if law == laws.BERNOULLI:
-        _put_weight(reals, listing, out, 0, min(c, 1.0), reals[at + 5])
-        _put_weight(reals, listing, out, 1, min(a, 1.0), reals[at + 3])
+    if law == distributions.BERNOULLI:
+        _put_weight(reals, listing, out, 0, min(c, 1.0), reals[at + C_ERROR])
+        _put_weight(reals, listing, out, 1, min(a, 1.0), reals[at + A_ERROR])
         return 2
-    if law < laws.NORMAL:
+    if law < distributions.NORMAL:
         return _counts(ints, reals, record, listing)
     style = ints[record + m.STYLE]
-    if style == m.BY_MEAN or laws.is_certain(law, a, b):
-        _put(reals, out, 0, laws.mean(law, a, b), 1.0, 0.0)
-        return 1 if abs(reals[out]) <= laws.LARGEST_DRAW else m.HUGE_DRAW
+    if style == m.BY_MEAN or distributions.is_certain(law, a, b):
+        _put(reals, out, 0, distributions.mean(law, a, b), 1.0, 0.0)
+        return 1 if abs(reals[out]) <= distributions.LARGEST_DRAW else m.HUGE_DRAW
     if style == m.BY_CUTS:
         return _between_cuts(reals, law, at, out)
     return _in_bins(ints, reals, record, listing)
@@ -134,18 +136,22 @@ def _normalize(reals: Any, out: int, count: int, total: float, error: float) -> 
 @inlined
 def _weighted(reals: Any, law: int, at: int, listing: int, out: int) -> int:
     count, weights, rest = int(reals[at]), int(reals[at + 1]), reals[at + 2]
-    errors = weights + int(reals[at + 4])
+    errors = weights + int(reals[at + B_ERROR])
     for index in range(count):
-        if reals[weights + index] < -laws.ROUNDING:
+        if reals[weights + index] < -distributions.ROUNDING:
             reals[m.SHOWN] = reals[weights + index]
             return m.BAD_WEIGHT
         _put_weight(reals, listing, out, index, reals[weights + index], reals[errors + index])
-    if law == laws.WITH_REMAINDER:
-        _put_weight(reals, listing, out, count, rest, reals[at + 5])
+    if law == distributions.WITH_REMAINDER:
+        _put_weight(reals, listing, out, count, rest, reals[at + C_ERROR])
         if rest >= 0:
             return count + 1
     total, error = _total(reals, out, count)
-    if not (0 < total < math.inf if law == laws.PROPORTIONAL else abs(total - 1) <= SUM_TOLERANCE):
+    if not (
+        0 < total < math.inf
+        if law == distributions.PROPORTIONAL
+        else abs(total - 1) <= SUM_TOLERANCE
+    ):
         reals[m.SHOWN] = total
         return m.BAD_TOTAL
     _normalize(reals, out, count, total, error)
@@ -158,13 +164,15 @@ def _counts(ints: Any, reals: Any, record: int, listing: int) -> int:
     """Weights relative to the mode's, by the ratios of neighbours; so nothing overflows."""
     law, at, out = ints[record + m.KIND], record + m.PARAMETERS, ints[listing + m.ENTRIES]
     a, b, c, most = reals[at], reals[at + 1], reals[at + 2], ints[m.MOST_VALUES]
-    low, mode, high = laws.extent(law, a, b, c)
-    each = laws.ratio_error(law, a, b, c, reals[at + 3], reals[at + 4], reals[at + 5])
+    low, mode, high = distributions.extent(law, a, b, c)
+    each = distributions.ratio_error(
+        law, a, b, c, reals[at + A_ERROR], reals[at + B_ERROR], reals[at + C_ERROR]
+    )
     value, weight = mode, 1.0
     while value > low:
         if mode - value >= most:
             return m.TOO_MANY_VALUES
-        lower = weight / laws.step_ratio(law, a, b, c, value - 1)
+        lower = weight / distributions.step_ratio(law, a, b, c, value - 1)
         if lower <= UNDERFLOW:
             break
         value, weight = value - 1, lower
@@ -174,7 +182,7 @@ def _counts(ints: Any, reals: Any, record: int, listing: int) -> int:
             return m.TOO_MANY_VALUES
         _put(reals, out, count, value, weight, abs(value - mode) * each)
         count, total = count + 1, total + weight
-        ratio = laws.step_ratio(law, a, b, c, value) if value < high else 0.0
+        ratio = distributions.step_ratio(law, a, b, c, value) if value < high else 0.0
         value, weight = value + 1, weight * ratio
         slowest = max(ratio, c)  # The ratios of a negative binomial may rise towards c.
         if high == math.inf and weight < (1 - slowest) * total * reals[m.CUTOFF]:
@@ -206,14 +214,16 @@ def _put_mass(
 ) -> None:
     """P(low < X <= high), from whichever tail loses no digits."""
     a, b = reals[at], reals[at + 1]
-    upper = low > -math.inf and laws.tail(law, a, b, low, False) > 0.5
+    upper = low > -math.inf and distributions.tail(law, a, b, low, False) > 0.5
     mass = error = 0.0
     for side in range(2):
         edge = high if side else low
         tail = 0.0 if upper == bool(side) else 1.0
         if abs(edge) < math.inf:
-            tail = laws.tail(law, a, b, edge, upper)
-            error += laws.tail_error(law, a, b, edge, tail, reals[at + 3], reals[at + 4])
+            tail = distributions.tail(law, a, b, edge, upper)
+            error += distributions.tail_error(
+                law, a, b, edge, tail, reals[at + A_ERROR], reals[at + B_ERROR]
+            )
         mass += -tail if upper == bool(side) else tail
     _put(reals, entry, 0, value, max(mass, 0.0), error / mass + UNIT if mass > 0 else 0.0)
 
@@ -240,25 +250,25 @@ def _in_bins(ints: Any, reals: Any, record: int, listing: int) -> int:
     law, at, out = ints[record + m.KIND], record + m.PARAMETERS, ints[listing + m.ENTRIES]
     a, b, most, cutoff = reals[at], reals[at + 1], ints[m.MOST_VALUES], reals[m.CUTOFF]
     width, offset = reals[at + m.PARAMETER_COUNT], reals[at + m.PARAMETER_COUNT + 1]
-    centre = laws.mean(law, a, b)
-    if not abs(centre) <= laws.LARGEST_DRAW / 4:
+    centre = distributions.mean(law, a, b)
+    if not abs(centre) <= distributions.LARGEST_DRAW / 4:
         return m.HUGE_DRAW
     edge = offset + (centre - offset) // width * width
-    if laws.tail(law, a, b, edge + most * width, True) >= cutoff:
+    if distributions.tail(law, a, b, edge + most * width, True) >= cutoff:
         return m.TOO_MANY_VALUES
-    while laws.tail(law, a, b, edge, False) >= cutoff:
+    while distributions.tail(law, a, b, edge, False) >= cutoff:
         edge -= width
         if centre - edge > most * width:
             return m.TOO_MANY_VALUES
-    below = laws.tail(law, a, b, edge, False)
-    if below > 0 or law == laws.NORMAL:
+    below = distributions.tail(law, a, b, edge, False)
+    if below > 0 or law == distributions.NORMAL:
         reals[record + m.LOWER_CUT] = max(reals[record + m.LOWER_CUT], edge + width / 2)
     for count in range(most):
-        above = laws.tail(law, a, b, edge + width, True)
+        above = distributions.tail(law, a, b, edge + width, True)
         low, high = edge if count else -math.inf, math.inf if above < cutoff else edge + width
         _put_mass(reals, law, at, out + m.ENTRY * count, edge + width / 2, low, high)
         if above < cutoff:
-            if above > 0 or (law != laws.BETA and law != laws.UNIFORM_REAL):
+            if above > 0 or (law != distributions.BETA and law != distributions.UNIFORM_REAL):
                 reals[listing + m.CUT_WEIGHT] = max(below + above, UNDERFLOW)
                 reals[record + m.UPPER_CUT] = min(reals[record + m.UPPER_CUT], edge + width / 2)
             return count + 1

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdpspec.core import distributions as laws
+from mdpspec.core import distributions
+from mdpspec.ir import builder, traversal
 from mdpspec.ir import nodes as ir
-from mdpspec.ir import traversal
 from mdpspec.ir.nodes import Expr, Var
 from mdpspec.ir.operators import OPERATORS
 
@@ -38,7 +38,11 @@ class Interval(NamedTuple):
         return max(abs(self.low), abs(self.high))
 
     def joined(self, other: "Interval") -> "Interval":
-        return Interval(min(self[0], other[0]), max(self[1], other[1]), max(self[2], other[2]))
+        return Interval(
+            min(self.low, other.low),
+            max(self.high, other.high),
+            max(self.variation, other.variation),
+        )
 
 
 class Effect(NamedTuple):
@@ -82,7 +86,11 @@ def with_caps(program: ir.Program) -> ir.Program:
 
 
 def is_unbounded(draw: ir.Draw) -> bool:
-    return draw.law in (laws.POISSON, laws.GEOMETRIC, laws.NEGATIVE_BINOMIAL) or bool(draw.bins)
+    return draw.law in (
+        distributions.POISSON,
+        distributions.GEOMETRIC,
+        distributions.NEGATIVE_BINOMIAL,
+    ) or bool(draw.bins)
 
 
 class _Analysis:
@@ -153,13 +161,10 @@ class _Analysis:
 
     def _loop(self, loop: ir.For | ir.While, values: Values, times: float) -> None:
         """Widen whatever still changes after a round, until nothing does."""
-        is_while = isinstance(loop, ir.While)
-        test = (
-            loop.condition
-            if isinstance(loop, ir.While)
-            else Expr("read", ir.BOOL, (), Var("", ir.BOOL, "loop"))
-        )
-        rounds = math.inf if is_while else loop.rounds  # type: ignore[union-attr]
+        if isinstance(loop, ir.While):
+            test, rounds = loop.condition, math.inf
+        else:  # Any round may be the last.
+            test, rounds = builder.read(Var("more", ir.BOOL, "loop")), loop.rounds
         values.pop(loop.counter, None)
         for round in itertools.count():
             before, paid = dict(values), (self.paid, self.variation)
@@ -218,13 +223,13 @@ def _selected(op: str, index: Interval, *options: Interval) -> Interval:
 
 def _corners(op: str, parts: list[Interval]) -> list[float]:
     """Values among which the operator's extremes lie; none if that is not known."""
-    ends = [(part.low, part.high) for part in parts]
-    if op in ("abs", "power"):
-        ends[0] += (min(max(0, ends[0][0]), ends[0][1]),)  # type: ignore[assignment]
+    ends = [[part.low, part.high] for part in parts]
+    if op in ("abs", "power"):  # They turn at 0.
+        ends[0].append(min(max(0, parts[0].low), parts[0].high))
     elif op in ("divide", "quotient"):
-        if ends[1][0] <= 0 <= ends[1][1]:
+        if parts[1].low <= 0 <= parts[1].high:
             return []
-    elif op not in _MONOTONE and not (op == "real_power" and ends[0][0] >= 0):
+    elif op not in _MONOTONE and not (op == "real_power" and parts[0].low >= 0):
         return []
     compute: Callable[..., float] = _ROUNDINGS.get(op) or OPERATORS[op].compute
     corners = [float(compute(*map(np.float64, each))) for each in itertools.product(*ends)]

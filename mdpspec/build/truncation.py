@@ -15,7 +15,7 @@ from mdpspec.build.tabulation import Built
 from mdpspec.build.tails import Effect, Interval, effect_of, is_unbounded
 from mdpspec.codegen import memory as m
 from mdpspec.codegen.code import Code
-from mdpspec.core import distributions as laws
+from mdpspec.core import distributions
 from mdpspec.core.tables import Tables
 from mdpspec.ir import nodes as ir
 from mdpspec.ir import traversal
@@ -87,7 +87,7 @@ def _is_precaution(built: Built, tails: Tails) -> bool:
     if _holds_every_state(built) and _is_negligible(tails.payment, built):
         return True
     cut = _cut_statements(built.code.program)
-    return any(isinstance(each, ir.While) or each.law == laws.LOGNORMAL for each in cut)
+    return any(isinstance(each, ir.While) or each.law == distributions.LOGNORMAL for each in cut)
 
 
 def _deeper(shallow: Built, build: Callable[[Code], Built]) -> Built | None:
@@ -203,7 +203,7 @@ def _effects(code: Code, block: ir.Block, errors: Reals) -> list[Effect]:
     targets, ranges, tails = traversal.writes(block), {}, []
     for label in code.labels:
         draw, record = label.draw, records[label.number]
-        if draw and draw.target in targets and draw.law >= laws.POISSON:
+        if draw and draw.target in targets and draw.law >= distributions.POISSON:
             far = STRETCH * (float(record[m.FARTHEST]) + 1) if not draw.cuts else math.inf
             ranges[draw.target] = Interval(-far, far)
             ends = (-far, float(record[m.LOWER_CUT])), (float(record[m.UPPER_CUT]), far)

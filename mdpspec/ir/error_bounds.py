@@ -13,9 +13,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from mdpspec.ir import balls as precise
-from mdpspec.ir import builder as sc
-from mdpspec.ir import complements
+from mdpspec.ir import balls, builder, complements
 from mdpspec.ir.nodes import BOOL, REAL, Expr, Var
 from mdpspec.support.arrays import Reals
 from mdpspec.support.floats import SHIFT, UNIT
@@ -46,7 +44,7 @@ class Estimate(NamedTuple):
 
     def error(self) -> Expr:
         parts = [
-            term if var is None else _times(_size(term), sc.read(var))
+            term if var is None else _times(_size(term), builder.read(var))
             for var, term in self.all_terms().items()
         ]
         return reduce(_plus, parts) if parts else _number(0)
@@ -80,9 +78,9 @@ class Analysis:
 
     def _improved(self, expr: Expr) -> Estimate:
         if expr.type == REAL and expr.is_constant:
-            return _constant(expr, float(precise.of(expr).middle))
+            return _constant(expr, float(balls.of(expr).middle))
         if expr.op == "lookup" and expr.precise is not None:
-            return _lookup(expr, np.ascontiguousarray(expr.precise[:, precise.HIGH]))
+            return _lookup(expr, np.ascontiguousarray(expr.precise[:, balls.HIGH]))
         is_difference = expr.op == "subtract" and expr.type == REAL
         is_rest = is_difference and complements.is_one(expr.operands[0])
         if is_rest and (rest := complements.complement(self._defined(expr.operands[1]))):
@@ -113,7 +111,7 @@ class Analysis:
 def numerator(estimate: Estimate, denominator: int) -> Estimate:
     """The value times a multiple of its denominator: an integer, so that sums of them are exact."""
     scaled = _multiply(
-        sc.multiply(estimate.value, _number(denominator)),
+        builder.multiply(estimate.value, _number(denominator)),
         estimate,
         Estimate(_number(denominator), denominator=1),
     )
@@ -150,7 +148,7 @@ def _rounded(estimate: Estimate) -> Estimate:
 
 
 def _constant(expr: Expr, double: float) -> Estimate:
-    ball, value = precise.of(expr), _number(double)
+    ball, value = balls.of(expr), _number(double)
     value.precise = ball
     value = expr if double == expr.payload else value
     error = ball.distance(double) if math.isfinite(double) else 0.0
@@ -161,22 +159,22 @@ def _constant(expr: Expr, double: float) -> Estimate:
 
 def _lookup(expr: Expr, doubles: Reals) -> Estimate:
     if expr.precise is None:
-        denominator = precise.denominator_of_data(doubles)
+        denominator = balls.denominator_of_data(doubles)
         return Estimate(expr, UNIT * (denominator != 1), {}, denominator)
     high, low, radius, denominators = expr.precise.T
     errors = (np.abs((high - doubles) + low) + radius) * SECOND_ORDER
-    denominator = precise.common_denominator(*map(int, np.unique(denominators)))
-    value = expr if doubles is expr.payload else sc.lookup(doubles, expr.operands[0], REAL)
+    denominator = balls.common_denominator(*map(int, np.unique(denominators)))
+    value = expr if doubles is expr.payload else builder.lookup(doubles, expr.operands[0], REAL)
     if (errors <= SMALL_SHARE * np.abs(doubles)).all():
         relative = (errors / np.maximum(np.abs(doubles), TINY)).max(initial=0)
         return Estimate(value, float(relative), {}, denominator)
-    return Estimate(value, 0.0, {None: sc.lookup(errors, expr.operands[0], REAL)}, denominator)
+    return Estimate(value, 0.0, {None: builder.lookup(errors, expr.operands[0], REAL)}, denominator)
 
 
 def _add(value: Expr, left: Estimate, right: Estimate) -> Estimate:
     if value.op == "subtract":
-        right = _negate(sc.negate(right.value), right)
-    denominator = precise.common_denominator(left.denominator, right.denominator)
+        right = _negate(builder.negate(right.value), right)
+    denominator = balls.common_denominator(left.denominator, right.denominator)
     rounding = _rounding(value, denominator, left, right)
     one, other = left.value, right.value
     if one.low < 0 < other.high or other.low < 0 < one.high:
@@ -186,7 +184,7 @@ def _add(value: Expr, left: Estimate, right: Estimate) -> Estimate:
 
 
 def _multiply(value: Expr, left: Estimate, right: Estimate) -> Estimate:
-    denominator = precise.denominator_of_product(left.denominator, right.denominator)
+    denominator = balls.denominator_of_product(left.denominator, right.denominator)
     terms = _sum(_scaled(left.terms, right.value), _scaled(right.terms, left.value))
     if left.terms and right.terms:
         terms = _sum(terms, {None: _times(left.error(), right.error())})
@@ -197,19 +195,21 @@ def _multiply(value: Expr, left: Estimate, right: Estimate) -> Estimate:
 def _divide(value: Expr, left: Estimate, right: Estimate) -> Estimate:
     denominator = 0
     if right.value.is_constant and right.denominator:
-        ball = precise.of(right.value)
-        denominator = precise.denominator_of_product(left.denominator, abs(ball.middle.numerator))
-    elif right.denominator == 1 and sc.magnitude(right.value) <= LARGEST_DIVISOR:
-        divisors = range(1, int(sc.magnitude(right.value)) + 1)
-        denominator = precise.denominator_of_product(left.denominator, math.lcm(*divisors))
-    terms = _sum(left.terms, _scaled(right.terms, sc.negate(value)))
+        ball = balls.of(right.value)
+        denominator = balls.denominator_of_product(left.denominator, abs(ball.middle.numerator))
+    elif right.denominator == 1 and builder.magnitude(right.value) <= LARGEST_DIVISOR:
+        divisors = range(1, int(builder.magnitude(right.value)) + 1)
+        denominator = balls.denominator_of_product(left.denominator, math.lcm(*divisors))
+    terms = _sum(left.terms, _scaled(right.terms, builder.negate(value)))
     if terms:
         terms = _scaled(terms, _real("divide", _number(1), right.value))
     return Estimate(value, left.relative + right.relative + UNIT, terms, denominator)
 
 
 def _negate(value: Expr, operand: Estimate) -> Estimate:
-    terms = {var: term if var is None else sc.negate(term) for var, term in operand.terms.items()}
+    terms = {
+        var: term if var is None else builder.negate(term) for var, term in operand.terms.items()
+    }
     return operand._replace(value=value, terms=terms)
 
 
@@ -227,7 +227,7 @@ def _extreme(value: Expr, *sides: Estimate) -> Estimate:
         return _select(value, *sides)
     gaps = [_size(_real("subtract", side.value, value)) for side in sides]
     reach = [_real("subtract", side.error(), gap) for side, gap in zip(sides, gaps, strict=True)]
-    denominator = precise.common_denominator(*(side.denominator for side in sides))
+    denominator = balls.common_denominator(*(side.denominator for side in sides))
     return Estimate(value, 0.0, {None: _real("max", *reach)}, denominator)
 
 
@@ -237,7 +237,7 @@ def _select(value: Expr, *options: Estimate) -> Estimate:
         for option in options
         for var in option.terms
     }
-    denominator = precise.common_denominator(*(option.denominator for option in options))
+    denominator = balls.common_denominator(*(option.denominator for option in options))
     return Estimate(value, max(option.relative for option in options), terms, denominator)
 
 
@@ -267,7 +267,7 @@ def _reduce(value: Expr, first: Estimate, term: Estimate) -> Estimate:
 
 
 def _exp(value: Expr, exponent: Estimate) -> Estimate:
-    share = exponent.relative * sc.magnitude(exponent.value)
+    share = exponent.relative * builder.magnitude(exponent.value)
     if not exponent.terms and share <= SMALL_SHARE and value.op == "exp":
         return Estimate(value, share + LIBRARY_ERROR)
     slope = value if value.op == "exp" else _plus(value, _number(1))
@@ -288,11 +288,11 @@ def _sqrt(value: Expr, operand: Estimate) -> Estimate:
 
 
 def _power(value: Expr, base: Estimate, exponent: Estimate) -> Estimate:
-    share = base.relative * sc.magnitude(exponent.value)
+    share = base.relative * builder.magnitude(exponent.value)
     if exponent.is_exact and not base.terms and share <= SMALL_SHARE:
         is_whole = exponent.value.is_constant and exponent.value.payload in range(9)
         powers = [base.denominator] * int(exponent.value.payload) if is_whole else [0]
-        return Estimate(value, share + LIBRARY_ERROR, {}, precise.denominator_of_product(*powers))
+        return Estimate(value, share + LIBRARY_ERROR, {}, balls.denominator_of_product(*powers))
     in_log = _times(_size(exponent.value), _share(base))
     if not exponent.is_exact:
         log = _real("log", _real("max", _size(base.value), _number(TINY)))
@@ -308,14 +308,14 @@ def _power(value: Expr, base: Estimate, exponent: Estimate) -> Estimate:
 def _remainder(value: Expr, left: Estimate, right: Estimate) -> Estimate:
     times = _real("quotient", left.value, right.value)
     terms = _sum(_collapsed(left, whole=True), _scaled(_collapsed(right, whole=True), times))
-    denominator = precise.common_denominator(left.denominator, right.denominator)
+    denominator = balls.common_denominator(left.denominator, right.denominator)
     return Estimate(value, UNIT, terms, denominator)
 
 
 def _rounding(value: Expr, denominator: int, *operands: Estimate) -> float:
     """Binary fractions are added and multiplied exactly, while they fit."""
     is_binary = denominator and not denominator & (denominator - 1)
-    fits = sc.magnitude(value) * denominator <= 2**53 and all(o.is_exact for o in operands)
+    fits = builder.magnitude(value) * denominator <= 2**53 and all(o.is_exact for o in operands)
     return 0.0 if is_binary and fits else UNIT
 
 
@@ -341,7 +341,7 @@ def _scaled(terms: Terms, factor: Expr) -> Terms:
 
 
 def _number(value: float) -> Expr:
-    return sc.constant(float(value))
+    return builder.constant(float(value))
 
 
 def _real(op: str, *operands: Expr) -> Expr:
@@ -349,15 +349,15 @@ def _real(op: str, *operands: Expr) -> Expr:
 
 
 def _size(value: Expr) -> Expr:
-    return value if value.low >= 0 else sc.absolute(value)
+    return value if value.low >= 0 else builder.absolute(value)
 
 
 def _plus(left: Expr, right: Expr) -> Expr:
-    return _bounded("add", left, right, sc.magnitude(left) + sc.magnitude(right))
+    return _bounded("add", left, right, builder.magnitude(left) + builder.magnitude(right))
 
 
 def _times(left: Expr, right: Expr) -> Expr:
-    return _bounded("multiply", left, right, sc.magnitude(left) * sc.magnitude(right))
+    return _bounded("multiply", left, right, builder.magnitude(left) * builder.magnitude(right))
 
 
 def _bounded(op: str, left: Expr, right: Expr, most: float) -> Expr:

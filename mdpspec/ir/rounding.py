@@ -8,27 +8,29 @@ from functools import reduce
 
 import numpy as np
 
-from mdpspec.core import distributions as laws
-from mdpspec.ir import balls as precise
-from mdpspec.ir import builder as sc
+from mdpspec.core import distributions
+from mdpspec.ir import balls, builder, traversal
 from mdpspec.ir import nodes as ir
-from mdpspec.ir import traversal
 from mdpspec.ir.error_bounds import Analysis, Estimate, numerator
 from mdpspec.ir.evaluation import evaluate
 from mdpspec.ir.nodes import INTEGER, REAL, Expr, Var
 
 # With a larger denominator, weights could pass for summing to 1 and still be rescaled.
 LARGEST_WEIGHT_DENOMINATOR = 10**8
-HALF = sc.constant(0.5)
+HALF = builder.constant(0.5)
 
 _MEANS: dict[int, Callable[..., Expr]] = {
-    laws.NORMAL: lambda mean, _: mean,
-    laws.EXPONENTIAL: lambda mean: mean,
-    laws.GAMMA: sc.multiply,
-    laws.BETA: lambda a, b: sc.apply("divide", REAL, a, sc.add(a, b), bounds=(0, 1)),
-    laws.UNIFORM_REAL: lambda a, b: sc.add(sc.multiply(a, HALF), sc.multiply(b, HALF)),
-    laws.LOGNORMAL: lambda a, b: sc.apply(
-        "exp", REAL, sc.add(a, sc.multiply(sc.multiply(b, b), HALF))
+    distributions.NORMAL: lambda mean, _: mean,
+    distributions.EXPONENTIAL: lambda mean: mean,
+    distributions.GAMMA: builder.multiply,
+    distributions.BETA: lambda a, b: builder.apply(
+        "divide", REAL, a, builder.add(a, b), bounds=(0, 1)
+    ),
+    distributions.UNIFORM_REAL: lambda a, b: builder.add(
+        builder.multiply(a, HALF), builder.multiply(b, HALF)
+    ),
+    distributions.LOGNORMAL: lambda a, b: builder.apply(
+        "exp", REAL, builder.add(a, builder.multiply(builder.multiply(b, b), HALF))
     ),
 }
 
@@ -41,7 +43,7 @@ def bound_errors(program: ir.Program) -> ir.Program:
         start=start.block(program.start),
         setup=_Bounder(program.setup).block(program.setup),
         final_reward=final.value if final else None,
-        final_error=final.error() if final and not final.is_exact else None,
+        final_error=_error_of(final),
         reward_scale=step.scale,
         denominators=(step.chance_denominator(program.step), step.reward_denominator),
     )
@@ -55,7 +57,7 @@ class _Bounder:
         self.denominators: dict[Var, int] = {}  # Of the probabilities, by a draw's target.
         pays = [each for each in statements if isinstance(each, ir.Pay) and each.figure == 0]
         amounts = [self.analysis.improved(each.amount) for each in pays]
-        self.reward_denominator = precise.common_denominator(*(a.denominator for a in amounts))
+        self.reward_denominator = balls.common_denominator(*(a.denominator for a in amounts))
         lows, highs = [a.value.low for a in amounts], [a.value.high for a in amounts]
         may_cancel = len(amounts) > 1 and min(lows) < 0 < max(highs)
         fits = max(map(abs, lows + highs), default=0) < 1e280
@@ -74,10 +76,10 @@ class _Bounder:
                 found = analysis.plain(value)
                 old = known.get(var, Estimate(value, denominator=1))
                 relative = max(old.relative, found.relative)
-                denominator = precise.common_denominator(old.denominator, found.denominator)
+                denominator = balls.common_denominator(old.denominator, found.denominator)
                 if found.terms or old.terms or (round > 1 and relative > old.relative):
                     error = self.errors.setdefault(var, Var(f"{var.name} error", REAL, "error"))
-                    known[var] = Estimate(value, 0.0, old.terms or {error: sc.constant(1.0)})
+                    known[var] = Estimate(value, 0.0, old.terms or {error: builder.constant(1.0)})
                 else:
                     known[var] = Estimate(value, relative)
                 known[var] = known[var]._replace(denominator=denominator)
@@ -95,38 +97,44 @@ class _Bounder:
             error = self.analysis.plain(setting[1]).error()
             noting = (ir.Assign(self.errors[setting[0]], error),)
         match statement:
-            case ir.Draw(law=law) if law < laws.BERNOULLI:
+            case ir.Draw(law=law) if law < distributions.BERNOULLI:
                 return (self._weighted(statement),)
             case ir.Draw():
                 return self._parametric(statement), *noting
             case ir.Pay(figure, amount):
                 paid = self.analysis.improved(amount)
                 paid = numerator(paid, self.scale) if self.scale > 1 and not figure else paid
-                error = None if figure or paid.is_exact else paid.error()  # type: ignore[assignment]
-                return (statement._replace(amount=paid.value, error=error),)
+                bound = None if figure else _error_of(paid)
+                return (statement._replace(amount=paid.value, error=bound),)
         inner = [self.block(each) for each in traversal.inner_blocks(statement)]
         return *noting, traversal.with_blocks(statement, inner)
 
     def _parametric(self, draw: ir.Draw) -> ir.Draw:
-        estimate = self.analysis.plain if draw.law >= laws.NORMAL else self.analysis.improved
+        estimate = (
+            self.analysis.plain if draw.law >= distributions.NORMAL else self.analysis.improved
+        )
         found = [estimate(each) for each in draw.arguments]
-        self.denominators[draw.target] = int(draw.law >= laws.NORMAL and not draw.tells_apart)
-        if draw.law in (laws.BERNOULLI, laws.BINOMIAL):
-            trials = int(draw.arguments[0].high) if draw.law == laws.BINOMIAL else 1
+        self.denominators[draw.target] = int(
+            draw.law >= distributions.NORMAL and not draw.tells_apart
+        )
+        if draw.law in (distributions.BERNOULLI, distributions.BINOMIAL):
+            trials = int(draw.arguments[0].high) if draw.law == distributions.BINOMIAL else 1
             factors = [found[-1].denominator] * min(trials, 64)
-            self.denominators[draw.target] = precise.denominator_of_product(*factors)
-        if draw.law == laws.HYPERGEOMETRIC and all(each.is_constant for each in draw.arguments):
+            self.denominators[draw.target] = balls.denominator_of_product(*factors)
+        if draw.law == distributions.HYPERGEOMETRIC and all(
+            each.is_constant for each in draw.arguments
+        ):
             self.denominators[draw.target] = _samples(*(each.payload for each in draw.arguments))
         rest = estimate(draw.rest) if draw.rest else None
         a, b, c = (*found, None, None)[:3]
-        errors = tuple(None if not e or e.is_exact else e.error() for e in (a, b, c or rest))
+        errors = tuple(map(_error_of, (a, b, c or rest)))
         arguments = tuple(each.value for each in found)
         return draw._replace(arguments=arguments, rest=rest and rest.value, errors=errors)
 
     def _weighted(self, draw: ir.Draw) -> ir.Draw:
         """The weights' errors are stored after them."""
         count = draw.arguments[0]
-        if draw.law == laws.UNIFORM:
+        if draw.law == distributions.UNIFORM:
             self.denominators[draw.target] = count.payload if count.is_constant else 0
             return draw
         given, most = draw.arguments[1], int(count.high)
@@ -135,15 +143,15 @@ class _Bounder:
             prepare, denominator = self._stored_weights(draw.prepare, stored, most)
             total = 0
         else:
-            counter, index = sc.counter(most)
-            weight = sc.lookup(given.payload, index, REAL, balls=given.precise)
+            counter, index = builder.counter(most)
+            weight = builder.lookup(given.payload, index, REAL, balls=given.precise)
             found, loops = self.analysis.improved(weight), {counter: np.arange(most)}
             columns = np.broadcast_arrays(
                 *(evaluate(e, loops) for e in (found.value, found.error()))
             )
             stored, prepare, denominator = np.concatenate(columns), (), found.denominator  # type: ignore[assignment]
             total = int(np.rint(columns[0] * denominator).sum()) if columns[0].sum() < 1e3 else 0
-        if draw.law == laws.PROPORTIONAL:
+        if draw.law == distributions.PROPORTIONAL:
             denominator = total
         self.denominators[draw.target] = denominator * (denominator <= LARGEST_WEIGHT_DENOMINATOR)
         rest = self.analysis.improved(draw.rest) if draw.rest else None
@@ -151,7 +159,7 @@ class _Bounder:
             arguments=(count, Expr("address", INTEGER, (), stored)),
             prepare=prepare,
             rest=rest and rest.value,
-            errors=(None, sc.constant(most), rest.error() if rest and not rest.is_exact else None),
+            errors=(None, builder.constant(most), _error_of(rest)),
         )
 
     def _stored_weights(self, block: ir.Block, stored: Var, most: int) -> tuple[ir.Block, int]:
@@ -164,15 +172,18 @@ class _Bounder:
             else:
                 assert isinstance(each, ir.Assign) and each.position is not None
                 found = self.analysis.improved(each.value)
-                denominator, after = found.denominator, sc.add(each.position, sc.constant(most))
+                denominator, after = (
+                    found.denominator,
+                    builder.add(each.position, builder.constant(most)),
+                )
                 statements.append(ir.Assign(stored, found.value, each.position))
                 statements += [] if found.is_exact else [ir.Assign(stored, found.error(), after)]
             denominators.append(denominator)
-        return tuple(statements), precise.common_denominator(*denominators)
+        return tuple(statements), balls.common_denominator(*denominators)
 
     def chance_denominator(self, block: ir.Block) -> int:
         """Of the probability of every path through a block that has been bounded; or 0."""
-        return reduce(precise.denominator_of_product, map(self._denominator, block), 1)
+        return reduce(balls.denominator_of_product, map(self._denominator, block), 1)
 
     def _denominator(self, statement: ir.Statement) -> int:
         if isinstance(statement, ir.Draw):
@@ -180,14 +191,18 @@ class _Bounder:
         inner = [self.chance_denominator(each) for each in traversal.inner_blocks(statement)]
         if isinstance(statement, ir.For | ir.While):
             rounds = min(statement.rounds, 64) if isinstance(statement, ir.For) else 64
-            return precise.denominator_of_product(*inner * rounds)
-        return precise.common_denominator(*inner)
+            return balls.denominator_of_product(*inner * rounds)
+        return balls.common_denominator(*inner)
+
+
+def _error_of(estimate: Estimate | None) -> Expr | None:
+    return estimate.error() if estimate and not estimate.is_exact else None
 
 
 def _samples(good: int, bad: int, draws: int) -> int:
     """The ways to draw without replacement, if they are few enough for a denominator; or 0."""
     is_small = 0 <= draws <= min(good + bad, 64)
-    return precise.denominator_of_product(math.comb(good + bad, draws)) if is_small else 0
+    return balls.denominator_of_product(math.comb(good + bad, draws)) if is_small else 0
 
 
 def _definitions(statements: list[ir.Statement]) -> dict[Var, Expr]:
@@ -209,6 +224,8 @@ def _real_setting(statement: ir.Statement) -> tuple[Var, Expr] | None:
     match statement:
         case ir.Assign(target, value) if target.role == "local" and target.type == REAL:
             return target, value
-        case ir.Draw(target, law, arguments) if law >= laws.NORMAL and not statement.tells_apart:
+        case ir.Draw(target, law, arguments) if (
+            law >= distributions.NORMAL and not statement.tells_apart
+        ):
             return target, _MEANS[law](*arguments)
     return None

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from mdpspec.core import distributions as laws
+from mdpspec.core import distributions
 from mdpspec.core.states import Space
 from mdpspec.ir import nodes as ir
 from mdpspec.ir import traversal
@@ -24,11 +24,11 @@ def most_outcomes(block: ir.Block) -> float:
 
 def outcomes(draw: ir.Draw) -> float:
     """A rough count of the values that matter."""
-    if draw.law < laws.BERNOULLI:
-        return draw.arguments[0].high + (draw.law == laws.WITH_REMAINDER)
-    if draw.law in (laws.BERNOULLI, laws.BINOMIAL):
-        return 2 if draw.law == laws.BERNOULLI else min(draw.arguments[0].high + 1, 1000)
-    if draw.law >= laws.NORMAL and not draw.bins:
+    if draw.law < distributions.BERNOULLI:
+        return draw.arguments[0].high + (draw.law == distributions.WITH_REMAINDER)
+    if draw.law in (distributions.BERNOULLI, distributions.BINOMIAL):
+        return 2 if draw.law == distributions.BERNOULLI else min(draw.arguments[0].high + 1, 1000)
+    if draw.law >= distributions.NORMAL and not draw.bins:
         return draw.cuts[1].high + 1 if draw.cuts else 1
     return 25
 
