@@ -37,7 +37,7 @@ _MEANS: dict[int, Callable[..., Expr]] = {
 
 def bound_errors(program: ir.Program) -> ir.Program:
     step, start = _Bounder(program.step), _Bounder(program.start)
-    final = program.final_reward and Analysis({}).improved(program.final_reward)
+    final = Analysis({}).improved(program.final_reward) if program.final_reward else None
     return program._replace(
         step=step.block(program.step),
         start=start.block(program.start),
