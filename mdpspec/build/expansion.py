@@ -71,12 +71,14 @@ def expand(step: Any, ints: Any, reals: Any, entry: int) -> int:
     if label == m.REJECTED and entry == m.STEP:
         ints[pool + WORK] -= 1
         return m.REJECTED
+    is_alone = _is_final(ints, label)  # Then there is nothing for it to merge with.
     while True:
         ints[pool + WORK] -= 1
         if label > m.REJECTED and ints[m.LABELS + m.RECORD * label + m.KIND] >= 0:
             status = _branch(step, ints, reals, label, probability)
         else:
-            status = _deposit(ints, reals, label, probability)
+            status = _deposit(ints, reals, label, probability, is_alone)
+        is_alone = False
         if status < 0 or ints[pool + WORK] < 0:
             return status if status < 0 else m.OUT_OF_WORK
         while row == 0:
@@ -181,7 +183,7 @@ def _branch(step: Any, ints: Any, reals: Any, label: int, probability: float) ->
             reals[errors] += error if probability == 1 else error + UNIT
             frames.set_drawn(ints, reals, record, value)
             status = _deposit(
-                ints, reals, call_step(step, label, ints, reals), probability * chance
+                ints, reals, call_step(step, label, ints, reals), probability * chance, False
             )
             if status < 0:
                 return status
@@ -189,7 +191,7 @@ def _branch(step: Any, ints: Any, reals: Any, label: int, probability: float) ->
 
 
 @inlined
-def _deposit(ints: Any, reals: Any, label: int, probability: float) -> int:
+def _deposit(ints: Any, reals: Any, label: int, probability: float, is_alone: bool) -> int:
     """Let the outcome that has just reached a label wait there."""
     if label < 0 or label == m.REJECTED:
         return label
@@ -206,7 +208,7 @@ def _deposit(ints: Any, reals: Any, label: int, probability: float) -> int:
         return m.ENDLESS if reals[pool + UNFINISHED] > m.LARGEST_CUTOFF else m.MOVED
     live, count = ints[record + m.LIVE], ints[record + m.KEYED_COUNT]
     mixed, keyed = label, ints[pool + KEYED_FROM]
-    for at in range(keyed, count):
+    for at in range(keyed, keyed if is_alone else count):
         mixed = frames.mix(mixed, ints[ints[live + at]])
     bucket = pool + BUCKETS + (frames.spread(mixed) & (ints[pool + CAPACITY] - 1))
     row = ints[bucket]

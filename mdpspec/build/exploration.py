@@ -11,11 +11,11 @@ from mdpspec.build.forecast import refuse_if_hopeless
 from mdpspec.build.runner import Outgrown, Runner, compiling_pays
 from mdpspec.build.sampling import Sampler
 from mdpspec.build.size_estimate import refuse_if_vast
-from mdpspec.build.visit import FOUND, NEEDED, STATE, TRANSITIONS, Found, Output
+from mdpspec.build.visit import CHOICES, FOUND, NEEDED, STATE, TRANSITIONS, Found, Output
 from mdpspec.codegen import memory as m
 from mdpspec.codegen.code import Code
 from mdpspec.core.distributions import UNIFORM
-from mdpspec.support import jit, progress
+from mdpspec.support import jit, progress, resources
 from mdpspec.support.arrays import Array, Ints
 from mdpspec.support.diagnostics import SpecError, listing
 from mdpspec.support.limits import limit, refusal, require_within
@@ -26,6 +26,7 @@ CALLS_TO_JUDGE_BY = 1000
 CALLS_IN_DOUBT = 4000  # Interpreted while the model may still be of any size.
 LONG_COUNT = 2_000_000  # States. Finding them takes about as long as a census.
 SHOWN_STEPS = 8
+LARGEST_DRAFT = 20_000_000  # Transitions. A model that is refused takes no more memory than these.
 
 _NO_INTS, _NO_REALS = np.zeros(0, np.int32), np.zeros(0)
 NO_OUTPUT = Output(_NO_INTS, _NO_REALS, _NO_REALS, _NO_INTS, _NO_INTS, _NO_REALS, _NO_REALS, 0)
@@ -34,6 +35,7 @@ NO_OUTPUT = Output(_NO_INTS, _NO_REALS, _NO_REALS, _NO_INTS, _NO_INTS, _NO_REALS
 class Search:
     """A breadth-first search. Its states are numbered as they are found."""
 
+    may_draft = True
     cursor_size = search.CURSOR_SIZE
     easing = 2  # A state that waits is taken to need so many times less work than the mean so far.
 
@@ -67,6 +69,9 @@ class Search:
         self.start = np.zeros(0)  # The probabilities of the first states.
         self.reachable = self.forecast_at = 0
         self.had_census = False
+        # Without hashing, running the step again is as quick as copying a draft.
+        drafts = self.may_draft and not (is_direct or self.keep_figures_apart)
+        self.draft = self._larger_draft(NO_OUTPUT, 0) if drafts else NO_OUTPUT
         self.has_averaged = False  # Whether outcomes that pay differently have been merged.
 
     def run(self) -> "Search":
@@ -146,7 +151,9 @@ class Search:
         runner, cursor, status = self.runner, self.cursor, search.PAUSED
 
         def attempt(slack: int) -> int:
-            status = self.visit(runner, self.found, NO_OUTPUT, cursor, slack)
+            status = self.visit(runner, self.found, self.draft, cursor, slack)
+            if status == m.NEEDS_ROWS or cursor[search.REWARD_VARIES]:
+                self.draft = NO_OUTPUT  # It holds no outcome's reward, and a new machine no errors.
             self.has_averaged |= bool(runner.pool[expansion.AVERAGED])
             return int(status)
 
@@ -158,6 +165,8 @@ class Search:
                 require_within(name, int(count), f"the model has at least {{}} {name}", self.path)
             if status == search.NEEDS_ROOM:
                 self._make_room(int(cursor[NEEDED]))
+                if self.draft is not NO_OUTPUT:
+                    self.draft = self._larger_draft(self.draft, int(cursor[NEEDED]))
             elif status == search.PAUSED and not runner.is_compiled:
                 self._foresee()
             elif status == search.PAUSED:
@@ -227,6 +236,31 @@ class Search:
             self._intern(known)
         self.found = self.found._replace(finder=resized(found.finder, count, size))
 
+    def _larger_draft(self, draft: Output, more: int) -> Output:
+        """With room for one more choice of so many outcomes; or none, if it grows too large."""
+        choices, transitions = self.cursor[[CHOICES, TRANSITIONS]].tolist()
+        if choices < len(draft.action) and transitions + more <= len(draft.target):
+            return draft
+        size = LARGEST_DRAFT if len(draft.action) else FIRST_SIZE  # Unwritten, it takes no memory.
+        figures = 1 + len(self.program.tracked)
+        if size < transitions + max(more, 1) or not _fits(size * (28 + 8 * figures)):
+            return NO_OUTPUT
+        means, error = np.empty((figures, size)), np.zeros(size)
+        means[:, :choices] = draft.means.reshape(figures, -1)[:, :choices]
+        noted, first = np.flatnonzero(draft.error[:choices]), np.zeros(size + 1, np.int32)
+        error[noted], first[1 : choices + 1] = (
+            draft.error[noted],
+            draft.first_transition[1:][:choices],
+        )
+        return draft._replace(
+            action=resized(draft.action, choices, size),
+            means=means.ravel(),
+            error=error,
+            first_transition=first,
+            target=resized(draft.target, transitions, size),
+            probability=resized(draft.probability, transitions, size),
+        )
+
     def _fault(self, status: int) -> SpecError:
         machine = self.runner.machine
         action = None if status == m.NO_ACTION else machine.ints[m.ACTION]
@@ -266,6 +300,11 @@ class Search:
         sampler = Sampler(self.code)
         sampler.place(self.space.unpack(self.keys()[step[0]]).tolist())
         return int(np.flatnonzero(sampler.offered())[step[1]])
+
+
+def _fits(size: int) -> bool:
+    """With room to spare for the tables."""
+    return 3 * size < resources.memory() and resources.can_map(3 * size)
 
 
 def resized(array: Array, used: int, size: int) -> Array:

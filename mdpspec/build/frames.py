@@ -6,6 +6,8 @@ from mdpspec.codegen import memory as m
 from mdpspec.core import distributions as laws
 from mdpspec.support.jit import call_step, inlined
 
+POSITIVE = 2**63 - 1
+
 
 @inlined
 def enter(step: Any, ints: Any, reals: Any, label: int) -> int:
@@ -45,10 +47,13 @@ def set_drawn(ints: Any, reals: Any, record: int, value: float) -> None:
 @inlined
 def unpack_state(ints: Any, keys: Any, number: int) -> None:
     """Make a state the present one, from flat keys."""
-    first = number * ints[m.WORDS]
+    first, state, shape, word, higher = number * ints[m.WORDS], ints[m.STATE], ints[m.SHAPE], 0, 0
     for slot in range(ints[m.SLOTS]):
-        shape = ints[m.SHAPE] + 3 * slot
-        ints[ints[m.STATE] + slot] = keys[first + ints[shape + 1]] // ints[shape + 2] % ints[shape]
+        size, holder, stride = ints[shape], ints[shape + 1], ints[shape + 2]
+        # The masks show the compiler that neither is negative, which spares it Python's rounding.
+        quotient = (keys[first + holder] & POSITIVE) // (stride & POSITIVE)
+        ints[state + slot] = quotient - (higher * size if holder == word else 0)
+        shape, word, higher = shape + 3, holder, quotient
 
 
 @inlined

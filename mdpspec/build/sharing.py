@@ -43,6 +43,7 @@ class UnsharableError(Exception):
 class SharedSearch(Search):
     """`code` is the plain step, which makes the starts and explains faults."""
 
+    may_draft = False
     cursor_size = visit_shared.CURSOR_SIZE
     easing = 20  # The first states expand most of the rows.
 

@@ -9,17 +9,17 @@ import numpy as np
 
 from mdpspec.build import expansion
 from mdpspec.build import visit as search
-from mdpspec.build.exploration import Search
+from mdpspec.build.exploration import NO_OUTPUT, Search
 from mdpspec.build.runner import CALLS_AT_A_TIME, Runner
 from mdpspec.build.sampling import Sampler
 from mdpspec.build.visit import CHOICES, FOUND, STATE, TRANSITIONS, Found, Output
 from mdpspec.codegen import memory as m
 from mdpspec.codegen.code import Code
 from mdpspec.core.distributions import NORMAL
-from mdpspec.core.states import States, sortable
+from mdpspec.core.states import States
 from mdpspec.core.tables import Accuracy, Draws, Tables
 from mdpspec.ir.nodes import OVER
-from mdpspec.support import progress
+from mdpspec.support import jit, progress
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import error
 from mdpspec.support.floats import UNIT
@@ -46,9 +46,25 @@ class Built(NamedTuple):
 
 
 def build(searched: Search) -> Built:
+    old_first_choice = searched.found.first_choice
     order, found = sort_states(searched)
     out = _allocate(searched, kept=int(searched.cursor[search.REWARD_VARIES]))
-    return assemble(searched, order, found, out, write_choices(searched, found, out))
+    if searched.draft is NO_OUTPUT:
+        return assemble(searched, order, found, out, write_choices(searched, found, out))
+    _copy_draft(searched, order, old_first_choice, found, out)
+    return assemble(searched, order, found, out, _noted_errors([searched.runner]))
+
+
+def _copy_draft(searched: Search, order: Ints, old_choice: Ints, found: Found, out: Output) -> None:
+    draft, searched.draft = searched.draft, NO_OUTPUT
+    if not draft.error[: len(out.action)].any():
+        draft = draft._replace(error=NO_OUTPUT.error)
+    rank = np.full(len(order) + 1, len(order), np.int32)  # The last is for END.
+    rank[order] = np.arange(len(order), dtype=np.int32)
+    copy = jit.sized(search.put_in_order, 3 * len(out.target))
+    edges = np.linspace(0, len(order), 2 + len(out.target) // CALLS_PER_THREAD).astype(int).tolist()
+    moves = search.Moves(old_choice, rank, found.first_choice[rank], found.first_outcome[rank])
+    in_parallel([partial(copy, *run, draft, moves, out) for run in itertools.pairwise(edges)])
 
 
 def assemble(searched: Search, order: Ints, found: Found, out: Output, errors: Reals) -> Built:
@@ -143,14 +159,20 @@ def sort_states(searched: Search) -> tuple[Ints, Found]:
     """For each new number the old one, and the states under their new numbers."""
     keys, found = searched.keys(), searched.found
     del searched.found
-    places = np.flatnonzero(found.table)
-    order = found.table[places] - np.int32(1)
-    if not found.is_direct:
-        ranking = np.argsort(sortable(keys)[order])
-        order, places = order[ranking], places[ranking]
-    found.table[places] = np.arange(1, len(keys) + 1, dtype=np.int32)
+    if found.is_direct:
+        places = np.flatnonzero(found.table)
+        order, keys = found.table[places] - np.int32(1), places.astype(np.int64, copy=False)
+        found.table[places] = np.arange(1, len(keys) + 1, dtype=np.int32)
+    else:
+        order = np.argsort(keys[:, 0]) if keys.shape[1] == 1 else np.lexsort(keys.T[::-1])
+        keys, table = keys.take(order, axis=0), NO_OUTPUT.target
+        if searched.draft is NO_OUTPUT:  # Only then is a state looked up again.
+            numbers = np.zeros(len(keys) + 1, np.int32)
+            numbers[order + 1] = np.arange(1, len(keys) + 1, dtype=np.int32)
+            table = numbers[found.table]
+        found = found._replace(table=table)
     return order, found._replace(
-        keys=(places if found.is_direct else keys[order]).astype(np.int64, copy=False).ravel(),
+        keys=keys.ravel(),
         ending=found.ending[order],
         first_choice=_reordered(found.first_choice, order),
         first_outcome=_reordered(found.first_outcome, order),
@@ -179,6 +201,10 @@ def write_choices(searched: Search, found: Found, out: Output) -> Reals:
         in_parallel(
             [partial(_write_run, searched, runner, found, out, run) for runner, run in jobs]
         )
+    return _noted_errors(runners)
+
+
+def _noted_errors(runners: list[Runner]) -> Reals:
     words = np.array([r.machine.reals[: m.LABELS + m.RECORD * len(r.code.labels)] for r in runners])
     errors, upper_cuts = np.fmax.reduce(words), slice(m.LABELS + m.UPPER_CUT, None, m.RECORD)
     errors[upper_cuts] = words[:, upper_cuts].min(axis=0)

@@ -2,6 +2,9 @@
 
 The first goes breadth first and only counts, so a model past a limit is refused before it takes
 any memory. The second, once the states are sorted, writes tables of the right size, on any cores.
+
+Where a step costs more than copying its outcomes, the first pass keeps a draft of the tables, up to
+some size. The second then only puts the draft in order.
 """
 
 from typing import Any, NamedTuple
@@ -19,8 +22,11 @@ from mdpspec.support.jit import call_step, inlined, raw
 FOUND, STATE, ACTION, CHOICES, TRANSITIONS = range(5)
 NEEDED = 5  # The outcomes of the choice that found no room for its states.
 REWARD_VARIES = 6  # Set once the outcomes of some choice differ in reward.
-CURSOR_SIZE = 7
+QUEUED = 7  # How many outcomes wait at KEY for the numbers of their states.
+FETCHED = 8  # Takes what is read only to bring it into the cache.
+CURSOR_SIZE = 9
 DONE, PAUSED, NEEDS_ROOM = 0, 1, 2
+END = -1  # As a target in the first pass, which does not know how many states there are.
 
 # A model has one bound on the relative errors of its rewards, and one for its probabilities. So
 # that a few poor numbers do not spoil these, larger errors count as absolute ones; as do those
@@ -38,11 +44,11 @@ class Found(NamedTuple):
     ending: Ints
     first_choice: Ints  # states + 1
     first_outcome: Ints  # states + 1
-    finder: Ints  # The choice, counted from 0, that first led to each state.
+    finder: Ints  # The choice, counted from 0, that first led to each state. Empty in pass two.
 
 
 class Output(NamedTuple):
-    """What the second pass writes. In the first, all is empty."""
+    """What a pass writes. All is empty in one that only counts."""
 
     action: Ints
     means: Reals  # figures x choices, flat
@@ -54,28 +60,55 @@ class Output(NamedTuple):
     kept: int
 
 
+class Moves(NamedTuple):
+    """For each state of a draft: where its choices begin there, and its places in the tables."""
+
+    old_choice: Ints
+    state: Ints  # One more, at the back, is for END.
+    choice: Ints
+    transition: Ints
+
+
 def visit(
     step: Any, machine: Machine, found: Found, out: Output, cursor: Ints, actions: int, slack: int
 ) -> int:
     """Go on until all is done, or until WORK is down to `slack`, which one step may still use."""
     ints, reals, at = raw(machine.ints), raw(machine.reals), raw(cursor)
-    work, is_counting = ints[m.POOL] + expansion.WORK, len(out.action) == 0
+    status = DONE
+    while status == DONE and at[STATE] < at[FOUND]:
+        status = _visit_known(step, ints, reals, found, out, at, actions, slack)
+        _number_queued(ints, found, out, at)
+    return status
+
+
+@inlined
+def _visit_known(
+    step: Any, ints: Any, reals: Any, found: Found, out: Output, at: Any, actions: int, slack: int
+) -> int:
+    work, is_first = ints[m.POOL] + expansion.WORK, len(found.finder) > 0
+    offered = ints[m.OFFERED]
     while at[STATE] < at[FOUND]:
         state = at[STATE]
         frames.unpack_state(ints, raw(found.keys), state)
-        status = inspect(step, ints, reals, found, state) if is_counting else DONE
+        status = inspect(step, ints, reals, found, state) if is_first else DONE
         if status < 0:
             return status
-        for action in range(at[ACTION], 0 if found.ending[state] == OVER else actions):
-            ints[m.ACTION] = at[ACTION] = action
-            if ints[work] < slack:
-                return PAUSED
-            status = expansion.expand(step, ints, reals, m.STEP)
+        count = 0 if found.ending[state] == OVER else actions
+        if offered and count:
+            status = call_step(step, m.OFFER, ints, reals)
             if status < 0:
                 return status
-            if status == m.MOVED and not _take_choice(ints, reals, found, out, at, is_counting):
+            count = int(reals[m.RESULT])
+        for place in range(at[ACTION], count):
+            at[ACTION], ints[m.ACTION] = place, ints[offered + place] if offered else place
+            if ints[work] < slack:
+                return PAUSED
+            status = expansion.expand(step, ints, reals, m.TAKE if offered else m.STEP)
+            if status < 0:
+                return status
+            if status == m.MOVED and not _take_choice(ints, reals, found, out, at, is_first):
                 return NEEDS_ROOM
-        if is_counting:
+        if is_first:
             if found.ending[state] != OVER and found.first_choice[state] == at[CHOICES]:
                 return m.NO_ACTION
             found.first_choice[state + 1] = at[CHOICES]
@@ -95,25 +128,29 @@ def inspect(step: Any, ints: Any, reals: Any, found: Found, state: int) -> int:
 
 
 @inlined
-def _take_choice(ints: Any, reals: Any, found: Found, out: Output, at: Any, counting: bool) -> bool:
-    """Empty the pool of a choice's outcomes. False if there may be no room for their states."""
+def _take_choice(ints: Any, reals: Any, found: Found, out: Output, at: Any, is_first: bool) -> bool:
+    """Empty the pool of a choice's outcomes. False if there may be no room for them."""
     row = finished(ints)
     count, varies = count_outcomes(ints, reals, row)
-    if counting and at[FOUND] + count > len(found.ending):
-        at[NEEDED] = count
+    place, writes = at[TRANSITIONS], len(out.action) > 0
+    is_full = writes and (at[CHOICES] == len(out.action) or place + count > len(out.target))
+    if is_first and (is_full or at[FOUND] + at[QUEUED] + count > len(found.ending)):
+        at[NEEDED] = count + m.KEYS
         while row:
             row = expansion.release(ints, row)
         return False
-    place = at[TRANSITIONS]
-    if not counting:
+    if writes:
         write_choice(ints, reals, out, row, at[CHOICES], place, count)
     while row:
-        target = len(found.ending)
         if ints[row + expansion.LABEL] == m.MOVED:
-            frames.pack_key(ints, row + VALUES + ints[m.FIGURES], ints, ints[m.KEY])
-            target = intern(found, at, ints, ints[m.KEY], ints[m.WORDS])
-        if not counting:
-            raw(out.target)[place] = target
+            entry = ints[m.KEY] + at[QUEUED] * (ints[m.WORDS] + 2)
+            ints[entry], ints[entry + 1], at[QUEUED] = place, at[CHOICES], at[QUEUED] + 1
+            frames.pack_key(ints, row + VALUES + ints[m.FIGURES], ints, entry + 2)
+            if at[QUEUED] == m.KEYS:
+                _number_queued(ints, found, out, at)
+        elif writes:
+            raw(out.target)[place] = END if is_first else len(found.ending)
+        if writes:
             raw(out.probability)[place] = reals[row + PROBABILITY]
             for figure in range(out.kept):
                 raw(out.figures)[place * out.kept + figure] = reals[row + VALUES + figure]
@@ -121,6 +158,32 @@ def _take_choice(ints: Any, reals: Any, found: Found, out: Output, at: Any, coun
     at[CHOICES], at[TRANSITIONS] = at[CHOICES] + 1, place
     at[REWARD_VARIES] |= varies
     return True
+
+
+@inlined
+def _number_queued(ints: Any, found: Found, out: Output, at: Any) -> None:
+    """Look up the states of the queued outcomes, in order."""
+    words, first = ints[m.WORDS], ints[m.KEY]
+    _prefetch(found, at, ints, first + 2, words + 2, at[QUEUED], words)
+    for number in range(at[QUEUED]):
+        entry, before = first + number * (words + 2), at[FOUND]
+        target = intern(found, at, ints, entry + 2, words)
+        if at[FOUND] > before:
+            raw(found.finder)[target] = ints[entry + 1]
+        if len(out.action):
+            raw(out.target)[ints[entry]] = target
+    at[QUEUED] = 0
+
+
+@inlined
+def _prefetch(
+    found: Found, at: Any, source: Any, key: int, stride: int, count: int, words: int
+) -> None:
+    """Read the table for several keys. With no branch between them, their cache misses overlap."""
+    fetched = 0
+    for number in range(count):
+        fetched += raw(found.table)[_home(found, source, key + number * stride, words)]
+    at[FETCHED] = fetched
 
 
 @inlined
@@ -210,23 +273,29 @@ def count_outcomes(ints: Any, reals: Any, row: int) -> tuple[int, bool]:
 
 
 @inlined
+def _home(found: Found, source: Any, key: int, words: int) -> int:
+    """Where in the table the search for a key begins."""
+    if found.is_direct:
+        return source[key]  # type: ignore[no-any-return]
+    mixed = 0
+    for word in range(words):
+        mixed = frames.mix(mixed, source[key + word])
+    return frames.spread(frames.mix(mixed, 0)) & (len(found.table) - 1)
+
+
+@inlined
 def intern(found: Found, at: Any, source: Any, key: int, words: int) -> int:
     """The number of the key at `source[key]`; a new one takes the next."""
-    keys, table, place = raw(found.keys), raw(found.table), source[key]
+    keys, table, place = raw(found.keys), raw(found.table), _home(found, source, key, words)
     if not found.is_direct:
-        mixed, mask = 0, len(found.table) - 1
-        for word in range(words - 1):
-            mixed = frames.mix(mixed, source[key + word])
-        # Neighbours in the last variable lie side by side, and each probe leaves their run.
-        last = source[key + words - 1]
-        place = (frames.spread(frames.mix(mixed, last >> 4)) + (last & 15)) & mask
+        mask = len(found.table) - 1
         while table[place]:
             other, word = (table[place] - 1) * words, 0
             while word < words and keys[other + word] == source[key + word]:
                 word += 1
             if word == words:
                 break
-            place = (place + 17) & mask
+            place = (place + 1) & mask
     if table[place] == 0:
         for word in range(words):
             keys[at[FOUND] * words + word] = source[key + word]
@@ -238,8 +307,32 @@ def intern(found: Found, at: Any, source: Any, key: int, words: int) -> int:
 
 def intern_all(found: Found, cursor: Ints, keys: Ints, words: int) -> None:
     """Add these flat keys, in order, leaving out those already there."""
-    for key in range(0, len(keys), words):
-        intern(found, raw(cursor), raw(keys), key, words)
+    at, count = raw(cursor), len(keys) // words
+    for number in range(count):
+        if number % m.KEYS == 0:
+            _prefetch(
+                found, at, raw(keys), number * words, words, min(count - number, m.KEYS), words
+            )
+        intern(found, at, raw(keys), number * words, words)
+
+
+def put_in_order(first: int, last: int, draft: Output, moves: Moves, out: Output) -> None:
+    """Copy some states from the draft. Scattered writes stall less than scattered reads would."""
+    begins, figures = raw(draft.first_transition), len(out.means) // len(out.action)
+    for state in range(first, last):
+        choice, place = raw(moves.choice)[state] + 0, raw(moves.transition)[state] + 0
+        for old in range(raw(moves.old_choice)[state], raw(moves.old_choice)[state + 1]):
+            for entry in range(begins[old], begins[old + 1]):
+                raw(out.target)[place] = moves.state[raw(draft.target)[entry]]
+                raw(out.probability)[place], place = raw(draft.probability)[entry], place + 1
+            raw(out.action)[choice] = raw(draft.action)[old]
+            raw(out.first_transition)[choice + 1] = place
+            for figure in range(figures):
+                mean = raw(draft.means)[figure * len(draft.action) + old]
+                raw(out.means)[figure * len(out.action) + choice] = mean
+            if len(draft.error) and raw(draft.error)[old]:
+                raw(out.error)[choice] = raw(draft.error)[old]
+            choice += 1
 
 
 def compute_all(

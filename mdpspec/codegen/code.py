@@ -16,8 +16,8 @@ from mdpspec.codegen.python_text import StepFunction
 from mdpspec.codegen.segments import OTHERWISE, Label, Segments
 from mdpspec.core import distributions
 from mdpspec.core.states import Space
+from mdpspec.ir import builder, traversal
 from mdpspec.ir import nodes as ir
-from mdpspec.ir import traversal
 from mdpspec.support.arrays import Array
 from mdpspec.support.limits import limit
 
@@ -117,7 +117,7 @@ class Code:
 
     def _entries(self) -> list[ir.Block]:
         """A block for each label that drivers enter, in the order of `memory`."""
-        program = self.program
+        program, offers = self.program, self.program.offers
         probing, result = ir.Var("probing", ir.BOOL, "shared"), ir.Var("result", ir.REAL, "shared")
         self._fixed |= {probing: memory.PROBING, result: memory.RESULT}
         is_probing = ir.Expr("read", ir.BOOL, (), probing)
@@ -127,12 +127,13 @@ class Code:
             (
                 *((guard,) if program.has_guards else ()),
                 ir.If(((is_probing, (ir.Stop("done"),)),)),
-                *program.step,
             ),
             program.start,
             (*((asserting,) if program.assertions else ()), ir.Assign(result, program.ending)),
             (ir.Assign(result, program.final_reward),) if program.final_reward else (),
             (ir.Assign(result, program.final_error),) if program.final_error else (),
+            (*offers.block, ir.Assign(result, builder.read(offers.length))) if offers else (),
+            program.step,
             *((ir.Assign(result, policy.action),) for policy in program.policies.values()),
         ]
 
@@ -153,12 +154,14 @@ class Code:
             for var in variables:
                 self.address(var)
         self._allocate(len(space.slots))  # A staged step's `next` is shorter than its state.
+        if program.offers:
+            self._store(self.address(program.offers.actions), memory.OFFERED)
         paid = self.address(self._figures) + memory.ERRORS
         self._store([1 + len(program.tracked), paid], memory.FIGURES)
         self._store(float(program.reward_scale), memory.REWARD_SCALE)
         self._store(float(math.prod(program.denominators)), memory.DENOMINATOR)
         self._store(len(space.slots), memory.SLOTS)
-        self._store(self._allocate(space.words), memory.KEY)
+        self._store(self._allocate(memory.KEYS * (space.words + 2)), memory.KEY)
         shape = np.column_stack([space.sizes, space.word, space.stride]).ravel()
         self._store([self._store(shape), space.words], memory.SHAPE)
 

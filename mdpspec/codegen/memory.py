@@ -18,8 +18,9 @@ BAD_PARAMETERS, BAD_WEIGHT, BAD_TOTAL, TOO_MANY_VALUES, ENDLESS, HUGE_DRAW = -1,
 NO_START, NO_ACTION, NEEDS_ROWS, OUT_OF_WORK = -7, -8, -9, -10
 FIRST_CHECK = -16  # The spec's own checks count down from here.
 
-# The labels where a driver enters. Each policy has one after these.
-STEP, START, INSPECT, FINAL, FINAL_ERROR, FIRST_POLICY = range(3, 9)
+# The labels where a driver enters. Each policy has one after these. OFFER lists the offered actions
+# and gives their number as the RESULT, and TAKE is STEP for one of those.
+STEP, START, INSPECT, FINAL, FINAL_ERROR, OFFER, TAKE, FIRST_POLICY = range(3, 11)
 
 ACTION = 0
 PROBING = 1  # If set, STEP only tests the guard and INSPECT skips the assertions.
@@ -38,7 +39,8 @@ REWARD_SCALE = 11
 MOST_VALUES = 12  # How many values of a law of counts a listing can hold.
 MOST_WORK = 13
 POOL = 14  # Where `expansion` keeps its rows.
-KEY = 15  # Room for one key.
+KEY = 15  # Room for KEYS keys, each with two more words.
+KEYS = 64
 OLDEST = 16  # The shared listing that was filled longest ago.
 CUTOFF = 17  # An infinite tail is cut where it weighs less.
 FAR_VALUE = 18  # If set, the weight of a count's tail goes to this value, not to the last one kept.
@@ -47,7 +49,8 @@ DENOMINATOR = 19  # Of every expected reward; or 0.
 PROBABILITY_ERROR, REWARD_ERROR, MISPLACED, UNSURE, TRUNCATED, FAR_SHARE, FAR_PAYMENT = range(
     20, 27
 )
-SHOWN = 27  # The values that a fault shows.
+OFFERED = 27  # Where OFFER puts its list; 0 if the program has none, and each guard must be tried.
+SHOWN = 28  # The values that a fault shows.
 MOST_SHOWN = 56
 LABELS = SHOWN + MOST_SHOWN  # A record for each label follows.
 

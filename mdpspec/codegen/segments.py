@@ -55,6 +55,8 @@ class Segments:
         for label, block in zip(labels, blocks, strict=True):
             self._begin(label)
             self._block(block)
+            if label is self.labels[memory.STEP]:
+                self._jump(self.labels[memory.TAKE])
             self._leave(self.moved)
         for number, label in enumerate(self.labels):
             label.number = number

@@ -262,6 +262,14 @@ class Policy(NamedTuple):
     span: Span
 
 
+class Offers(NamedTuple):
+    """A block that lists the offered actions in an array, in order, sooner than asking for each."""
+
+    block: Block
+    actions: Var
+    length: Var
+
+
 class Program(NamedTuple):
     """A whole spec. `state` and `next` have a Var for each of `variables`."""
 
@@ -292,6 +300,7 @@ class Program(NamedTuple):
     reward_scale: int = 1  # The step pays this multiple of its rewards, to keep them integers.
     # Common denominators of all probabilities and of all rewards of a step; 0 for none.
     denominators: tuple[int, int] = (0, 0)
+    offers: Offers | None = None  # It must agree with `offered`.
 
     def with_only(self, step: Block = (), start: Block = ()) -> "Program":
         """A program without a state, to run some blocks that read the same parameters."""

@@ -26,6 +26,8 @@ def program_text(program: ir.Program) -> str:
     for name in ("setup", "start", "assertions", "step"):
         if block := getattr(program, name):
             lines += [f"{name}:", *printer.block(block)]
+    if program.offers:
+        lines += ["offers:", *printer.block(program.offers.block)]
     return "\n".join(map(printable, lines))
 
 

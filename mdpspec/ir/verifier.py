@@ -35,6 +35,9 @@ def verify(program: ir.Program) -> None:
     verifier = _Verifier(program)
     for block in (program.setup, program.start, program.assertions, program.step):
         verifier.block(block, frozenset())
+    if offers := program.offers:
+        defined = verifier.block(offers.block, frozenset())
+        _require(defined and offers.length in defined, "the offered actions are not counted")
     asserting = traversal.walk(program.assertions)
     _require(not any(isinstance(each, ir.Draw) for each in asserting), "an assertion draws")
     policies = (policy.action for policy in program.policies.values())

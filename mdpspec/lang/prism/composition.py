@@ -10,7 +10,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
@@ -112,14 +111,6 @@ class Synchronisation:
             yield chosen
 
 
-class Listing(NamedTuple):
-    """A block that puts the offered actions in an array, in order."""
-
-    block: ir.Block
-    actions: ir.Var
-    length: ir.Var
-
-
 def compose(commands: Sequence[Command]) -> list[Synchronisation]:
     by_label: dict[tuple[str, str], dict[str, list[Command]]] = {}
     for command in commands:
@@ -144,21 +135,23 @@ def unused(name: str, taken: set[str]) -> str:
     return name
 
 
-def list_offered(composed: Sequence[Synchronisation]) -> Listing:
-    """It has no branches: an action that is not offered is overwritten by the next."""
-    most = sum(each.count for each in composed)
-    actions, count = (
-        ir.Var("offered", INTEGER, "shared", most + 1),
-        ir.Var("count", INTEGER, "local"),
-    )
-    so_far = sc.read(count, None, (0, most))
+class Lister:
+    """Makes statements that list actions without a branch: one not offered is overwritten."""
 
-    def append(action: Expr, is_offered: Expr) -> ir.Block:
-        more = sc.add(so_far, sc.retyped(is_offered, INTEGER))
-        return ir.Assign(actions, action, so_far), ir.Assign(count, more)
+    def __init__(self, most: int) -> None:
+        self._actions = ir.Var("offered", INTEGER, "shared", most + 1)
+        self._length = ir.Var("length", INTEGER, "local")
+        self.length = sc.read(self._length, None, (0, most))
 
-    block = itertools.chain.from_iterable(each.listing(append) for each in composed)
-    return Listing((ir.Assign(count, sc.ZERO), *block), actions, count)
+    def append(self, action: Expr, is_offered: Expr) -> ir.Block:
+        more = sc.add(self.length, sc.retyped(is_offered, INTEGER))
+        return ir.Assign(self._actions, action, self.length), ir.Assign(self._length, more)
+
+    def extend(self, composed: Sequence[Synchronisation]) -> ir.Block:
+        return tuple(statement for each in composed for statement in each.listing(self.append))
+
+    def offers(self, block: ir.Block) -> ir.Offers:
+        return ir.Offers((ir.Assign(self._length, sc.ZERO), *block), self._actions, self._length)
 
 
 def _any(words: Sequence[Expr]) -> Expr:

@@ -9,7 +9,7 @@ from mdpspec.ir import builder as sc
 from mdpspec.ir import nodes as ir
 from mdpspec.ir.nodes import INTEGER, REAL, Expr
 from mdpspec.lang.prism.commands import dispatch
-from mdpspec.lang.prism.composition import list_offered, unused
+from mdpspec.lang.prism.composition import Lister, unused
 from mdpspec.lang.prism.queries import Task
 from mdpspec.lang.prism.system import System
 from mdpspec.support.diagnostics import Span
@@ -82,8 +82,20 @@ def lower(system: System, task: Task) -> Lowered:
         cell_rewards=(),
         final_reward=task.final_reward,
         policies={},
+        offers=_offers(system, task, deadlock),
     )
     return Lowered(program, deadlock)
+
+
+def _offers(system: System, task: Task, deadlock: int) -> ir.Offers:
+    lister = Lister(deadlock + 2)
+    if system.is_chain:
+        block = lister.append(sc.ZERO, sc.negation(system.is_deadlocked))
+    else:
+        block = lister.extend(system.composed)
+    block += lister.append(sc.constant(deadlock), sc.compare("==", lister.length, sc.ZERO))
+    stopping = lister.append(sc.constant(deadlock + 1), sc.TRUE)
+    return lister.offers((ir.If(((task.stops, stopping), (sc.TRUE, block))),))
 
 
 def _choices(system: System, task: Task, action: Expr) -> list[Arm]:
@@ -105,7 +117,8 @@ def _chain(system: System, task: Task, span: Span) -> list[Arm]:
     var, most = ir.Var("choice", INTEGER, "local"), system.composed[-1].numbers.stop
     choice, picking = sc.ZERO, list[ir.Statement]()
     if most > 1:
-        listing, place = list_offered(system.composed), ir.Var("place", INTEGER, "local")
+        lister, place = Lister(most), ir.Var("place", INTEGER, "local")
+        listing = lister.offers(lister.extend(system.composed))
         count = sc.read(listing.length, None, (1, most))
         drawing = (ir.Draw(place, laws.UNIFORM, (count,), system.composed[0].span),)
         several = sc.compare(">", count, sc.ONE)
