@@ -35,12 +35,12 @@ class MdpLexer(RegexLexer):
                 "cell",
             ),
             (
-                r"^(?:each +step|objective +average|states +all|rewards +on +leave|final +cost)\b",
+                r"^(?:each +step|objective +average|states +all|rewards +on +leave|final +cost|corners +solid)\b",
                 Keyword.Declaration,
             ),
             ("^" + _any_of(vocabulary.DECLARATIONS), Keyword.Declaration),
             (
-                rf"(^[ \t]+|(?<=:)[ \t]*)({_any_of(['cost', 'track', 'assert'])}{_NOT_ASSIGNED})",
+                rf"(^[ \t]+|(?<=:)[ \t]*)({_any_of(['cost', 'track', 'assert', 'break'])}{_NOT_ASSIGNED})",
                 bygroups(Text.Whitespace, Keyword),
             ),
             include("values"),

@@ -153,6 +153,7 @@ def _lower_and_compile(
     )
     model = compile(program, origin)
     model.has_fixed_discount = program.objective.clocked and "final" in outline.uses
+    model.has_fixed_discount |= any(node.worth for node in outline.commands("terminal"))
     return model
 
 

@@ -61,6 +61,7 @@ class CompiledModel(Model):
         self.objective, self.space = program.objective, code.space
         self.actions, self.grid = program.action_names, program.vocabulary.grid
         self.tracked_names, self.policy_names = program.tracked, tuple(program.policies)
+        self.mixed_policies = tuple(name for name, each in program.policies.items() if each.mixes)
         self.is_bandit, self.has_drawn_params = program.is_bandit, bool(program.setup)
         self._drawer = ParamDrawer(program) if program.setup else None
         self._seed: int | np.random.SeedSequence = 0
@@ -231,11 +232,21 @@ class CompiledModel(Model):
         actions[owners[matches]] = tables.action[matches]
         return actions
 
+    def policy_chances(self, name: str) -> Reals:
+        runner, label = Runner(self.code), policy_label(self.program, name)
+        chances = np.zeros((len(self.states), len(self.actions)))
+        for action in range(len(self.actions)):
+            runner.machine.ints[memory.ACTION] = action
+            found, failed = runner.compute(label, self.states.keys)
+            chances[:, action] = np.where(failed, np.nan, found)
+        chances[self.tables.terminal] = 1 / len(self.actions)  # Any last step will do.
+        return chances
+
     def policy_fault(self, name: str, state: int) -> Exception:
         sampler = self.sampler()
         sampler.place(self.states.positions(state))
         try:
-            sampler.policy_action(name)
+            (sampler.policy_chances if name in self.mixed_policies else sampler.policy_action)(name)
         except SpecError as problem:
             return problem
         return super().policy_fault(name, state)

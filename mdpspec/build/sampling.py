@@ -254,6 +254,14 @@ class Sampler:
     def final_reward(self) -> float:
         return self._compute(m.FINAL)
 
+    def policy_chances(self, name: str) -> list[float]:
+        """The probability of each action under a policy that mixes."""
+        chances = []
+        for action in self._actions:
+            self.machine.ints[m.ACTION] = action
+            chances.append(self._compute(policy_label(self.program, name)))
+        return chances
+
     def policy_action(self, name: str) -> int:
         """The action that a named policy picks, which must be offered."""
         action = int(self._compute(policy_label(self.program, name)))

@@ -98,6 +98,8 @@ class Emitter:
                 return self.place(expr.payload, *map(self._value, expr.operands))
             case "lookup":
                 return lir.element(self._table(expr.payload), self._value(expr.operands[0]))
+            case "rank":
+                return self._rank(expr)
             case "search":
                 return self._search(expr)
             case "choose":
@@ -167,18 +169,29 @@ class Emitter:
         return result
 
     def _search(self, expr: ir.Expr) -> lir.Value:
-        """Binary search, without branches."""
         wanted, table = self.named(self._value(expr.operands[0])), self._table(expr.payload)
+        low = self._last_before(expr, "at_most", wanted)
+        return lir.select(lir.apply("equal", lir.element(table, low), wanted), low, lir.integer(-1))
+
+    def _rank(self, expr: ir.Expr) -> lir.Value:
+        wanted = self.named(lir.apply("subtract", *map(self._value, expr.operands)))
+        low = self._last_before(expr, "less", wanted)
+        is_below = lir.apply("less", lir.element(self._table(expr.payload), low), wanted)
+        return lir.apply("add", low, is_below)
+
+    def _last_before(self, expr: ir.Expr, order: str, wanted: lir.Value) -> lir.Value:
+        """Binary search, without branches: the last entry in that order to the value, or 0."""
+        table = self._table(expr.payload)
         low, count = self.temporary("integer"), self.temporary("integer")
         self.set(low, lir.integer(0))
         self.set(count, lir.integer(len(expr.payload)))
         self.emit(loop := lir.While(lir.apply("less", lir.integer(1), count), []))
         with self.inside(loop.body):
             half = self.named(lir.apply("quotient", count, lir.integer(2)))
-            is_above = lir.apply("at_most", lir.element(table, lir.apply("add", low, half)), wanted)
+            is_above = lir.apply(order, lir.element(table, lir.apply("add", low, half)), wanted)
             self.set(low, lir.apply("add", low, lir.apply("multiply", half, is_above)))
             self.set(count, lir.apply("subtract", count, half))
-        return lir.select(lir.apply("equal", lir.element(table, low), wanted), low, lir.integer(-1))
+        return low
 
     def _check(self, expr: ir.Expr) -> lir.Value:
         holds, value, *shown = expr.operands

@@ -2,6 +2,7 @@
 
 Inside the compiler every discrete value is an integer code: a bool is 0 or 1, an integer is
 itself, a cell is its number on the grid, and symbols count from `FIRST_SYMBOL`, beyond any integer.
+The codes of a set of reals are the reals themselves.
 """
 
 import itertools
@@ -13,13 +14,14 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from mdpspec.core.grid import Cell, Grid
-from mdpspec.support.arrays import Ints
+from mdpspec.support.arrays import Array, Ints
 
 LARGEST_INTEGER = 2**53
 FIRST_SYMBOL = 2**54
+SAME_MEMBER = 1e-9  # A real that is within this share of a set's span of a member is that member.
 
-Value: TypeAlias = bool | int | Cell | str
-DomainKind: TypeAlias = Literal["bool", "integer", "cell", "symbol"]
+Value: TypeAlias = bool | int | float | Cell | str
+DomainKind: TypeAlias = Literal["bool", "integer", "real", "cell", "symbol"]
 
 
 def show(value: object) -> str:
@@ -33,12 +35,17 @@ def show(value: object) -> str:
     return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
+def tolerance(members: Array) -> float:
+    """How far a real may be from a member of a set, and still be that member."""
+    return SAME_MEMBER * float(np.ptp(members) or np.abs(members).max())
+
+
 class Domain:
     """A finite ordered set of values. `kind` is that of the members that are not symbols."""
 
     def __init__(
         self,
-        codes: range | Ints,
+        codes: range | Array,
         kind: DomainKind = "integer",
         symbols: tuple[str, ...] = (),
         grid: Grid | None = None,
@@ -54,10 +61,10 @@ class Domain:
         return len(self.codes)
 
     def __getitem__(self, position: int) -> Value:
-        return self.decode(int(self.codes[position]))
+        return self.decode(self.codes[position])
 
     def __iter__(self) -> Iterator[Value]:
-        return (self.decode(int(code)) for code in self.codes)
+        return map(self.decode, self.codes)
 
     def __str__(self) -> str:
         codes = self.codes
@@ -66,8 +73,11 @@ class Domain:
         shown = [show(value) for value in itertools.islice(self, 8)]
         return "{" + ", ".join(shown + ["..."] * (len(self) > 8)) + "}"
 
-    def decode(self, code: int) -> Value:
+    def decode(self, code: float) -> Value:
         """The value that a code stands for, be it a member or not."""
+        if self.kind == "real":
+            return float(code)
+        code = int(code)
         if code >= FIRST_SYMBOL:
             return self.symbols[code - FIRST_SYMBOL]
         if self.kind == "cell" and self.grid is not None:
@@ -91,10 +101,19 @@ class Domain:
 
     def position(self, value: object) -> int | None:
         """Where a value stands in the set; None if it is not a member. A cell may be any pair."""
+        if self.kind == "real":
+            return self._real_position(value)
         code = self._encode(value)
         if isinstance(self.codes, range):
             return self.codes.index(code) if code is not None and code in self.codes else None
         return self._positions.get(code)
+
+    def _real_position(self, value: object) -> int | None:
+        if not isinstance(value, int | float | np.integer | np.floating):
+            return None
+        members = np.asarray(self.codes)
+        gaps = np.abs(members - value)
+        return int(gaps.argmin()) if gaps.min() <= tolerance(members) else None
 
     def _encode(self, value: object) -> int | None:
         if isinstance(value, str):

@@ -1,5 +1,6 @@
 """The map of a grid problem, as pictures and environments see it."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mdpspec.support.arrays import Bools, Ints, Reals
@@ -50,6 +51,23 @@ DIRECTIONS = {"stay": (0, 0), **_STRAIGHT, **_COMPASS} | {
     for horizontal, (_, columns) in names.items()
     if rows and columns
 }
+
+
+# For each slip, how it turns a heading of (rows down, columns right).
+TURNS: dict[str, Callable[[int, int], tuple[int, int]]] = {
+    "forward": lambda down, right: (down, right),
+    "left": lambda down, right: (-right, down),
+    "right": lambda down, right: (right, -down),
+    "back": lambda down, right: (-down, -right),
+    "stay": lambda down, right: (0, 0),
+}
+
+
+def turned(direction: str, way: str) -> str:
+    """A point of the compass turns into another, and `up` and its like into theirs."""
+    heading = TURNS[way](*DIRECTIONS[direction])
+    names = [name for name, each in DIRECTIONS.items() if each == heading]
+    return names[-1 if direction.partition("_")[0] in _COMPASS else 0]
 
 
 def arrow(direction: str, still: str) -> str:

@@ -43,8 +43,9 @@ class Model:
     recipe: Recipe | None = None  # A saved model may have this too.
     params: Mapping[str, Any] = {}  # Each parameter's value; None where it is drawn.
     policy_names: tuple[str, ...] = ()
+    mixed_policies: tuple[str, ...] = ()  # Those of the names that give probabilities.
     has_drawn_params = False
-    has_fixed_discount = False  # The tables' rewards hold a final reward, already discounted.
+    has_fixed_discount = False  # The tables' rewards hold a later reward, already discounted.
     is_bandit = False  # Every action is an `arm`.
 
     def __init__(
@@ -179,6 +180,10 @@ class Model:
         known = ("random", *self.policy_names)
         hint = suggestion(name, known) or f"try {listing(known, 'or')}"
         raise error(f"there is no policy `{name}`", self.name, hint)
+
+    def policy_chances(self, name: str) -> Reals:
+        """States x actions, for one of `mixed_policies`; nan where it fails."""
+        raise error(f"there is no policy `{name}` that mixes", self.name)
 
     def policy_fault(self, name: str, state: int) -> Exception:
         """The error for a named policy that reaches a state where `policy_actions` has -1."""

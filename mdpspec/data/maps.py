@@ -38,16 +38,20 @@ class Map(NamedTuple):
     locate: Callable[[int, int], Span | str]  # Where the cell at a row and column is written.
 
 
-def read_map_file(path: str, content: bytes, form: Form) -> Map:
-    """A PNG or BMP image, a MovingAI map or a text map. A `+--` border makes plain text framed."""
+def read_map_file(path: str, content: bytes, form: Form, skip: int = 0) -> Map:
+    """A PNG or BMP image, a MovingAI map or a text map. A `+--` border makes plain text framed.
+
+    `skip` lines of a text are left out.
+    """
     if path.lower().endswith(IMAGE_ENDINGS):
         return _image_map(path, content)
     source = decode(path, content)
-    if header := MOVING_AI.match(source.text):
+    start = len(source.text) - len("".join(source.text.split("\n", skip)[skip:]))
+    if not skip and (header := MOVING_AI.match(source.text)):
         return _moving_ai_map(source, header)
-    if form == "plain" and re.match(r"\s*\+-[-+]", source.text):
+    if form == "plain" and re.match(r"\s*\+-[-+]", source.text[start:]):
         form = "framed"
-    return read_text_map(Span(source, 0, len(source.text)), form)
+    return read_text_map(Span(source, start, len(source.text)), form)
 
 
 def read_text_map(span: Span, form: Form) -> Map:
@@ -58,7 +62,11 @@ def read_text_map(span: Span, form: Form) -> Map:
         raise error("the map has no cells", span)
     if form == "framed":
         return _framed_map(rows)
-    return _plain_map(rows) if form == "plain" else _verbatim_map(lines, quoted=span.start > 0)
+    return _plain_map(rows) if form == "plain" else _verbatim_map(lines, quoted=_is_quoted(span))
+
+
+def _is_quoted(span: Span) -> bool:
+    return span.source.text[: span.start].endswith('"')
 
 
 def _lines(span: Span) -> list[Span]:

@@ -50,7 +50,11 @@ def write(model: Model, path: str) -> list[str]:
         arrays[REWARD_ERROR] = arrays.pop("reward_error")
     arrays["keys"] = model.states.keys
     arrays |= {f"tracked_{n}": amounts for n, amounts in enumerate(tables.tracked.values())}
-    arrays |= {f"policy_{n}": model.policy_actions(p) for n, p in enumerate(model.policy_names)}
+    for number, name in enumerate(model.policy_names):
+        if name in model.mixed_policies:
+            arrays[f"chances_{number}"] = model.policy_chances(name).ravel()
+        else:
+            arrays[f"policy_{number}"] = model.policy_actions(name)
     if draws is not None and (adds_to(draws, tables) or tables.tracked):
         arrays |= {f"draws_{name}": part for name, part in draws._asdict().items()}
     recipe = model.recipe if draws is None else None
@@ -136,7 +140,14 @@ def _model(archive: _Archive) -> StoredModel:
     model.policies = {
         name: _policy(archive, number, tables, len(actions))
         for number, name in enumerate(model.policy_names)
+        if f"chances_{number}" not in archive
     }
+    for number, name in enumerate(model.policy_names):
+        if f"chances_{number}" in archive:
+            shape = tables.state_count, len(model.actions)
+            chances = archive.array(f"chances_{number}", "f8", shape[0] * shape[1])
+            model.policies = {**model.policies, name: chances.reshape(shape)}
+            model.mixed_policies += (name,)
     if "draws_target" in archive:
         model.draws = _draws(archive, tables)
     if about.get("spec"):
@@ -248,8 +259,11 @@ def _domain(archive: _Archive, entry: Any, grid: Grid | None) -> Domain:
     codes = (
         range(*np.array(entry["range"], np.int64))
         if "range" in entry
-        else archive.array(entry["codes"], "i8", None)
+        else archive.array(entry["codes"], "f8" if kind == "real" else "i8", None)
     )
+    if kind == "real" or not len(codes):  # An array may have no indices.
+        require(np.isfinite(np.asarray(codes)).all(), "a variable has values that do not exist")
+        return Domain(codes, "real" if kind == "real" else "integer")
     known = np.array([codes[0], codes[-1]], np.int64) if isinstance(codes, range) else codes
     plain = known[known < FIRST_SYMBOL]
     is_known_kind = kind in ("bool", "integer", "cell", "symbol")

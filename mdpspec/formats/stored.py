@@ -14,7 +14,7 @@ from mdpspec.core.model import Model
 from mdpspec.core.states import States
 from mdpspec.core.tables import Objective, Tables
 from mdpspec.ir import balls
-from mdpspec.support.arrays import Ints
+from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.diagnostics import Diagnostic, error, listing, suggestion
 from mdpspec.support.limits import LARGEST
 
@@ -27,7 +27,7 @@ FLAGS = ("fixed_horizon", "fixed_discount")
 class StoredModel(Model):
     """Tables, with what the file kept of a spec's policies and its reader's warnings."""
 
-    policies: Mapping[str, Ints] = {}
+    policies: Mapping[str, Array] = {}  # Actions, or for one that mixes, probabilities.
     reader_warnings: Sequence[Diagnostic] = ()
     has_fixed_horizon = False  # It counts `time` in states that are only names.
     has_only_means = False  # Of rewards that were random in the spec.
@@ -48,6 +48,9 @@ class StoredModel(Model):
     def policy_actions(self, name: str) -> Ints:
         return self.policies[name] if name in self.policies else super().policy_actions(name)
 
+    def policy_chances(self, name: str) -> Reals:
+        return self.policies[name]
+
     def with_params(self, /, **params: object) -> Self:
         if self.has_fixed_horizon and params.get("horizon") is not None:
             message = "this model counts `time` in its states, so its horizon is fixed"
@@ -55,7 +58,7 @@ class StoredModel(Model):
         changed = copy.copy(self)
         changed.objective = with_settings(self.objective, params, self.path)
         if self.has_fixed_discount and changed.objective.discount != self.objective.discount:
-            message = "this model's last step pays a discounted final reward"
+            message = "this model's last step pays a discounted final or terminal reward"
             raise error(f"{message}, so its discount is fixed", self.path, "change it in the spec")
         changed.params = {**self.params, **params}
         check_fit(changed.objective, self.tables, self.path)

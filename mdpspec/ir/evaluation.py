@@ -68,6 +68,8 @@ class _Evaluation:
         operands = [self.value(operand, active) for operand in expr.operands]
         if expr.op == "lookup":
             return expr.payload.take(np.asarray(operands[0], np.int64), mode="clip")
+        if expr.op == "rank":
+            return np.searchsorted(expr.payload, operands[0] - operands[1])
         if expr.op == "search":
             place = np.searchsorted(expr.payload, operands[0]).clip(max=len(expr.payload) - 1)
             return np.where(expr.payload[place] == operands[0], place, -1)

@@ -59,6 +59,7 @@ class Expr:
     read      a Var              [index]
     lookup    an array           index
     search    a sorted array     x                     the index of x, or -1
+    rank      a sorted array     x, slack              how many entries are below x - slack
     address   an array or a Var                        where it lies, to pass it to a law
     choose                       condition, yes, no    only the one chosen is evaluated
     switch                       index, *options       likewise
@@ -258,8 +259,11 @@ class Action(NamedTuple):
 
 
 class Policy(NamedTuple):
-    action: Expr  # The action's number.
+    action: (
+        Expr  # The action's number. For a policy that mixes, the probability of `Program.action`.
+    )
     span: Span
+    mixes: bool = False
 
 
 class Offers(NamedTuple):

@@ -84,7 +84,7 @@ class _Printer:
                 return self.expr(expr.operands[0])
             case "read" | "address", ir.Var() as var:
                 return _name(var) + "".join(f"[{self.expr(index)}]" for index in expr.operands)
-            case "lookup" | "search" | "address", array:
+            case "lookup" | "search" | "rank" | "address", array:
                 data = show(array.tolist()) if len(array) <= 8 else f"<{len(array)} numbers>"
                 return f"{expr.op}({', '.join([data, *map(self.expr, expr.operands)])})"
             case "reduce", (op, counter):

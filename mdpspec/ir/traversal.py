@@ -1,6 +1,7 @@
 """Walks over blocks of the IR, and what they read and write."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 
 from mdpspec.ir.nodes import Assign, Block, Draw, Expr, For, If, Pay, Statement, Var, Verify, While
 
@@ -82,3 +83,16 @@ def with_blocks(statement: Statement, blocks: Sequence[Block]) -> Statement:
         case Draw():
             return statement._replace(prepare=blocks[0])
     return statement
+
+
+def substituted(expr: Expr, var: Var, value: Expr) -> Expr:
+    """The expression with a value in place of a scalar variable. Shared parts stay shared."""
+
+    @cache
+    def changed(part: Expr) -> Expr:
+        if var not in part.reads:
+            return part
+        is_var = part.op == "read" and part.payload is var
+        return value if is_var else part.replace(list(map(changed, part.operands)))
+
+    return changed(expr)

@@ -8,11 +8,21 @@ from mdpspec.ir import traversal
 from mdpspec.ir.operators import OPERATORS
 
 _ARITIES = {"constant": 0, "address": 0, "lookup": 1, "search": 1, "lenient": 1}
-_ARITIES |= {"choose": 3, "reduce": 3, "same": 1, "then": 2}
+_ARITIES |= {"rank": 2, "choose": 3, "reduce": 3, "same": 1, "then": 2}
 _ARITIES |= {name: each.code.count("{") for name, each in OPERATORS.items() if name != "then"}
 _TESTS = ("equal", "unequal", "less", "at_most", "not")
 _ON_INTEGERS = ("and", "or", "not", "bit_and", "power")
-_TO_INTEGERS = (*_TESTS, *_ON_INTEGERS, "floor", "ceil", "round", "integer", "search", "address")
+_TO_INTEGERS: tuple[str, ...] = (
+    *_TESTS,
+    *_ON_INTEGERS,
+    "floor",
+    "ceil",
+    "round",
+    "integer",
+    "search",
+    "address",
+)
+_TO_INTEGERS += ("rank",)
 _KEEP_TYPE = ("add", "subtract", "multiply", "quotient", "remainder", "negate", "abs", "min", "max")
 _PRIVATE_ROLES = ("local", "loop", "error")
 

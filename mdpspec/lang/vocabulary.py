@@ -40,6 +40,7 @@ DECLARATIONS = _table("""
     grid :: grid file("maze.png") :: The map. It declares the state variable `pos`.
     cell :: cell goal "G": reward 1, terminal :: Names and describes the cells with some marks.
     moves :: moves up, down, left, right :: An action for each direction.
+    corners :: corners solid :: A diagonal move needs both cells beside it to be open.
     slip :: slip forward 0.8, left 0.1, right 0.1 :: Where a move goes, relative to its heading.
 """)
 # These open a statement.
@@ -50,8 +51,9 @@ STATEMENTS = _table("""
     track :: track lost = e :: Adds to a figure that is reported and never optimised.
     if elif else :: if c: :: Runs the first branch whose condition holds.
     chance :: chance: :: Runs exactly one branch, each with its probability; `else` takes the rest.
-    for :: for i in 1..n: :: Repeats for each member of a constant set or list.
+    for :: for i in 1..n: :: Repeats for each member of a set or a list.
     while :: while c: :: Repeats as long as the condition holds.
+    break :: break :: Leaves the innermost loop.
     require :: require c :: In `start`, keeps only the starts where the condition holds.
     end :: end :: Ends the episode with this step.
     pass :: pass :: Does nothing.
@@ -71,6 +73,7 @@ MODIFIERS = _table("""
         "each": ["step"],
         "objective": ["average"],
         "states": ["all"],
+        "corners": ["solid"],
         "rewards": ["on", "leave"],
     }.items()
     for word in words
@@ -81,7 +84,12 @@ OPERATORS = _table("""
 """)
 DISTRIBUTIONS = {
     name: Help(f"{name}({', '.join(law.parameters)})", law.meaning) for name, law in LAWS.items()
-}
+} | _table("""
+    between :: between(x, set) :: One of the two members next to x, so that the mean is x.
+    multinomial :: multinomial(n, probabilities) :: A list: how many of n trials fall to each kind.
+    beta_binomial :: beta_binomial(n, a, b) :: The successes in n trials with one beta(a, b) chance.
+    dirichlet :: dirichlet(weights) :: For a parameter, a list of shares that sum to 1.
+""")
 FUNCTIONS = _table("""
     min :: min(a, b) :: The least of its arguments, or of a collection.
     max :: max(a, b) :: The greatest of its arguments, or of a collection.
@@ -101,6 +109,12 @@ FUNCTIONS = _table("""
     clamp :: clamp(x, low, high) :: The value nearest to x from low to high.
     normalize :: normalize(weights) :: The weights divided by their sum.
     range :: range(start, stop, step) :: Integers as in Python: `stop` is left out.
+    linspace :: linspace(low, high, count) :: A set of evenly spaced reals, with both ends.
+    nearest :: nearest(x, set) :: The member that is closest to x; of two, the lower.
+    cumsum :: cumsum(items) :: The list of running totals.
+    comb :: comb(n, k) :: The number of ways to pick k of n.
+    turn :: turn(direction, left) :: A direction turned `left`, `right` or `back`.
+    offered :: offered(action) :: In a policy, whether the action's guard holds.
     file :: file("demand.csv") :: A map, a JSON value or a CSV table, in or below the spec's folder.
     blank :: blank(rows, columns) :: A map of unmarked cells.
     rgb :: rgb(red, green, blue) :: The mark of pixels within 32 of this colour on each channel.
@@ -114,6 +128,8 @@ VALUES = _table("""
     pos :: pos.row :: The agent's cell on the grid.
     cells :: state box: cells :: The set of all cells that are not walls.
     row col :: pos.row, pos.col :: A cell's place, counted from 0 at the top left.
+    mark :: reward mark :: In a `cell` line, the cell's mark.
+    direction :: direction == up :: In a `moves` block, where the move was aimed.
     time :: time :: Under a horizon, the number of steps taken so far.
 """)
 HEADINGS = _table(f"""

@@ -157,9 +157,11 @@ def _symbols(node: syntax.Declaration) -> Iterator[Declared]:
         case syntax.State():
             domains = [*node.indices, node.domain]
         case syntax.Action():
-            domains = [argument.value for argument in node.arguments]
+            domains = [part for each in node.arguments for part in (*each.indices, each.domain)]
         case syntax.Definition(keyword="let"):
             domains = [node.value]
+        case syntax.Definition():
+            domains = [node.domain]
     while domains:
         match domains.pop(0):
             case syntax.Operation(operator="|", operands=operands):

@@ -58,6 +58,15 @@ def _of_text(model: Model, text: str | os.PathLike[str]) -> Policy:
         counts = np.diff(model.tables.first_choice)
         shares = 1 / np.repeat(counts, counts)[None]
         return Policy(lambda _: shares, lambda state, _: model.policy_fault(text, state))
+    if text in model.mixed_policies:
+        chances = model.policy_chances(text)
+        mixed = of_chances(model, lambda _: chances[None])
+
+        def fault(state: int, step: int) -> Exception:
+            has_failed = np.isnan(chances[state]).any()
+            return model.policy_fault(text, state) if has_failed else mixed.fault(state, step)
+
+        return mixed._replace(fault=fault)
     actions = model.policy_actions(text)
     policy = of_actions(model, lambda _: actions[None])
     return policy._replace(fault=lambda state, _: model.policy_fault(text, state))

@@ -93,7 +93,7 @@ class _Splitter:
             raise _TooManyError
         lengths = np.diff(firsts, append=len(codes)).tolist()
         runs = [(self.names[code], n) for code, n in zip(codes[firsts], lengths, strict=True)]
-        for sign in (-1, 1) if _is_ordered(slot.domain) else ():
+        for sign in (-1, 1) if _is_ordered(slot.domain) and slot.domain.kind == "integer" else ():
             runs = _with_formulas(runs, slot, held, sign)
         return [([_Rule(action)], length) for action, length in runs]
 
@@ -120,6 +120,8 @@ def _with_formulas(
 
 
 def _is_ordered(domain: Domain) -> bool:
+    if domain.kind == "real":
+        return bool((np.diff(domain.codes) > 0).all())
     return domain.kind == "integer" and isinstance(domain.codes, range) and domain.codes.step > 0
 
 

@@ -114,7 +114,7 @@ def test_every_keyword_has_help():
 
 
 def test_the_built_ins_are_the_compilers():
-    assert vocabulary.FUNCTIONS.keys() == FUNCTIONS.keys()
+    assert vocabulary.FUNCTIONS.keys() == FUNCTIONS.keys() | {"offered"}
     assert set(BUILT_IN_NAMES) <= vocabulary.VALUES.keys() | vocabulary.HEADINGS.keys()
 
 
@@ -124,7 +124,7 @@ def test_the_textmate_grammar_knows_the_same_words():
     words = set(re.findall(r"[a-z_]{2,}", re.sub(r"\\.", " ", patterns)))
     coloured = {word for table in TABLES if table is not vocabulary.HEADINGS for word in table}
     called = {*vocabulary.FUNCTIONS, *vocabulary.DISTRIBUTIONS} - {"all"}  # Any call is coloured.
-    assert words == coloured - called - {"row", "col"}
+    assert words == coloured - called - {"row", "col", "mark", "direction"}
 
 
 @pytest.mark.parametrize("path", sorted(SPECS.glob("*.mdp")), ids=lambda path: path.stem)

@@ -43,8 +43,9 @@ class Board:
         rewards: list[Reward],
         jumps: list[tuple[Bools, Bools]],
         reward_balls: Array | None,
+        has_solid_corners: bool,
     ) -> None:
-        self._reward_balls = reward_balls
+        self._reward_balls, self._has_solid_corners = reward_balls, has_solid_corners
         self.grid, self.rewards, self.jumps = grid, rewards, jumps
         self.rows, self.columns = grid.number.shape
         self.cells = Constants(range(len(grid.places)), CELL, is_set=True)
@@ -162,6 +163,8 @@ class Board:
     def _can_step(self, heading: Heading) -> Bools:
         grid, (down, right) = self.grid, heading
         is_free = (grid.number >= 0) & _shifted(grid.number >= 0, heading)
+        if self._has_solid_corners and down and right:
+            is_free &= self._can_step((down, 0)) & self._can_step((0, right))
         if grid.framed and heading != (0, 0):
             thin = grid.wall_below if down else grid.wall_right
             is_free &= ~(thin if down + right > 0 else _shifted(thin, heading))

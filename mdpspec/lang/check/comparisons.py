@@ -6,7 +6,7 @@ from mdpspec.core.domains import show
 from mdpspec.ir import builder
 from mdpspec.ir.nodes import INTEGER, SHOWN, Expr, Type
 from mdpspec.lang.check import type_checks
-from mdpspec.lang.check.containers import Constants, Series, Table, Value, find
+from mdpspec.lang.check.containers import EMPTY, Constants, Interval, Series, Table, Value, find
 from mdpspec.lang.check.context import Context, DataError
 from mdpspec.support.diagnostics import Diagnostic, Span, error, listing, suggestion
 
@@ -86,6 +86,8 @@ def _contains(context: Context, members: Series, value: Value, spans: list[Span]
     sample = type_checks.scalar(members.at(builder.counter(members.most)[1]), spans[1])
     if not (value.is_constant and value.type.symbols and sample.type.symbols):
         require_comparable(context, value, sample, whole)
+    if isinstance(members, Interval):
+        value = type_checks.of_type(value, Type("integer", value.type.symbols), spans[0])
     if isinstance(members, Constants):
         is_written_out = spans[1].text[0] in "{["
         if value.type.kind == "real" and isinstance(members.data, range) and not is_written_out:
@@ -100,7 +102,13 @@ def _contains(context: Context, members: Series, value: Value, spans: list[Span]
 
 
 def element(context: Context, container: Value, key: Value, spans: list[Span]) -> Value:
-    """`container[key]`."""
+    """`container[key]`. A set of keys gives a list."""
+    if isinstance(key, Series) and key.is_set and isinstance(container, Series | Table):
+        if not key.most:
+            return EMPTY
+        part = Series(key.length, lambda at: element(context, container, key.at(at), spans))
+        part.at(builder.counter(key.most)[1])  # Finds the faults in it now.
+        return part
     if isinstance(container, Table):
         return _picked(container.values, key_position(context, container.keys, key, spans))
     if not isinstance(container, Series):

@@ -18,12 +18,13 @@ from mdpspec.support.limits import require_within
 
 UNROLLED_COST = 100  # An unrolled element takes as long as this many array operations.
 TOO_LONG = "going through a list or set takes {} operations"
+SHORT_LIST = 64
 SMALL_TABLE = 4096
 SPARSEST = 64  # A table is worth its memory while it has at most this many entries a member.
 
 
 class Series:
-    """A list or a set. Its length is constant, unless it is a row picked from unequal rows."""
+    """A list or a set. Its length may vary, up to `most`."""
 
     is_set = False
     keep: "Series | None" = None  # Under `sum` and the like, a filter that reads the state.
@@ -148,6 +149,21 @@ class Items(Series):
         return self.items[index.payload] if index.is_constant else select(self.items, index)
 
 
+class Interval(Series):
+    """The integers from `low` to `high`, where an end depends on the state."""
+
+    is_set = True
+
+    def __init__(self, low: Expr, high: Expr) -> None:
+        self.low, self.high = low, high
+        count = builder.add(builder.subtract(high, low), builder.ONE)
+        self.length = builder.extreme("max", count, builder.ZERO)
+
+    def at(self, index: Expr) -> Expr:
+        bounds = self.low.low, max(self.high.high, self.low.low)
+        return builder.retyped(builder.add(self.low, index), INTEGER, bounds)
+
+
 class Table(NamedTuple):
     keys: Series
     values: Series
@@ -188,6 +204,29 @@ def series_of(items: Sequence[Value]) -> Series:
     """A list. Integers among reals stay integers until one is picked at run time."""
     kinds = {item.type.kind if isinstance(item, Expr) else None for item in items}
     return (len(kinds - {"symbol"}) <= 1 and packed(items)) or Items(items)
+
+
+def concatenation(left: Series, right: Series) -> Series:
+    if (
+        left.length.is_constant
+        and right.length.is_constant
+        and left.most + right.most <= SHORT_LIST
+    ):
+        return series_of([*left.elements(), *right.elements()])
+    if not (left.most and right.most):
+        whole = left if left.most else right
+        return Series(whole.length, whole.at)
+
+    def inside(part: Series, index: Expr) -> Value:
+        index = builder.extreme("max", index, builder.ZERO)
+        return part.at(builder.extreme("min", index, builder.constant(part.most - 1)))
+
+    def at(index: Expr) -> Value:
+        options = inside(right, builder.subtract(index, left.length)), inside(left, index)
+        is_left = builder.retyped(builder.compare("<", index, left.length), INTEGER)
+        return options[is_left.payload] if is_left.is_constant else select(options, is_left)
+
+    return Series(builder.add(left.length, right.length), at)
 
 
 def packed(items: Sequence[Value]) -> Constants | None:
@@ -314,6 +353,13 @@ EMPTY = Constants(range(0), INTEGER)
 def find(members: Series, value: Expr) -> tuple[Expr, Expr]:
     """Whether the value is a member, and if so its position."""
     is_whole = not value.type.symbols and value.type.kind != "real"
+    if is_whole and isinstance(members, Interval):
+        value = builder.retyped(value, INTEGER)
+        sides = (
+            builder.compare("<=", members.low, value),
+            builder.compare("<=", value, members.high),
+        )
+        return builder.every(sides), builder.subtract(value, members.low)
     if is_whole and isinstance(members, Constants) and isinstance(members.data, range):
         return _find_in_range(members.data, builder.retyped(value, INTEGER))
     if value.type.symbols and isinstance(members, Constants) and not members.type.symbols:

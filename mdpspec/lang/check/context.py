@@ -1,6 +1,6 @@
 """The checker's state: the symbol table and scopes, the diagnostics so far, and the work spent."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Generic, Literal, NamedTuple, TypeAlias, TypeVar
 
@@ -29,7 +29,7 @@ View: TypeAlias = Literal["state", "step", "latest", "none"]
 _INSTEAD_OF_CONSTANT = {
     "a set": "the elements of a list may vary: write `[a, b]`",
     "a table's keys": "write a `chance:` block, or draw the change and then add it",
-    "the length of a list": "only in `sum`, `min`, `len` and their like may a filter vary",
+    "the length of a list": "only in `uniform`, `sum`, `min` and their like may a filter vary",
     "a `cell` line": "only a cell's `reward` or `cost` may depend on it",
 }
 
@@ -74,6 +74,7 @@ class Scope(NamedTuple):
     locals: dict[str, Value | Var | None]
     place: str = "this"  # What is being checked, for messages.
     calls: tuple[syntax.Name, ...] = ()  # The stack of functions being inlined.
+    built_in: Mapping[str, Callable[[], Value]] = {}  # Names of this place, which the spec's hide.
 
     def binding(self, name: syntax.Name, value: Value | Var | None) -> "Scope":
         return self._replace(locals={**self.locals, name.text: value})
@@ -93,6 +94,7 @@ class Context(Symbols):
         self.locals: dict[str, syntax.Name] = {}  # Every local so far, visible or not.
         self.texts: dict[str, Span] = {}  # Where each string was written.
         self.drawn = Var("drawn", Type("real"), "shared", 0)
+        self.offered: Callable[[syntax.Expression, Scope], Expr] | None = None  # In policies.
         self.state_reads = 0
         self.inlined = 0  # The calls inlined so far inside the outermost call of a `def`.
         self._entered: list[syntax.Name] = []

@@ -10,7 +10,7 @@ import numpy as np
 
 from mdpspec.core.domains import LARGEST_INTEGER
 from mdpspec.core.grid import Cell
-from mdpspec.data.maps import read_map_file
+from mdpspec.data.maps import IMAGE_ENDINGS, read_map_file
 from mdpspec.data.text import decode
 from mdpspec.ir import balls, builder
 from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr
@@ -29,10 +29,12 @@ from mdpspec.support.arrays import Array
 from mdpspec.support.diagnostics import Span, error
 
 
-def read_file(context: Context, name: str, span: Span) -> Value:
+def read_file(context: Context, name: str, span: Span, skip: int = 0) -> Value:
     name, *sheet = re.split(r"(?i)(?<=\.xlsx)#", name, maxsplit=1)
     path, content = context.file.shown(name), context.file.read(name, span)
     ending = PurePath(name).suffix.lower()
+    if skip and ending in (".json", ".csv", ".tsv", ".xlsx", *IMAGE_ENDINGS):
+        raise error("`skip` is only for a map that is text", span, "leave it out")
     if ending == ".json":
         from mdpspec.data.json_data import read_json
 
@@ -42,7 +44,7 @@ def read_file(context: Context, name: str, span: Span) -> Value:
 
         columns, context.file.warnings[name, *sheet] = read_columns(path, content, *sheet)
         return from_python(context, columns, span)
-    return read_map_file(path, content, context.file.map_form)
+    return read_map_file(path, content, context.file.map_form, skip)
 
 
 def _with_number_keys(data: object) -> object:

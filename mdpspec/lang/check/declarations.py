@@ -4,15 +4,17 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from typing import NamedTuple, cast
 
+from mdpspec.core.domains import show
 from mdpspec.core.grid import DIRECTIONS
 from mdpspec.data.maps import Form
+from mdpspec.ir import builder
 from mdpspec.ir.nodes import Block, Expr
 from mdpspec.lang.check import conversion, draws, expressions, literals
 from mdpspec.lang.check.containers import Value
 from mdpspec.lang.check.context import Context, Lazy, Scope, View
 from mdpspec.lang.check.grids import build_board
 from mdpspec.lang.check.outline import Outline
-from mdpspec.lang.check.variables import StateVariable
+from mdpspec.lang.check.variables import StateVariable, public_domain
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.lang.syntax import parser
 from mdpspec.support.diagnostics import Diagnostic, Source, error, listing, suggestion
@@ -38,7 +40,7 @@ def declare(context: Context, outline: Outline, params: Mapping[str, object]) ->
         context.formulas[node.name.text] = node.value
         context.constants[node.name.text] = cache(partial(_formula, context, node))
     if grid := outline.command("grid"):
-        _declare_grid(context, grid, outline.cells)
+        _declare_grid(context, grid, outline)
     for state in outline.states:
         variable = Lazy(context, state.name, partial(_state_variable, state, context))
         context.variables[state.name.text] = variable
@@ -52,7 +54,8 @@ def _constant(context: Context, name: syntax.Name, make: Callable[[], Value]) ->
 
 def _state_variable(node: syntax.State, context: Context) -> StateVariable:
     scope = Scope(context, "none", {}, "a domain")
-    *indices, domain = (expressions.domain_of(each, scope) for each in (*node.indices, node.domain))
+    indices = [expressions.domain_of(each, scope, may_be_empty=True) for each in node.indices]
+    domain = expressions.domain_of(node.domain, scope)
     variable = StateVariable(context, node.name.text, domain, indices)
     require_within("nodes", variable.length or 1, "this array has {} elements", node.span)
     return variable
@@ -61,10 +64,29 @@ def _state_variable(node: syntax.State, context: Context) -> StateVariable:
 def _param(
     context: Context, node: syntax.Definition, params: Mapping[str, object], setup: list[Block]
 ) -> Value:
+    value = _param_value(context, node, params, setup)
+    if node.domain is None:
+        return value
+    domain = expressions.domain_of(node.domain, Scope(context, "none", {}, "a domain"))
+    if not (isinstance(value, Expr) and value.is_constant):
+        hint = "leave out the domain"
+        raise error("only a parameter that is one fixed value can have a domain", node.span, hint)
+    given = conversion.to_python(context, value)
+    members = public_domain(context, domain)
+    if (position := members.position(given)) is None:
+        hint = suggestion(given, map(show, members)) if isinstance(given, str) else None
+        raise error(f"`{node.name.text}` lies in {members}, not {show(given)}", node.span, hint)
+    return domain.at(builder.constant(position))
+
+
+def _param_value(
+    context: Context, node: syntax.Definition, params: Mapping[str, object], setup: list[Block]
+) -> Value:
     name, written = node.name.text, node.value
     scope = Scope(context, "none", {}, "a parameter")
     if name in params:
-        return _require_declared(context, node, _given(node, params[name], scope))
+        value = _given(node, params[name], scope)
+        return value if node.domain else _require_declared(context, node, value)
     if node.draws:
         count, value = len(setup), draws.drawn_parameter(written, scope, setup)
         if len(setup) == count:
@@ -78,6 +100,9 @@ def _given(node: syntax.Definition, given: object, scope: Scope) -> Value:
         return conversion.from_python(scope.context, given, node.span)
     name = node.name.text
     source = Source(f"--set {name}", given.text)
+    is_known = given.text in (*scope.context.declared, "true", "false")
+    if node.domain and given.text.isidentifier() and not is_known:
+        return scope.context.symbol(given.text)
     if node.value.span.text.startswith('"') and '"' not in given.text:  # A shell ate the quotes.
         hint = f"write --set '{name}=\"{given.text}\"'"
         if given.text not in (*scope.context.families, *scope.context.declared, *DIRECTIONS):
@@ -113,10 +138,13 @@ def _formula(context: Context, node: syntax.Definition, view: View) -> Lazy[Valu
     )
 
 
-def _declare_grid(context: Context, grid: syntax.Command, cells: list[syntax.Cell]) -> None:
+def _declare_grid(context: Context, grid: syntax.Command, outline: Outline) -> None:
+    cells, is_solid = outline.cells, "corners" in outline.uses
     context.file.map_form = cast(Form, grid.text)
     board = Lazy(
-        context, syntax.Name("grid", grid.span), partial(build_board, context, grid, cells)
+        context,
+        syntax.Name("grid", grid.span),
+        partial(build_board, context, grid, cells, is_solid),
     )
     context.board = board
     position = syntax.Name("pos", grid.span)
@@ -143,7 +171,9 @@ def _unknown_params(outline: Outline, params: Mapping[str, object]) -> Iterator[
 
 def _declare_symbols(context: Context, outline: Outline) -> None:
     domains = [node for state in outline.states for node in (*state.indices, state.domain)]
-    domains += [each.value for node in outline.actions for each in node.arguments if each.value]
+    arguments = [each for node in outline.actions for each in node.arguments]
+    domains += [node for each in arguments for node in (*each.indices, each.domain)]
+    domains += [node.domain for node in outline.definitions("param") if node.domain]
     sets = [part for domain in domains for part in _united(domain)]
     sets += [node.value for node in outline.definitions("let")]
     for names in map(_bare_names, sorted(sets, key=lambda node: node.span.start)):

@@ -9,27 +9,40 @@ import numpy as np
 from mdpspec.core import distributions
 from mdpspec.core.domains import FIRST_SYMBOL
 from mdpspec.ir import builder
-from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Assign, Block, Draw, Expr, For, If, Var
+from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Assign, Block, Draw, Expr, For, If, Var, Verify
 from mdpspec.lang.check import expressions, literals, type_checks
+from mdpspec.lang.check.compound import COMPOUND
 from mdpspec.lang.check.containers import Constants, Items, MixedItems, Series, Table, Value
 from mdpspec.lang.check.context import Context, DataError, Scope
+from mdpspec.lang.check.functions import FUNCTIONS, CallSite
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.diagnostics import Diagnostic, Span, error, suggestion
 
 Drawn = tuple[Block, Expr]
+NOTHING = "there is nothing to draw from: this is empty"
 
 
-def is_distribution(node: syntax.Expression) -> bool:
+def is_distribution(node: syntax.Expression, context: Context) -> bool:
     if isinstance(node, syntax.Operation) and node.operator == "if":
-        return any(map(is_distribution, node.operands[1:]))
-    return isinstance(node, syntax.Call) and node.function.text in distributions.LAWS
+        return any(is_distribution(side, context) for side in node.operands[1:])
+    name = node.function.text if isinstance(node, syntax.Call) else ""
+    return name in distributions.LAWS or (name in COMPOUND and name not in context.functions)
 
 
-def draw(node: syntax.Expression, scope: Scope) -> Drawn:
-    if isinstance(node, syntax.Operation) and node.operator == "if" and is_distribution(node):
-        return _conditional(node, scope)
-    if not isinstance(node, syntax.Call) or node.function.text not in distributions.LAWS:
+def draw(node: syntax.Expression, scope: Scope) -> tuple[Block, Value]:
+    if not is_distribution(node, scope.context):
         raise _not_a_distribution(node)
+    if not isinstance(node, syntax.Call):
+        assert isinstance(node, syntax.Operation)
+        return _conditional(node, scope)
+    if compound := COMPOUND.get(node.function.text):
+        if node.function.text == "dirichlet" and scope.place != "a parameter":
+            hint = "write `param shares ~ dirichlet([1, 1, 1])`"
+            raise error("`dirichlet` can draw only a parameter", node.span, hint)
+        expressions.require_arguments(node, compound.count, compound.count)
+        spans = [argument.span for argument in node.arguments]
+        site = CallSite(scope.context, node.function.text, node.span, spans)
+        return compound.lower(site, *(expressions.value(each, scope) for each in node.arguments))
     distribution = distributions.LAWS[node.function.text]
     if (
         distribution.number in (distributions.UNIFORM, distributions.CATEGORICAL)
@@ -41,29 +54,40 @@ def draw(node: syntax.Expression, scope: Scope) -> Drawn:
     if distribution.number not in (distributions.UNIFORM, distributions.CATEGORICAL):
         return _with_parameters(distribution, node, scope)
     argument = node.arguments[0]
-    over = expressions.value(argument, scope)
+    is_uniform = distribution.number == distributions.UNIFORM
+    over = (expressions.filtered if is_uniform else expressions.value)(argument, scope)
     try:
         if distribution.number == distributions.CATEGORICAL:
             return _categorical(scope.context, over, argument.span, node.span)
         if isinstance(over, Table):
             raise type_checks.mismatch(over, argument.span, "a list or a set", "use `categorical`")
-        return uniform(type_checks.series(over, argument.span), node.span)
+        members = type_checks.series(over, argument.span)
+        if members.keep:
+            return _among_kept(scope.context, members, members.keep, node.span)
+        return uniform(members, node.span)
     except MixedItems:
         raise type_checks.mixed(argument.span) from None
 
 
 def uniform(members: Series, span: Span) -> Drawn:
-    message = "there is nothing to draw from: this is empty"
     if not members.most:
-        raise DataError(Diagnostic(message, span))
+        raise DataError(Diagnostic(NOTHING, span))
     if builder.is_value(members.length, 1):
         return (), type_checks.scalar(members.at(builder.ZERO), span)
     target, index = _position(members.most)
     count = builder.check(
-        builder.within(members.length, 1, math.inf), members.length, span, message
+        builder.within(members.length, 1, math.inf), members.length, span, NOTHING
     )
     statement = Draw(target, distributions.UNIFORM, (count,), span)
     return (statement,), type_checks.scalar(members.at(index), span)
+
+
+def _among_kept(context: Context, members: Series, keep: Series, span: Span) -> Drawn:
+    """Uniform over the members that pass a filter."""
+    some = FUNCTIONS["any"].lower(CallSite(context, "any", span, [span]), keep)
+    checking = Verify(builder.check(type_checks.scalar(some, span), builder.ZERO, span, NOTHING))
+    block, index = weighted(context, keep, distributions.PROPORTIONAL, span)
+    return (checking, *block), type_checks.scalar(members.at(index), span)
 
 
 def weighted(
@@ -171,14 +195,17 @@ def _conditional(node: syntax.Operation, scope: Scope) -> Drawn:
 
 
 def _draw_or_value(node: syntax.Expression, scope: Scope) -> Drawn:
-    if is_distribution(node):
-        return draw(node, scope)
-    return (), type_checks.scalar(expressions.value(node, scope), node.span)
+    is_drawn = is_distribution(node, scope.context)
+    block, value = draw(node, scope) if is_drawn else ((), expressions.value(node, scope))
+    return block, type_checks.scalar(value, node.span)
 
 
 def _not_a_distribution(node: syntax.Expression) -> Exception:
     if isinstance(node, syntax.Call):
-        hint = suggestion(node.function.text, distributions.LAWS) or "to set a value, use `=`"
+        hint = (
+            suggestion(node.function.text, [*distributions.LAWS, *COMPOUND])
+            or "to set a value, use `=`"
+        )
         return error(f"`{node.function.text}` is not a distribution", node.function.span, hint)
     hint = "draw into a name first, and compute with that; to set a value, use `=`"
     return error("`~` needs one distribution, such as `uniform(...)`", node.span, hint)
@@ -190,9 +217,22 @@ def drawn_parameter(node: syntax.Expression, scope: Scope, setup: list[Block]) -
         return literals.collection(
             node, scope, lambda item, inner: drawn_parameter(item, inner, setup), unroll=True
         )
-    if not is_distribution(node):
+    if not is_distribution(node, scope.context):
         return expressions.value(node, scope)
-    (block, value), drawn = draw(node, scope), scope.context.drawn
+    block, value = draw(node, scope)
+    if isinstance(value, Series):
+        scalars = [type_checks.scalar(each, node.span) for each in value.elements()]
+        kept = [
+            _kept(() if at else block, each, node, scope, setup) for at, each in enumerate(scalars)
+        ]
+        return Items(kept)
+    return _kept(block, type_checks.scalar(value, node.span), node, scope, setup)
+
+
+def _kept(
+    block: Block, value: Expr, node: syntax.Expression, scope: Scope, setup: list[Block]
+) -> Expr:
+    drawn = scope.context.drawn
     if value.type.symbols and value.type.kind != "symbol":
         raise type_checks.mismatch(value, node.span, "values of one kind")
     # All are kept as reals, which are too coarse for the codes of symbols.

@@ -5,14 +5,21 @@ from typing import TypeVar
 
 import numpy as np
 
-from mdpspec.core.distributions import LAWS
 from mdpspec.ir import arithmetic, balls, builder
 from mdpspec.ir.nodes import BOOL, CELL, INTEGER, Expr, Type
 from mdpspec.lang.check import comparisons, literals, names, type_checks
-from mdpspec.lang.check.containers import Constants, MixedItems, Series, Value, select
+from mdpspec.lang.check.containers import (
+    Constants,
+    MixedItems,
+    Series,
+    Value,
+    concatenation,
+    select,
+)
 from mdpspec.lang.check.context import DataError, Scope, require_no_cycle
 from mdpspec.lang.check.functions import FUNCTIONS, REDUCERS, CallSite
 from mdpspec.lang.syntax import nodes as syntax
+from mdpspec.lang.vocabulary import DISTRIBUTIONS
 from mdpspec.support.diagnostics import counted, error, suggestion
 from mdpspec.support.limits import limit, refusal, require_within
 
@@ -51,17 +58,14 @@ def whole_constant(node: syntax.Expression, scope: Scope, what: str) -> int:
     return int(scope.context.constant(typed(node, scope, INTEGER), node.span, what).payload)
 
 
-def domain_of(node: syntax.Expression, scope: Scope) -> Constants:
+def domain_of(node: syntax.Expression, scope: Scope, may_be_empty: bool = False) -> Constants:
     """A set that a variable or an argument ranges over. Its type names just its own symbols."""
     found = value(node, scope)
     if not (isinstance(found, Series) and found.is_set):
         raise type_checks.mismatch(found, node.span, "a set", "write it as `0..n` or `{a, b}`")
     members = literals.constants(scope.context, found, node.span, "a domain")
-    if not members.most:
+    if not (members.most or may_be_empty):
         raise error(f"the domain {type_checks.quoted(node.span)} is empty", node.span)
-    if members.type.kind == "real":
-        hint = "count in whole units, such as cents, and scale them where they are used"
-        raise error("a domain cannot hold real numbers", node.span, hint)
     if not members.type.symbols:
         return members
     symbols = members.type.symbols.intersection(members.array.tolist())
@@ -85,7 +89,10 @@ def _value(node: syntax.Expression, scope: Scope) -> Value:
             return scope.context.symbol(text)
         case syntax.Literal(float() as literal):
             found = builder.constant(literal)
-            found.precise = balls.of_literal(node.span.text, literal)
+            is_given = isinstance(literal, balls.Written)
+            found.precise = (
+                balls.of_number(literal) if is_given else balls.of_literal(node.span.text, literal)
+            )
             return found
         case syntax.Literal(literal):
             return builder.constant(literal)  # type: ignore[arg-type]
@@ -118,8 +125,11 @@ def _operation(node: syntax.Operation, scope: Scope) -> Value:
             )
             return (builder.either if settling else builder.both)(first, second or first)
         case "..", ends:
-            low, high = (whole_constant(end, scope, "a range") for end in ends)
-            return Constants(range(low, high + 1), INTEGER, is_set=True)
+            bounds = [typed(end, scope, INTEGER) for end in ends]
+            return literals.interval(scope.context, bounds, [end.span for end in ends])
+        case "=", (option, _):
+            hint = "give the arguments in order, without names; or compare with `==`"
+            raise error(f"there is no option `{option.span.text}` here", option.span, hint)
         case "|", _:
             return _union(node, scope)
         case sign, (operand,):
@@ -127,8 +137,15 @@ def _operation(node: syntax.Operation, scope: Scope) -> Value:
     return _arithmetic(node, scope)
 
 
-def _arithmetic(node: syntax.Operation, scope: Scope) -> Expr:
-    left, right = (number(operand, scope) for operand in node.operands)
+def _arithmetic(node: syntax.Operation, scope: Scope) -> Value:
+    first = value(node.operands[0], scope)
+    if node.operator == "+" and isinstance(first, Series) and not first.is_set:
+        second = value(node.operands[1], scope)
+        if not isinstance(second, Series) or second.is_set:
+            hint = "`+` joins two lists; to add to each element, write `[x + 1 for x in xs]`"
+            raise type_checks.mismatch(second, node.operands[1].span, "a list", hint)
+        return concatenation(first, second)
+    left, right = type_checks.number(first, node.operands[0].span), number(node.operands[1], scope)
     if node.operator != "**":
         return arithmetic.binary(node.operator, left, right, node.span)
     if isinstance(node.operands[1], syntax.Literal) and left.type == right.type == INTEGER:
@@ -197,18 +214,40 @@ def _call(node: syntax.Call, scope: Scope) -> Value:
     context, name = scope.context, node.function.text
     if definition := context.functions.get(name):
         return inline(definition, node, scope, value)
+    if name == "offered":
+        require_arguments(node, 1, 1)
+        if not context.offered or scope.view != "state":
+            hint = "here, test the guard's own condition"
+            raise error("only a policy can ask what is `offered`", node.span, hint)
+        return context.offered(node.arguments[0], scope)
     if name not in FUNCTIONS:
         raise unknown_function(node.function, scope)
     function = FUNCTIONS[name]
     require_arguments(node, function.fewest, function.most)
     arguments = [
-        literals.collection(argument, scope, value, may_filter=len(node.arguments) == 1)
-        if name in REDUCERS and isinstance(argument, syntax.Collection) and argument.shape == "list"
-        else value(argument, scope)
-        for argument in node.arguments
+        filtered(argument, scope)
+        if name in REDUCERS and len(node.arguments) == 1
+        else value(_positional(argument, function.options.get(place), name), scope)
+        for place, argument in enumerate(node.arguments)
     ]
     spans = [argument.span for argument in node.arguments]
     return function.lower(CallSite(context, name, node.span, spans), *arguments)
+
+
+def filtered(node: syntax.Expression, scope: Scope) -> Value:
+    """A value that may be a list whose filter reads the state."""
+    if isinstance(node, syntax.Collection) and node.shape == "list":
+        return literals.collection(node, scope, value, may_filter=True)
+    return value(node, scope)
+
+
+def _positional(node: syntax.Expression, option: str | None, function: str) -> syntax.Expression:
+    match node:
+        case syntax.Operation("=", (syntax.Literal(name), given)) if name == option:
+            return given
+    if option:
+        raise error(f"`{function}` takes only `{option}=...` here", node.span)
+    return node
 
 
 def inline(
@@ -227,10 +266,10 @@ def inline(
 
 
 def unknown_function(name: syntax.Name, scope: Scope) -> Exception:
-    if name.text in LAWS:
+    if name.text in DISTRIBUTIONS:
         advice = f"draw from it with `~`, as in `x ~ {name.text}(...)`"
         return error(f"`{name.text}` is a distribution, not a value", name.span, advice)
-    known = [*scope.context.functions, *FUNCTIONS, *LAWS]
+    known = [*scope.context.functions, *FUNCTIONS, *DISTRIBUTIONS]
     hint = _COMMON_MISTAKES.get(name.text) or suggestion(name.text, known)
     if name.text in scope.locals or name.text in scope.context.declared:
         hint = f"index it as `{name.text}[i]`, or multiply with `*`"

@@ -1,17 +1,25 @@
 """The built-in functions. Each gets its arguments as values, and `FUNCTIONS` lists them all."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import NamedTuple
 
+import numpy as np
+
+from mdpspec.core.domains import FIRST_SYMBOL, LARGEST_INTEGER
+from mdpspec.core.grid import DIRECTIONS, TURNS, turned
 from mdpspec.ir import arithmetic, builder
 from mdpspec.ir.nodes import BOOL, CELL, INTEGER, LARGEST_REAL, REAL, SHOWN, Expr, Type
-from mdpspec.lang.check import conversion, type_checks
-from mdpspec.lang.check.containers import Constants, Series, Table, Value, series_of
+from mdpspec.lang.check import conversion, literals, real_sets, type_checks
+from mdpspec.lang.check.boards import Board
+from mdpspec.lang.check.containers import Constants, Series, Table, Value, find, series_of
 from mdpspec.lang.check.context import Context, DataError
+from mdpspec.support.arrays import Array
 from mdpspec.support.diagnostics import Diagnostic, Span, error
+
+MOST_COEFFICIENTS, LARGEST_COMB = 10**6, 1000
 
 
 class CallSite(NamedTuple):
@@ -39,13 +47,24 @@ class CallSite(NamedTuple):
         if isinstance(value, Table):
             hint = f"say which: `{self.name}(table[key] for key in table)`"
             raise type_checks.mismatch(value, self.spans[0], "a list or a set", hint)
-        return type_checks.series(value, self.spans[0])
+        return type_checks.bounded(type_checks.series(value, self.spans[0]), self.spans[0])
+
+    def grid(self, value: Value) -> Constants:
+        """The last argument, as a constant set of numbers."""
+        span = self.spans[-1]
+        if not isinstance(value, Series):
+            raise type_checks.mismatch(value, span, "a set of numbers")
+        members = literals.constants(self.context, value, span, "this set")
+        if members.type not in (INTEGER, REAL) or not members.most:
+            raise error(f"`{self.name}` needs a set of numbers, with at least one", span)
+        return members if members.is_set else literals.distinct(members)
 
 
 class Function(NamedTuple):
     lower: Callable[..., Value]
     fewest: int = 1
     most: int = 1
+    options: Mapping[int, str] = {}  # The arguments that are given by name, by their place.
 
 
 def _reduction(site: CallSite, op: str, series: Series, type: Type | None = None) -> Expr:
@@ -158,10 +177,77 @@ def _normalize(site: CallSite, weights: Value) -> Value:
 
 
 def _range(site: CallSite, *values: Value) -> Value:
+    if len(values) < 3:
+        first, stop = [builder.ZERO, *site.integers(*values)][-2:]
+        last = builder.subtract(stop, builder.ONE)
+        return literals.interval(site.context, [first, last], [site.spans[0], site.spans[-1]])
     ends = site.constants("a range", *values)
     if ends[2:] == [0]:
         raise error("the step of a range cannot be 0", site.spans[2])
     return Constants(range(*ends), INTEGER, is_set=True)
+
+
+def _linspace(site: CallSite, *values: Value) -> Value:
+    low, high, count = (
+        site.context.constant(type_checks.of_type(value, type, span), span, "a set")
+        for value, type, span in zip(values, (REAL, REAL, INTEGER), site.spans, strict=True)
+    )
+    if count.payload < 1 + (low.payload != high.payload):
+        message = f"`linspace` needs a count that takes in both ends, not {count.payload}"
+        raise DataError(Diagnostic(message, site.spans[2]))
+    site.context.spend(count.payload * literals.ROUND_COST, site.span)
+    members = real_sets.linspace(low, high, count.payload)
+    return members if np.diff(members.array).all() else literals.distinct(members)
+
+
+def _nearest(site: CallSite, value: Value, among: Value) -> Expr:
+    members = site.grid(among)
+    return members.at(real_sets.nearest(members, site.numbers(value)[0]))
+
+
+def _cumsum(site: CallSite, values: Value) -> Value:
+    series = site.series(values)
+    sums = Series(
+        series.length, lambda at: _total(site, Series(builder.add(at, builder.ONE), series.at))
+    )
+    sums.indices = series.indices
+    return sums if series.most else series
+
+
+def _comb(site: CallSite, *values: Value) -> Expr:
+    """A look-up among all the coefficients that the bounds allow: reals if any is beyond 2^53."""
+    n, k = site.integers(*values)
+    first, last = max(int(n.low), 0), max(int(n.high), 0)
+    width = max(min(int(k.high), last), 0) + 1
+    if (last - first + 1) * width > MOST_COEFFICIENTS or _log_comb(last, width - 1) > 700:
+        first, last, width = 0, LARGEST_COMB, min(width, LARGEST_COMB + 1)
+    message = f"`comb` needs an n from 0 to {last}, not {SHOWN}"
+    n = builder.check(
+        builder.within(n, first, last), n, site.span, message, n, bounds=(first, last)
+    )
+    table = _coefficients(first, last, width)
+    column = builder.extreme(
+        "min", builder.extreme("max", k, builder.ZERO), builder.constant(width - 1)
+    )
+    row = builder.multiply(builder.subtract(n, builder.constant(first)), builder.constant(width))
+    type = REAL if table.dtype.kind == "f" else INTEGER
+    found = builder.lookup(table, builder.add(row, column), type)
+    return builder.choose(builder.within(k, 0, width - 1), found, builder.ZERO)
+
+
+def _log_comb(n: int, most: int) -> float:
+    k = min(most, n // 2)
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+@lru_cache(maxsize=8)
+def _coefficients(first: int, last: int, width: int) -> Array:
+    rows = [np.array([math.comb(first, k) for k in range(width)], object)]
+    for _ in range(first, last):  # Pascal's rule, in Python's integers.
+        rows.append(rows[-1] + np.append(0, rows[-1][:-1]))
+    return np.concatenate(rows).astype(
+        np.int64 if rows[-1].max() <= LARGEST_INTEGER else np.float64
+    )
 
 
 def _rgb(site: CallSite, *values: Value) -> Value:
@@ -175,8 +261,13 @@ def _blank(site: CallSite, *_: Value) -> Value:
     raise error("`blank` fits only right after `grid`", site.span)
 
 
-def _file(site: CallSite, name: Value) -> Value:
-    return conversion.read_file(site.context, text_of(site.context, name, site.spans[0]), site.span)
+def _file(site: CallSite, name: Value, skip: Value = builder.ZERO) -> Value:
+    span = site.spans[-1]
+    lines = site.context.constant(type_checks.of_type(skip, INTEGER, span), span, "`skip`").payload
+    if lines < 0:
+        raise error(f"`skip` is a number of lines, not {lines}", span)
+    path = text_of(site.context, name, site.spans[0])
+    return conversion.read_file(site.context, path, site.span, lines)
 
 
 def text_of(context: Context, value: Value, span: Span) -> str:
@@ -202,6 +293,22 @@ def _move(site: CallSite, cell: Value, direction: Value, steps: Value = builder.
     return board.move(origin, heading, count, type_checks.scalar(direction, site.span), site.span)
 
 
+def _turn(site: CallSite, direction: Value, way: Value) -> Expr:
+    """Gives `north` and its like for a point of the compass, else `up` and its like."""
+    context, span = site.context, site.spans[1]
+    ways = Constants(np.array([context.code(each) for each in TURNS]), Type("symbol"))
+    ways.type = Type("symbol", frozenset(ways.array.tolist()))
+    heading = type_checks.of_type(direction, Board.direction_type, site.spans[0], "a direction")
+    which = type_checks.of_type(way, ways.type, span, "`left`, `right` or `back`")
+    codes = [context.code(turned(name, each)) for name in DIRECTIONS for each in TURNS]
+    row = builder.subtract(
+        builder.retyped(heading, INTEGER, (FIRST_SYMBOL, FIRST_SYMBOL + len(DIRECTIONS) - 1)),
+        builder.constant(FIRST_SYMBOL),
+    )
+    place = builder.add(builder.multiply(row, ways.length), find(ways, which)[1])
+    return builder.lookup(np.array(codes), place, Board.direction_type)
+
+
 def _of_number(lower: Callable[[str, Expr, Span], Expr]) -> Function:
     return Function(lambda site, value: lower(site.name, site.numbers(value)[0], site.span))
 
@@ -223,5 +330,10 @@ FUNCTIONS = {
     "move": Function(_move, 2, 3),
     "rgb": Function(_rgb, 3, 3),
     "blank": Function(_blank, 2, 2),
-    "file": Function(_file),
+    "file": Function(_file, 1, 2, {1: "skip"}),
+    "linspace": Function(_linspace, 3, 3),
+    "nearest": Function(_nearest, 2, 2),
+    "cumsum": Function(_cumsum),
+    "comb": Function(_comb, 2, 2),
+    "turn": Function(_turn, 2, 2),
 }

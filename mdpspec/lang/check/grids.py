@@ -1,7 +1,9 @@
 """Builds the grid: reads the layout after `grid`, and applies the `cell` lines to it."""
 
 import math
+import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -10,10 +12,10 @@ from mdpspec.core.domains import show
 from mdpspec.core.grid import Grid, Kind
 from mdpspec.data.maps import Form, Map, Mark, odd_one_out, read_text_map
 from mdpspec.ir import balls, builder, evaluation
-from mdpspec.ir.nodes import BOOL, REAL, Expr
+from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr
 from mdpspec.lang.check import conversion, expressions, literals, type_checks
 from mdpspec.lang.check.boards import Attribute, Board, Reward
-from mdpspec.lang.check.containers import Series
+from mdpspec.lang.check.containers import Series, Value, select
 from mdpspec.lang.check.context import Context, Scope, not_constant
 from mdpspec.lang.check.functions import text_of
 from mdpspec.lang.check.names import is_constant
@@ -28,12 +30,14 @@ COLOUR_TOLERANCE = 32
 UNMARKED = ""
 
 
-def build_board(context: Context, grid: syntax.Command, cells: Sequence[syntax.Cell]) -> Board:
+def build_board(
+    context: Context, grid: syntax.Command, cells: Sequence[syntax.Cell], has_solid_corners: bool
+) -> Board:
     assert grid.value is not None
     scope = Scope(context, "none", {}, "a grid")
     form = cast(Form, grid.text)
     layout = read_layout(grid.value, form, scope)
-    painter = _Painter(scope._replace(place="a `cell` line"), layout.mark.shape, cells)
+    painter = _Painter(scope._replace(place="a `cell` line"), layout, cells)
     for cell, matched in zip(cells, match_marks(layout, cells, scope), strict=True):
         with context.collecting():
             painter.paint(cell, matched[layout.mark] if cell.marks else painter.picked(cell))
@@ -66,6 +70,7 @@ def build_board(context: Context, grid: syntax.Command, cells: Sequence[syntax.C
         painter.rewards,
         painter.jumps(context.grid),
         painter.reward_balls,
+        has_solid_corners,
     )
 
 
@@ -80,7 +85,8 @@ def _require_no_start_picked(cells: Sequence[syntax.Cell]) -> None:
 class _Painter:
     """Each line paints over those before it."""
 
-    def __init__(self, scope: Scope, shape: tuple[int, ...], cells: Sequence[syntax.Cell]) -> None:
+    def __init__(self, scope: Scope, layout: Map, cells: Sequence[syntax.Cell]) -> None:
+        self.layout, shape = layout, layout.mark.shape
         self.scope, self.context, self.shape = scope, scope.context, shape
         self.kind_names = [cell.name.text for cell in cells]
         (row, self.row), (col, self.col) = (
@@ -98,7 +104,9 @@ class _Painter:
 
     def picked(self, cell: syntax.Cell) -> Bools:
         assert cell.where is not None
-        test = expressions.typed(cell.where, self._at(self.row, self.col), BOOL)
+        test = expressions.typed(
+            cell.where, self._at(self.row, self.col, np.ones(self.shape, bool)), BOOL
+        )
         return self._evaluate(test, cell.where.span, np.True_).astype(bool)
 
     def paint(self, cell: syntax.Cell, mask: Bools) -> None:
@@ -142,7 +150,7 @@ class _Painter:
 
     def _paint_reward(self, node: syntax.Expression, sign: int, mask: Bools) -> None:
         def amount(row: Expr, col: Expr) -> Expr:
-            value = expressions.typed(node, self._at(row, col), REAL)
+            value = expressions.typed(node, self._at(row, col, mask), REAL)
             return builder.multiply(value, builder.constant(sign))
 
         value = amount(self.row, self.col)
@@ -158,7 +166,7 @@ class _Painter:
         if name.text in ATTRIBUTES:
             hint = "choose another name" if name.text in ("row", "col") else "leave out the `=`"
             raise error(f"`{name.text}` is a built-in attribute", name.span, hint)
-        value = expressions.value(node, self._at(self.row, self.col))
+        value = expressions.value(node, self._at(self.row, self.col, mask))
         if not (isinstance(value, Expr) and value.type == BOOL):
             value = type_checks.number(value, node.span)
         earlier = self.own.get(name.text, Attribute(np.zeros(self.shape, np.int64), value.type))
@@ -182,14 +190,29 @@ class _Painter:
             mask[..., None], new, balls.table_of_data(before) if ball_table is None else ball_table
         )
 
-    def _at(self, row: Expr, col: Expr) -> Scope:
+    def _at(self, row: Expr, col: Expr, mask: Bools) -> Scope:
         """`row` and `col` give way to the spec's own constants of those names."""
         built_in = {"row": row, "col": col}
         return self.scope._replace(
             locals={
                 text: at for text, at in built_in.items() if not is_constant(text, self.context)
-            }
+            },
+            built_in={"mark": partial(self._mark, row, col, mask)},
         )
+
+    def _mark(self, row: Expr, col: Expr, mask: Bools) -> Value:
+        """A number where it is written as one. Only the marks under the mask decide the type."""
+        used = np.unique(self.layout.mark[mask])
+        marks = [self._mark_value(mark_name(self.layout.marks[number])) for number in used]
+        place = builder.add(builder.multiply(row, builder.constant(self.shape[1])), col)
+        ranks = np.searchsorted(used, self.layout.mark.ravel()).clip(max=max(len(used) - 1, 0))
+        return select(marks or [builder.ZERO], builder.lookup(ranks, place, INTEGER))
+
+    def _mark_value(self, text: str) -> Expr:
+        if re.fullmatch(r"[-+]?[0-9]{1,15}", text):
+            return builder.constant(int(text))
+        is_real = re.fullmatch(r"[-+]?[0-9]*\.?[0-9]+(e[-+]?[0-9]{1,2})?", text)
+        return builder.constant(float(text)) if is_real else self.context.symbol(text)
 
     def _evaluate(self, value: Expr, span: Span, mask: evaluation.Mask) -> Array:
         if others := value.reads - self.loops.keys():

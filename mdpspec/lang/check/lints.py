@@ -145,7 +145,7 @@ def _same_target(one: syntax.Assignment, other: syntax.Assignment) -> bool:
 def _may_read(setting: syntax.Assignment, node: object) -> bool:
     return any(
         (isinstance(each, syntax.Name) and each.primed and each.text == setting.target.text)
-        or (isinstance(each, syntax.Command) and each.keyword == "end")
+        or (isinstance(each, syntax.Command) and each.keyword in ("end", "break"))
         for each in syntax.walk(node)
     )
 

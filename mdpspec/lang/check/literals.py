@@ -8,10 +8,11 @@ import numpy as np
 
 from mdpspec.core.domains import show
 from mdpspec.ir import builder
-from mdpspec.ir.nodes import BOOL, Expr
+from mdpspec.ir.nodes import BOOL, INTEGER, Expr
 from mdpspec.lang.check import type_checks
 from mdpspec.lang.check.containers import (
     Constants,
+    Interval,
     Items,
     Matrix,
     MixedItems,
@@ -63,6 +64,12 @@ def collection(
     return Table(_unrepeated(context, keys, node.span), column(node.items))
 
 
+def rounds(node: syntax.Collection, scope: Scope, check: Checker) -> list[tuple[Scope, Expr]]:
+    """The scope of each round of a comprehension, and whether its filters keep it."""
+    comprehension = _Comprehension(node, node, scope, check, may_filter=True)
+    return list(comprehension.rounds(node.clauses, scope, builder.TRUE))
+
+
 def constants(context: Context, series: Series, span: Span, what: str) -> Constants:
     """The elements as known scalars of one type."""
     folded = fold(context, series, span)
@@ -79,6 +86,16 @@ def constants(context: Context, series: Series, span: Span, what: str) -> Consta
         nouns = sorted({type_checks.noun(each) for each in scalars})
         raise error(f"{what} cannot mix {' with '.join(nouns)}", span)
     return result
+
+
+def interval(context: Context, ends: Sequence[Expr], spans: Sequence[Span]) -> Series:
+    """`low..high`. Ends that read only loop variables become constants by unrolling."""
+    if any(var.role != "loop" for end in ends for var in end.reads):
+        return Interval(*ends)
+    low, high = (
+        context.constant(*each, "a range").payload for each in zip(ends, spans, strict=True)
+    )
+    return Constants(range(low, high + 1), INTEGER, is_set=True)
 
 
 def distinct(members: Constants) -> Constants:
@@ -200,7 +217,8 @@ class _Comprehension:
         return scope
 
     def _source(self, clause: syntax.Clause, scope: Scope) -> Series:
-        return type_checks.series(self.check(clause.source, scope), clause.source.span)
+        span = clause.source.span
+        return type_checks.bounded(type_checks.series(self.check(clause.source, scope), span), span)
 
     def _kept(self, clauses: Sequence[syntax.Clause], scope: Scope) -> Expr:
         tests = [test for clause in clauses for test in clause.filters]
@@ -209,14 +227,14 @@ class _Comprehension:
         )
 
     def unrolled(self) -> Series:
-        rounds = list(self._rounds(self.clauses, self.scope, builder.TRUE))
+        rounds = list(self.rounds(self.clauses, self.scope, builder.TRUE))
         items = series_of([self.check(self.item, scope) for scope, _ in rounds])
         if not all(kept.is_constant for _, kept in rounds):
             items = Series(items.length, items.at)
             items.keep = Items([kept for _, kept in rounds])
         return items
 
-    def _rounds(
+    def rounds(
         self, clauses: Sequence[syntax.Clause], scope: Scope, kept: Expr
     ) -> Iterator[tuple[Scope, Expr]]:
         if not clauses:
@@ -231,4 +249,4 @@ class _Comprehension:
             if not self.may_filter:
                 passes = self.context.constant(passes, self.span, "the length of a list")
             if not builder.is_value(passes, 0):
-                yield from self._rounds(clauses[1:], inner, passes)
+                yield from self.rounds(clauses[1:], inner, passes)

@@ -17,12 +17,14 @@ from mdpspec.lang.check.files import SpecFile
 from mdpspec.lang.check.lints import lint
 from mdpspec.lang.check.names import NeedsClock
 from mdpspec.lang.check.outline import Outline
+from mdpspec.lang.check.settings import with_settings
 from mdpspec.lang.check.starts import start_block
 from mdpspec.lang.check.statements import Body, assertion
 from mdpspec.lang.check.variables import StateVariable
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.lang.syntax.parser import MOST_FAULTS
 from mdpspec.support.diagnostics import Diagnostic, Span, SpecError, error
+from mdpspec.support.floats import UNIT
 
 Lowered = tuple[ir.Program, dict[str, object]]  # With the value of each parameter.
 
@@ -31,6 +33,7 @@ def lower(
     file: SpecFile, outline: Outline, params: Mapping[str, object], clocked: bool = False
 ) -> Lowered:
     """`clocked` makes `time` a state variable."""
+    outline, params = with_settings(outline, params)
     try:
         return _lower(file, outline, params, _free_name("time", outline) if clocked else None)
     except NeedsClock:
@@ -112,10 +115,10 @@ class _Lowering:
         offered, terminal = self._offered_and_terminal(actions)
         step, assertions = self._step(actions), self._assertions()
         final_reward = self._final_reward("state")
-        policies = Policies(actions, outline.definitions("policy")).lower()
-        for block, what in ((start, "a first value"), (step, "a next value")):
-            with context.collecting():
-                _require_no_drawn_in_state(context, block, what)
+        policies = Policies(actions, outline.definitions("policy")).lower(offered)
+        worth = self._terminal_worth(objective)
+        with context.collecting():
+            _require_no_drawn_in_state(context, start, "a first value")
         context.faults += list(lint(context, outline))
         if context.faults:
             return None
@@ -140,7 +143,7 @@ class _Lowering:
             assertions=assertions,
             ending=self._ending(terminal),
             offered=offered,
-            step=self._encoded_step(step, variables, objective),
+            step=self._encoded_step(step, worth, variables, objective),
             cell_rewards=tuple(r[:2] for r in context.board.get().rewards) if context.board else (),
             final_reward=None if self.clocked else final_reward,
             policies=policies,
@@ -178,6 +181,21 @@ class _Lowering:
                     terminal, require_no_drawn_param(context, test, node.span, scope.place)
                 )
         return terminal
+
+    def _terminal_worth(self, objective: Objective) -> ir.Block:
+        """The step that arrives pays it, discounted."""
+        paying = []
+        for node in self.outline.commands("terminal"):
+            with self.context.collecting():
+                if node.value and (worth := node.worth):
+                    scope = Scope(self.context, "latest", {}, "`terminal when`")
+                    amount = expressions.typed(worth.amount, scope, REAL)
+                    amount = builder.negate(amount) if worth.keyword == "cost" else amount
+                    payment = ir.Pay(0, builder.multiply(amount, _discount(objective)), worth.span)
+                    paying.append(
+                        ir.If(((expressions.typed(node.value, scope, ir.BOOL), (payment,)),))
+                    )
+        return tuple(paying)
 
     def _out_of_time(self, view: View) -> ir.Expr:
         last = self.context.variables[self.clock].get().domain.most - 1
@@ -236,11 +254,11 @@ class _Lowering:
         return *step, *moves.cell_reward(board, arrival), *jumping
 
     def _encoded_step(
-        self, step: ir.Block, variables: list[StateVariable], objective: Objective
+        self, step: ir.Block, worth: ir.Block, variables: list[StateVariable], objective: Objective
     ) -> ir.Block:
         """The step on encoded states: decode, run, check the domains, and encode again."""
         step, checks = _guarded(step, variables, "'")
-        ticking = self._tick(objective.discount) if self.clocked else ()
+        ticking = (self._tick(objective.discount) if self.clocked else ()) + worth
         touched = traversal.reads(step + ticking) | traversal.writes(step + ticking)
         variables = [variable for variable in variables if variable.next in touched]
         decoding = tuple(each for variable in variables for each in variable.decoding())
@@ -299,6 +317,15 @@ def _objective(context: Context, outline: Outline, clocked: bool) -> Objective:
         with context.collecting():
             if node := outline.command(keyword):
                 found = found._replace(**{keyword: _steps(context, node)})  # type: ignore[arg-type]
+    return found
+
+
+def _discount(objective: Objective) -> ir.Expr:
+    found = builder.constant(objective.discount)
+    written = Fraction(objective.discount) + Fraction(objective.discount_rest)
+    found.precise = balls.Ball(
+        written, objective.discount_error + UNIT * abs(objective.discount_rest)
+    )
     return found
 
 

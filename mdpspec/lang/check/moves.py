@@ -1,28 +1,17 @@
 """What a grid adds to a step: the move and its slip, the cell's reward, and a jump."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from mdpspec.core.distributions import CATEGORICAL
-from mdpspec.core.grid import DIRECTIONS
+from mdpspec.core.grid import DIRECTIONS, TURNS
 from mdpspec.ir import builder
-from mdpspec.ir.nodes import CELL, INTEGER, REAL, Assign, Block, Expr, If, Pay, Var
+from mdpspec.ir.nodes import CELL, INTEGER, REAL, Assign, Block, Expr, If, Pay, Type, Var
 from mdpspec.lang.check import draws, expressions
 from mdpspec.lang.check.boards import NO_DIAGONALS, Board, Heading
 from mdpspec.lang.check.containers import Constants, Items, Series, select
 from mdpspec.lang.check.context import Scope
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.diagnostics import Span, error, listing, suggestion
-
-# For each slip, how it turns a heading of (rows down, columns right).
-TURNS: dict[str, Callable[[int, int], Heading]] = {
-    "forward": lambda down, right: (down, right),
-    "left": lambda down, right: (-right, down),
-    "right": lambda down, right: (right, -down),
-    "back": lambda down, right: (-down, -right),
-    "stay": lambda down, right: (0, 0),
-}
 
 
 def move(node: syntax.Action, which: Expr, slip: syntax.Slip | None, scope: Scope) -> Block:
@@ -41,6 +30,12 @@ def move(node: syntax.Action, which: Expr, slip: syntax.Slip | None, scope: Scop
     return *drawing, Assign(
         position.next, board.neighbour(origin, headings, taken), None, node.span
     )
+
+
+def direction(node: syntax.Action, which: Expr, scope: Scope) -> Expr:
+    """Where the move `node.names[which]` was aimed."""
+    codes = [scope.context.code(name.text) for name in node.names]
+    return builder.lookup(np.array(codes), which, Type("symbol", frozenset(codes)))
 
 
 def _heading(name: syntax.Name, board: Board) -> Heading:

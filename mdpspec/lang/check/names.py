@@ -7,8 +7,9 @@ from mdpspec.lang.check.context import Context, Scope
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.diagnostics import SpecError, error, suggestion
 
-BUILT_IN_NAMES = ("bool", "cells", "time", *DIRECTIONS)
+BUILT_IN_NAMES = ("bool", "cells", "time", "back", *DIRECTIONS)
 _COMMON_MISTAKES = {"True": "write `true`", "False": "write `false`", "pos": "`grid` declares it"}
+_COMMON_MISTAKES |= {"mark": "only a `cell` line has it", "direction": "only `moves` has it"}
 _INSTEAD_OF_STATE = {
     "a function": "pass it as an argument",
     "the set of an argument": "give the widest set, and narrow it with a guard: `when ...`",
@@ -64,8 +65,10 @@ def _built_in(name: syntax.Name, scope: Scope) -> Value:
     context, text = scope.context, name.text
     if name.primed and text != "time":
         raise unknown(name, scope)
-    if text in context.families or text in DIRECTIONS:
+    if text in context.families or text in (*DIRECTIONS, "back"):
         return context.symbol(text)
+    if text in scope.built_in:
+        return scope.built_in[text]()
     if text == "bool":
         return Constants(range(2), BOOL, is_set=True)
     if text == "cells":

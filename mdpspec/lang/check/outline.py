@@ -15,8 +15,10 @@ SPELT_OUT = {
     "rewards": "rewards on leave",
     "final": "final reward",
     "terminal": "terminal when",
+    "corners": "corners solid",
 }
 NEEDS = {"final": "horizon", "rewards": "grid", "cell": "grid", "moves": "grid", "slip": "moves"}
+NEEDS |= {"corners": "grid"}
 EXCLUDES = {
     "objective": ("discount", "horizon", "end", "terminal", "terminal cells"),
     "time_limit": ("horizon",),

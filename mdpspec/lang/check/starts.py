@@ -69,6 +69,8 @@ class _DefiniteAssignment:
         self.rounds_left = limit("nodes")
 
     def is_whole(self, block: ir.Block) -> bool:
+        if self.var.length == 0:
+            return True
         found = self._block(block, {}, set())
         return not self.is_read and found >= set(range(self.var.length or 1))
 

@@ -17,10 +17,10 @@ from mdpspec.lang.check import (
     type_checks,
 )
 from mdpspec.lang.check.containers import Constants, Items, MixedItems, Series, Table, Value, reads
-from mdpspec.lang.check.context import Context, NeedsUnrolling, Scope
-from mdpspec.lang.check.variables import StateVariable, for_domain
+from mdpspec.lang.check.context import Context, DataError, NeedsUnrolling, Scope
+from mdpspec.lang.check.variables import StateVariable
 from mdpspec.lang.syntax import nodes as syntax
-from mdpspec.support.diagnostics import Span, SpecError, counted, error, suggestion
+from mdpspec.support.diagnostics import Diagnostic, Span, SpecError, counted, error, suggestion
 from mdpspec.support.limits import limit, refusal
 
 Setter = Callable[[Expr, Expr], Block]
@@ -39,6 +39,7 @@ class Body:
         self.types: dict[Span, ir.Type] = {}
         self.in_dead_code = False
         self.count = 0
+        self.has_left: Var | None = None  # Whether `break` has run in the innermost loop.
 
     def lower(self, block: syntax.Block, scope: Scope) -> ir.Block:
         faults_before = len(self.context.faults)
@@ -85,15 +86,8 @@ class Body:
                 return _if(list(self._branches(node, scope)), node.span), scope
             case syntax.Choice():
                 return self._chance(node, scope), scope
-            case syntax.Loop(None, head, body, span):
-                test, counter = (
-                    expressions.typed(head, scope, ir.BOOL),
-                    builder.counter(0, "rounds")[0],
-                )
-                lowered = self._branch(body, scope, builder.is_value(test, 0))
-                return (ir.While(counter, test, lowered, span),), scope
             case syntax.Loop():
-                return self._for(node, scope), scope
+                return self._loop(node, scope), scope
         return self._command(node, scope), scope
 
     def _assignment(self, node: syntax.Assignment, scope: Scope) -> tuple[ir.Block, Scope]:
@@ -144,6 +138,10 @@ class Body:
         if node.keyword == "end":
             self._require_a_step("end", node.span)
             return (ir.Stop("ended", node.span),)
+        if node.keyword == "break":
+            if self.has_left is None:
+                raise error("`break` belongs in a `for` or a `while`", node.span)
+            return (Assign(self.has_left, builder.TRUE, None, node.span),)
         if node.value is None:
             return ()
         if node.keyword == "assert":
@@ -198,10 +196,26 @@ class Body:
         ]
         return *drawing, ir.If(tuple(zip([*tests, builder.TRUE], bodies, strict=True)))
 
+    def _loop(self, node: syntax.Loop, scope: Scope) -> ir.Block:
+        outer, flag = self.has_left, Var("break", ir.BOOL, "local")
+        self.has_left = flag
+        try:
+            loop = self._for(node, scope) if node.name else self._while(node, scope)
+        finally:
+            self.has_left = outer
+        if flag not in traversal.writes(loop):
+            return loop
+        return Assign(flag, builder.FALSE), *_until_set(flag, loop)
+
+    def _while(self, node: syntax.Loop, scope: Scope) -> ir.Block:
+        test = expressions.typed(node.head, scope, ir.BOOL)
+        lowered = self._branch(node.body, scope, builder.is_value(test, 0))
+        return (ir.While(builder.counter(0, "rounds")[0], test, lowered, node.span),)
+
     def _for(self, node: syntax.Loop, scope: Scope) -> ir.Block:
         assert node.name is not None
         source = type_checks.series(expressions.value(node.head, scope), node.head.span)
-        rounds = source.most
+        rounds = type_checks.bounded(source, node.head.span).most
         self.context.spend(0, node.head.span, ahead=rounds)
         counter, index = builder.counter(rounds, node.name.text)
         if rounds:
@@ -246,6 +260,23 @@ def _if(branches: list[tuple[ir.Expr, ir.Block]], span: Span) -> ir.Block:
     return (ir.If(tuple(branches), span),) if branches else ()
 
 
+def _until_set(flag: Var, block: ir.Block) -> ir.Block:
+    """The block, in which nothing more runs once the flag is set."""
+    goes_on = builder.negation(builder.read(flag))
+    for place, statement in enumerate(block):
+        if flag not in traversal.writes((statement,)):
+            continue
+        inner = [_until_set(flag, each) for each in traversal.inner_blocks(statement)]
+        if isinstance(statement, For):
+            inner = [(ir.If(((goes_on, inner[0]),)),)]
+        elif isinstance(statement, ir.While):
+            statement = statement._replace(condition=builder.both(goes_on, statement.condition))
+        rest = _until_set(flag, block[place + 1 :])
+        guarded = (ir.If(((goes_on, rest),)),) if rest else ()
+        return *block[:place], traversal.with_blocks(statement, inner), *guarded
+    return block
+
+
 def _assuming_failure(node: syntax.Statement, scope: Scope) -> Scope:
     """If a local's definition fails, its uses should not be reported as well."""
     if isinstance(node, syntax.Assignment) and not names.is_visible(node.target.text, scope):
@@ -274,7 +305,7 @@ def named(node: syntax.Assignment, scope: Scope) -> tuple[Block, Value]:
         raise error(
             "a local cannot hold a list or table of values that can change", node.span, hint
         )
-    return (), literals.fold(scope.context, value, node.value.span)
+    return before, literals.fold(scope.context, value, node.value.span)
 
 
 def named_element(name: syntax.Name, value: Value, span: Span) -> tuple[Block, Value]:
@@ -340,6 +371,9 @@ def to_state(
         offset = builder.add(builder.multiply(offset, members.length), place)
     before, value = right_side(node, scope)
     rest = variable.indices[len(indices) :]
+    once, before = (
+        ((), before) if isinstance(value, Expr) else (before, ())
+    )  # A list is drawn whole.
 
     def setter(target: Var) -> Setter:
         return lambda element, place: (
@@ -349,23 +383,27 @@ def to_state(
 
     filler = _Filler(variable, node.value.span, scope.context)
     if not rest or variable.next not in reads(value) | offset.reads | traversal.reads(before):
-        return filler.fill(rest, offset, value, setter(variable.next))
+        return *once, *filler.fill(rest, offset, value, setter(variable.next))
     # The right side reads the array that it replaces, so it is computed on a copy.
     copy = Var(variable.name, variable.next.type, "local", variable.length)
     there = variable.for_each(lambda at: (Assign(copy, builder.read(variable.next, at), at),))
     back = variable.for_each(
         lambda at: (Assign(variable.next, scope.context.read(copy, at), at, node.span),)
     )
-    return *there, *filler.fill(rest, offset, value, setter(copy)), *back
+    return *once, *there, *filler.fill(rest, offset, value, setter(copy)), *back
 
 
 class _Filler:
     def __init__(self, variable: StateVariable, span: Span, context: Context) -> None:
-        self.domain, self.span, self.context = variable.domain, span, context
+        self.variable, self.span, self.context = variable, span, context
 
     def fill(self, rest: Sequence[Constants], offset: Expr, value: Value, setter: Setter) -> Block:
         if not rest:
-            return setter(for_domain(self.context, value, self.domain, self.span), offset)
+            return setter(self.variable.stored(value, self.span), offset)
+        if not rest[0].most:
+            if isinstance(value, Series):
+                self._require_length(value, 0)
+            return ()
         counter, index = builder.counter(rest[0].most)
         place = builder.add(builder.multiply(offset, rest[0].length), index)
         try:
@@ -379,7 +417,10 @@ class _Filler:
             return comparisons.element(self.context, value, members.at(index), [self.span] * 2)
         if not isinstance(value, Series):
             return value
-        if not builder.is_value(value.length, members.most):
-            found = counted(value.most, "element")
-            raise error(f"this has {found}, but the array has {members.most}", self.span)
+        self._require_length(value, members.most)
         return value.at(index)
+
+    def _require_length(self, value: Series, length: int) -> None:
+        if not builder.is_value(value.length, length):
+            found = "up to " * (not value.length.is_constant) + counted(value.most, "element")
+            raise DataError(Diagnostic(f"this has {found}, but the array has {length}", self.span))

@@ -7,6 +7,7 @@ from mdpspec.ir.nodes import BOOL, CELL, INTEGER, REAL, SHOWN, Expr, Type
 from mdpspec.lang.check.containers import Constants, Series, Table, Value, find, is_symbol
 from mdpspec.support.diagnostics import Span, SpecError, error
 
+MOST_VARYING_ROUNDS = 10**6
 _NOUNS = {
     "bool": "a bool",
     "integer": "an integer",
@@ -74,6 +75,14 @@ def series(value: Value, span: Span) -> Series:
         hint = f"write `range({span.text})`, or `1..{span.text}`" if is_count else None
         raise mismatch(value, span, "a list or a set", hint)
     return value
+
+
+def bounded(members: Series, span: Span) -> Series:
+    """Loops are laid out for the most rounds that they can take."""
+    if not members.length.is_constant and members.most > MOST_VARYING_ROUNDS:
+        hint = "give its end a bound, as in `1..min(n, 100)`"
+        raise error(f"nothing keeps {quoted(span)} short enough to go through", span, hint)
+    return members
 
 
 def of_type(value: Value, type: Type, span: Span, wanted: str | None = None) -> Expr:

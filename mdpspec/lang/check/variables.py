@@ -7,6 +7,7 @@ from mdpspec.core.domains import Domain, Variable
 from mdpspec.ir import builder, traversal
 from mdpspec.ir.nodes import (
     INTEGER,
+    REAL,
     SHOWN,
     Assign,
     Block,
@@ -17,7 +18,7 @@ from mdpspec.ir.nodes import (
     Var,
     Verify,
 )
-from mdpspec.lang.check import type_checks
+from mdpspec.lang.check import real_sets, type_checks
 from mdpspec.lang.check.containers import Constants, Series, Value, find
 from mdpspec.lang.check.symbols import Symbols
 from mdpspec.support.diagnostics import Span
@@ -25,7 +26,7 @@ from mdpspec.support.diagnostics import Span
 
 def public_domain(symbols: Symbols, members: Constants) -> Domain:
     kind = members.type.kind
-    assert kind != "real" and kind != "action"
+    assert kind != "action"
     return Domain(members.data, kind, *symbols.vocabulary)
 
 
@@ -35,38 +36,68 @@ def for_domain(symbols: Symbols, value: Value, domain: Constants, span: Span) ->
     return type_checks.of_type(value, domain.type, span, wanted)
 
 
+def position_in(symbols: Symbols, value: Value, domain: Constants, span: Span, owner: str) -> Expr:
+    """Where a value stands in a domain. `owner` opens the message for one that is outside it."""
+    value = for_domain(symbols, value, domain, span)
+    is_real = domain.type == REAL
+    found, place = (real_sets.find if is_real else find)(domain, value)
+    message = f"{owner} {public_domain(symbols, domain)}, not {SHOWN}"
+    hint = "pick a member with `nearest(x, set)`, or draw one with `~ between(x, set)`"
+    bounds = 0, domain.most - 1
+    return builder.check(
+        found, place, span, message, value, hint=hint if is_real else None, bounds=bounds
+    )
+
+
+def nested(
+    indices: Sequence[Constants], at: Callable[[Expr | None], Value], offset: Expr | None = None
+) -> Value:
+    """Lists as deep as an array, over its elements in reading order."""
+    if not indices:
+        return at(offset)
+    size = indices[0].length
+    first = builder.multiply(offset or builder.ZERO, size)
+    series = Series(size, lambda index: nested(indices[1:], at, builder.add(first, index)))
+    series.indices = indices[0]
+    return series
+
+
 class StateVariable:
+    """A variable over reals holds its position throughout, so `domain` is that of the positions."""
+
     def __init__(
         self, symbols: Symbols, name: str, domain: Constants, indices: Sequence[Constants] = ()
     ) -> None:
+        self.members, self.is_real = domain, domain.type == REAL
+        if self.is_real:
+            domain = Constants(range(domain.most), INTEGER, is_set=True)
         self.symbols, self.name, self.domain, self.indices = symbols, name, domain, indices
         self.length = math.prod(index.most for index in indices) if indices else None
         self.state = Var(name, INTEGER, "state", self.length)
         self.next = Var(name, domain.type, "next", self.length)
 
     def public(self) -> Variable:
-        domain, *indices = (public_domain(self.symbols, s) for s in (self.domain, *self.indices))
+        domain, *indices = (public_domain(self.symbols, s) for s in (self.members, *self.indices))
         return Variable(self.name, domain, tuple(indices))
 
     def value(self, is_next: bool) -> Value:
-        return self.nested(self._next_value if is_next else self._start_value)
+        read = self._next_value if is_next else self._start_value
+        return nested(
+            self.indices, (lambda at: self.members.at(read(at))) if self.is_real else read
+        )
 
-    def nested(
-        self, at: Callable[[Expr | None], Value], depth: int = 0, offset: Expr = builder.ZERO
-    ) -> Value:
-        """Lists as deep as the array, over its elements in reading order."""
-        if depth == len(self.indices):
-            return at(offset if depth else None)
-        size = self.indices[depth].length
-        first = builder.multiply(offset, size)
-        series = Series(size, lambda index: self.nested(at, depth + 1, builder.add(first, index)))
-        series.indices = self.indices[depth]
-        return series
+    def stored(self, value: Value, span: Span) -> Expr:
+        """What `next` holds for a value."""
+        if self.is_real:
+            return position_in(self.symbols, value, self.members, span, f"`{self.name}` lies in")
+        return for_domain(self.symbols, value, self.domain, span)
 
     def for_each(self, make: Callable[[Expr | None], Block]) -> Block:
         """The statements for each element."""
         if self.length is None:
             return make(None)
+        if not self.length:
+            return ()
         counter, index = builder.counter(self.length)
         return (For(counter, self.length, body),) if (body := make(index)) else ()
 
@@ -96,6 +127,8 @@ class StateVariable:
         return self.domain.at(builder.read(self.state, index, (0, self.domain.most - 1)))
 
     def _next_value(self, index: Expr | None) -> Expr:
+        if self.is_real:
+            return builder.read(self.next, index, (0, self.domain.most - 1))
         return self.symbols.read(self.next, index)
 
     def _convert(self, value: Expr, index: Expr | None) -> Block:
@@ -105,7 +138,7 @@ class StateVariable:
         return () if is_own_position else (Assign(self.next, value, index),)
 
     def _may_leave(self, statement: Statement) -> bool:
-        if not (isinstance(statement, Assign) and statement.target is self.next):
+        if not (isinstance(statement, Assign) and statement.target is self.next) or self.is_real:
             return False
         return not builder.is_value(find(self.domain, statement.value)[0], 1)
 

@@ -20,7 +20,10 @@ class Name(NamedTuple):
 
 
 class Operation(NamedTuple):
-    """One or two operands; `if` has three (condition, yes, no), and `[]` indexes."""
+    """One or two operands; `if` has three (condition, yes, no), and `[]` indexes.
+
+    `=` is an option in a call: its name as a string, and its value.
+    """
 
     operator: str
     operands: tuple["Expression", ...]
@@ -108,12 +111,13 @@ class Loop(NamedTuple):
 
 
 class Command(NamedTuple):
-    """`end`, `pass`, `require` and `assert`; and declarations of a keyword and a value."""
+    """`end`, `pass`, `break`, `require` and `assert`; and declarations of a keyword and a value."""
 
     keyword: str
     value: Expression | None
     span: Span
     text: str | None = None  # An assertion's message, or the form of a grid.
+    worth: Payment | None = None  # Of a terminal state.
 
 
 Statement: TypeAlias = Assignment | Payment | Choice | Loop | Command
@@ -129,6 +133,7 @@ class Definition(NamedTuple):
     draws: bool
     value: Expression
     span: Span
+    domain: Expression | None = None  # Of a parameter.
 
 
 class State(NamedTuple):
@@ -141,11 +146,19 @@ class State(NamedTuple):
 
 
 class Labelled(NamedTuple):
-    """An action's argument and its set, a slip and its probability, or a cell attribute."""
+    """A slip and its probability, or a cell attribute."""
 
     name: Name
     value: Expression | None
     is_own: bool = False  # An attribute of the spec's own, written with `=`.
+
+
+class Argument(NamedTuple):
+    """Of an action. With `indices` it is an array."""
+
+    name: Name
+    indices: tuple[Expression, ...]
+    domain: Expression
 
 
 class Action(NamedTuple):
@@ -153,7 +166,7 @@ class Action(NamedTuple):
 
     keyword: str
     names: tuple[Name, ...]
-    arguments: tuple[Labelled, ...]
+    arguments: tuple[Argument, ...]
     guard: Expression | None
     body: Block
     span: Span

@@ -74,6 +74,8 @@ def _is_keyword(word: Token, following: Token, parser: InteractiveParser) -> boo
         return False
     # Where a name would fit too, as in `cost = 1` or `cost[0] ~ d`, what follows decides.
     indexed = following.text == "[" and following.span.start == word.span.end
+    if word.text == "break":
+        return following.type == "_NEWLINE"
     return "NAME" not in accepted or not (indexed or following.text in AFTER_A_NAME)
 
 

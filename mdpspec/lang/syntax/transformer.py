@@ -45,7 +45,7 @@ class SyntaxBuilder:
     def _as_tuple(self, parts: Parts) -> tuple[Any, ...]:
         return tuple(parts)
 
-    block = items = pairs = pair = first = attributes = _as_tuple
+    block = items = operands = pairs = pair = first = attributes = _as_tuple
 
     def start(self, parts: Parts) -> syntax.Section:
         return syntax.Section("start", parts[1], parts[0].span)
@@ -62,14 +62,14 @@ class SyntaxBuilder:
         return syntax.Action("moves", names, (), None, body[0] if body else (), keyword.span)
 
     def param(self, parts: Parts) -> syntax.Definition:
-        name, sign, value = parts
-        return _definition("param", name, value)._replace(draws=sign.text == "~")
+        name, domain, sign, value = parts
+        return _definition("param", name, value)._replace(draws=sign.text == "~", domain=domain)
 
     def let(self, parts: Parts) -> syntax.Definition:
         return _definition("let", parts[1], parts[-1])
 
     def policy(self, parts: Parts) -> syntax.Definition:
-        return _definition("policy", parts[0], parts[-1])
+        return _definition("policy", parts[0], parts[-1])._replace(draws=parts[1].text == "~")
 
     def function(self, parts: Parts) -> syntax.Definition:
         return _definition("def", parts[0], parts[-1])._replace(parameters=parts[2] or ())
@@ -82,7 +82,13 @@ class SyntaxBuilder:
     def setting(self, parts: Parts) -> syntax.Command:
         return syntax.Command(parts[0].text, parts[1], _over(*parts))
 
-    terminal = require = setting
+    require = setting
+
+    def terminal(self, parts: Parts) -> syntax.Command:
+        return self.setting(parts[:2])._replace(worth=parts[2])
+
+    def worth(self, parts: Parts) -> syntax.Payment:
+        return syntax.Payment(parts[0].text, None, False, parts[1], _over(*parts))
 
     def final(self, parts: Parts) -> syntax.Command:
         return syntax.Command("final", parts[2], _over(parts[0], parts[2]), parts[1].text)
@@ -108,16 +114,22 @@ class SyntaxBuilder:
         return syntax.Slip(parts[1], _over(parts[0], parts[1][-1].value))
 
     def slips(self, parts: Parts) -> tuple[syntax.Labelled, ...]:
-        return tuple(self.argument(parts[at : at + 2]) for at in range(0, len(parts), 2))
+        return tuple(map(syntax.Labelled, map(_name, parts[::2]), parts[1::2]))
 
     def names(self, parts: Parts) -> tuple[syntax.Name, ...]:
         return tuple(map(_name, parts))
 
-    def arguments(self, parts: Parts) -> tuple[syntax.Labelled, ...]:
+    def arguments(self, parts: Parts) -> tuple[syntax.Argument, ...]:
         return tuple(parts[1:-1])
 
-    def argument(self, parts: Parts) -> syntax.Labelled:
-        return syntax.Labelled(_name(parts[0]), parts[1])
+    def argument(self, parts: Parts) -> syntax.Argument:
+        return syntax.Argument(_name(parts[0]), *parts[1:])
+
+    def option(self, parts: Parts) -> syntax.Operation:
+        name, _, value = parts
+        return syntax.Operation(
+            "=", (syntax.Literal(name.text, name.span), value), _over(name, value)
+        )
 
     def indices(self, parts: Parts) -> tuple[syntax.Expression, ...]:
         return tuple(parts[1::3])
