@@ -12,6 +12,7 @@ _NAME = r"[^\W\d]\w*"
 # Most keywords are free as names: `cost = 3`, `start' = 1` and `cost[0] ~ d` assign to one.
 _NOT_ASSIGNED = r"(?![ \t]*[='~]|\[)"
 _RESERVED = "if elif else for while let var reward require end pass chance framed verbatim"
+_FREE = "cost track assert break"
 
 
 def _any_of(words: Iterable[str]) -> str:
@@ -35,12 +36,13 @@ class MdpLexer(RegexLexer):
                 "cell",
             ),
             (
-                r"^(?:each +step|objective +average|states +all|rewards +on +leave|final +cost|corners +solid)\b",
+                r"^(?:each +step|objective +average|states +all|rewards +on +leave|final +cost"
+                r"|corners +solid)\b",
                 Keyword.Declaration,
             ),
             ("^" + _any_of(vocabulary.DECLARATIONS), Keyword.Declaration),
             (
-                rf"(^[ \t]+|(?<=:)[ \t]*)({_any_of(['cost', 'track', 'assert', 'break'])}{_NOT_ASSIGNED})",
+                rf"(^[ \t]+|(?<=:)[ \t]*)({_any_of(_FREE.split())}{_NOT_ASSIGNED})",
                 bygroups(Text.Whitespace, Keyword),
             ),
             include("values"),

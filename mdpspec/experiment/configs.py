@@ -54,7 +54,8 @@ def has_policy(config: AgentConfig) -> bool:
 
 
 def needs_no_tables(model: Model, config: AgentConfig) -> bool:
-    return isinstance(config.source, str) and config.source in ("random", *model.policy_names)
+    plain = [name for name in model.policy_names if name not in model.mixed_policies]
+    return isinstance(config.source, str) and config.source in ("random", *plain)
 
 
 def option_names(config: AgentConfig, given: Sequence[str] = ()) -> list[str]:

@@ -35,7 +35,7 @@ class Argument(NamedTuple):
         return math.prod(index.most for index in self.indices)
 
     @property
-    def count(self) -> int:  # type: ignore[override]
+    def choices(self) -> int:
         return int(self.domain.most**self.size)
 
     def value(self, number: ir.Expr) -> Value:
@@ -83,7 +83,7 @@ class Actions:
             if argument.size > MOST_ELEMENTS:
                 message = f"an argument has {argument.size:,} elements; the most is {MOST_ELEMENTS}"
                 raise error(message, node.span, "each combination of them is an action")
-        count = len(node.names) * math.prod(argument.count for argument in arguments)
+        count = len(node.names) * math.prod(argument.choices for argument in arguments)
         require_within("actions", self.count + count, "the spec has {} actions", node.span)
         self.groups.append(Group(node, arguments, range(self.count, self.count + count)))
         self.by_name |= {name.text: self.groups[-1] for name in node.names}
@@ -147,8 +147,8 @@ class Actions:
     def _scope(self, group: Group, view: View, place: str) -> Scope:
         scope, stride = Scope(self.context, "state", {}, place), len(group.numbers)
         for node, argument in zip(group.node.arguments, group.arguments, strict=True):
-            stride //= argument.count
-            value = argument.value(builder.digit(self._offset(group), stride, argument.count))
+            stride //= argument.choices
+            value = argument.value(builder.digit(self._offset(group), stride, argument.choices))
             scope = names.bind(scope, node.name, value)
         if group.node.keyword == "moves":
             aimed = partial(moves.direction, group.node, self._offset(group), scope)

@@ -37,7 +37,7 @@ ONE = builder.constant(1.0)
 
 class Compound(NamedTuple):
     lower: Callable[..., tuple[Block, Value]]
-    count: int  # Of its arguments.
+    arity: int
 
 
 def _ratio(part: Expr, whole: Expr) -> Expr:

@@ -39,7 +39,7 @@ def draw(node: syntax.Expression, scope: Scope) -> tuple[Block, Value]:
         if node.function.text == "dirichlet" and scope.place != "a parameter":
             hint = "write `param shares ~ dirichlet([1, 1, 1])`"
             raise error("`dirichlet` can draw only a parameter", node.span, hint)
-        expressions.require_arguments(node, compound.count, compound.count)
+        expressions.require_arguments(node, compound.arity, compound.arity)
         spans = [argument.span for argument in node.arguments]
         site = CallSite(scope.context, node.function.text, node.span, spans)
         return compound.lower(site, *(expressions.value(each, scope) for each in node.arguments))

@@ -12,7 +12,7 @@ from mdpspec.core.domains import show
 from mdpspec.core.grid import Grid, Kind
 from mdpspec.data.maps import Form, Map, Mark, odd_one_out, read_text_map
 from mdpspec.ir import balls, builder, evaluation
-from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr
+from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr, Var
 from mdpspec.lang.check import conversion, expressions, literals, type_checks
 from mdpspec.lang.check.boards import Attribute, Board, Reward
 from mdpspec.lang.check.containers import Series, Value, select
@@ -93,7 +93,7 @@ class _Painter:
             builder.counter(shape[0], "row"),
             builder.counter(shape[1], "col"),
         )
-        self.loops = dict(zip((row, col), np.indices(shape, sparse=True), strict=True))
+        self.loops: dict[Var, Array] = dict(zip((row, col), np.indices(shape, sparse=True), strict=True))
         self.kinds: list[Kind] = []
         self.flags = {flag: np.zeros(shape, bool) for flag in FLAGS}
         self.reward = np.zeros(shape)
