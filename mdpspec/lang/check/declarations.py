@@ -69,8 +69,8 @@ def _param(
         return value
     domain = expressions.domain_of(node.domain, Scope(context, "none", {}, "a domain"))
     if not (isinstance(value, Expr) and value.is_constant):
-        hint = "leave out the domain"
-        raise error("only a parameter that is one fixed value can have a domain", node.span, hint)
+        message = "only a parameter that is one fixed value can have a domain"
+        raise error(message, node.span, "leave out the domain")
     given = conversion.to_python(context, value)
     members = public_domain(context, domain)
     if (position := members.position(given)) is None:

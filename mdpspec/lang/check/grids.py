@@ -93,7 +93,9 @@ class _Painter:
             builder.counter(shape[0], "row"),
             builder.counter(shape[1], "col"),
         )
-        self.loops: dict[Var, Array] = dict(zip((row, col), np.indices(shape, sparse=True), strict=True))
+        self.loops: dict[Var, Array] = dict(
+            zip((row, col), np.indices(shape, sparse=True), strict=True)
+        )
         self.kinds: list[Kind] = []
         self.flags = {flag: np.zeros(shape, bool) for flag in FLAGS}
         self.reward = np.zeros(shape)

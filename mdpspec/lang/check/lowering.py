@@ -33,11 +33,16 @@ def lower(
     file: SpecFile, outline: Outline, params: Mapping[str, object], clocked: bool = False
 ) -> Lowered:
     """`clocked` makes `time` a state variable."""
-    outline, params = with_settings(outline, params)
+    outline, own = with_settings(outline, params)
     try:
-        return _lower(file, outline, params, _free_name("time", outline) if clocked else None)
+        program, values = _lower(
+            file, outline, own, _free_name("time", outline) if clocked else None
+        )
     except NeedsClock:
-        return _lower(file, outline, params, "time")
+        program, values = _lower(file, outline, own, "time")
+    return program, {
+        name: getattr(program.objective, name) for name in params if name not in own
+    } | values
 
 
 def _free_name(name: str, outline: Outline) -> str:
