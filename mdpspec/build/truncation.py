@@ -60,11 +60,11 @@ def build_with_tails(code: Code, build: Callable[[Code], Built]) -> Built:
     if _is_negligible(_step_error(built, tails), built):
         return _bounded(built, tails)
     if not _is_precaution(built, tails):
-        return _deeper(built, build) or _bounded(built, tails)
+        return _deeper(built, build, "outcomes", "operations") or _bounded(built, tails)
     spare = {name: min(limit(name), SPARE_WORK) for name in ("work", "operations")}
     try:
         with raise_limits(**spare):
-            return _deeper(built, build) or _bounded(built, tails)
+            return _deeper(built, build, "outcomes") or _bounded(built, tails)
     except Refusal as refusal:
         if refusal.limit not in spare:
             raise
@@ -80,24 +80,28 @@ def with_tails_of(tables: Tables, twin: Tables) -> Tables:
 
 
 def _is_precaution(built: Built, tails: Tails) -> bool:
-    """Whether the last values pay next to nothing, and a deep build can only add transitions
-    between the same states, or is one whose length has no useful bound."""
-    if built.errors[m.FAR_PAYMENT] > UNIT * _largest_reward(built):
+    """Whether the last values pay next to nothing, and a deep build either can only add transitions
+    between the same states, or may be many times longer than that of one count."""
+    far = float(built.errors[m.FAR_PAYMENT])
+    if far > UNIT * _largest_reward(built) and not _is_negligible(far, built):
         return False
     if _holds_every_state(built) and _is_negligible(tails.payment, built):
         return True
     cut = _cut_statements(built.code.program)
+    if len(cut) > 1 and not tails.changes_course:
+        return True
     return any(isinstance(each, ir.While) or each.law == distributions.LOGNORMAL for each in cut)
 
 
-def _deeper(shallow: Built, build: Callable[[Code], Built]) -> Built | None:
+def _deeper(shallow: Built, build: Callable[[Code], Built], *passable: str) -> Built | None:
+    """The deepest build that works. Past one of the `passable` limits, the next cut is tried."""
     for cut in DEEP_CUTS:
         try:
             built = build(shallow.code.with_cutoff(*cut))
             if built.errors[m.TRUNCATED] > 1e12 * cut[0]:  # A `while` ran out of rounds.
                 built = build(shallow.code.with_cutoff(10 * built.errors[m.TRUNCATED]))
         except Refusal as refusal:
-            if refusal.limit != "outcomes":
+            if refusal.limit not in passable:
                 raise
         except SpecError:
             pass

@@ -231,6 +231,12 @@ def test_a_loop_that_keeps_a_sum_is_not_followed_further_than_it_pays():
         check(once(*lines, "    sum = sum + die", "    on = die != 6", "reward sum"), 21)
 
 
+def test_several_tails_are_not_followed_further_than_they_pay():
+    draws = (f"{name} ~ geometric(0.7)" for name in "abc")
+    with mdpspec.raise_limits(operations=200_000):
+        check(once(*draws, "cost 1.1 ** (a + b + c)"), exact("(0.77 / 0.67) ** 3"))
+
+
 def test_the_fault_that_hides_a_mean_is_the_one_reported():
     lines = "var wait = 1", "var on = true", "while on:", "    wait = 2 * wait"
     with pytest.raises(mdpspec.SpecError, match="beyond 2"):
