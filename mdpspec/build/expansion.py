@@ -12,7 +12,7 @@ from mdpspec.build.supports import entries_of, list_support
 from mdpspec.codegen import memory as m
 from mdpspec.codegen.code import Code
 from mdpspec.codegen.memory import Machine
-from mdpspec.core import distributions as laws
+from mdpspec.core import distributions
 from mdpspec.support.arrays import Ints
 from mdpspec.support.floats import UNIT, two_sum
 from mdpspec.support.jit import call_step, inlined, jitable, raw
@@ -157,7 +157,7 @@ def _save(ints: Any, record: int, row: int) -> None:
 def _branch(step: Any, ints: Any, reals: Any, label: int, probability: float) -> int:
     """Resume after a draw with each of its values."""
     pool, record = ints[m.POOL], m.LABELS + m.RECORD * label
-    is_uniform = ints[record + m.KIND] == laws.UNIFORM
+    is_uniform = ints[record + m.KIND] == distributions.UNIFORM
     count = int(reals[record + m.PARAMETERS]) if is_uniform else list_support(ints, reals, record)
     ints[m.SITE], ints[pool + WORK] = label, ints[pool + WORK] - max(count, 0)
     if count < 0:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from mdpspec.codegen import memory as m
-from mdpspec.core import distributions as laws
+from mdpspec.core import distributions
 from mdpspec.support.jit import call_step, inlined
 
 POSITIVE = 2**63 - 1
@@ -38,7 +38,7 @@ def probe(step: Any, ints: Any, reals: Any, label: int) -> int:
 
 @inlined
 def set_drawn(ints: Any, reals: Any, record: int, value: float) -> None:
-    if ints[record + m.KIND] >= laws.NORMAL:
+    if ints[record + m.KIND] >= distributions.NORMAL:
         reals[ints[record + m.TARGET]] = value
     else:
         ints[ints[record + m.TARGET]] = int(value)

@@ -13,7 +13,7 @@ from mdpspec.build.supports import entries_of, list_support
 from mdpspec.codegen import memory as m
 from mdpspec.codegen.code import Code
 from mdpspec.codegen.memory import ENDED, MOVED, Machine
-from mdpspec.core import distributions as laws
+from mdpspec.core import distributions
 from mdpspec.ir import nodes as ir
 from mdpspec.ir import traversal
 from mdpspec.ir.nodes import OVER
@@ -147,19 +147,19 @@ def _run(step: Any, ints: Any, reals: Any, entry: int, rng: "np.random.Generator
 def _draw(ints: Any, reals: Any, record: int, rng: "np.random.Generator") -> int:
     law = ints[record + m.KIND]
     a, b = reals[record + m.PARAMETERS], reals[record + m.PARAMETERS + 1]
-    if law == laws.UNIFORM:
+    if law == distributions.UNIFORM:
         value = min(float(int(rng.random() * a)), a - 1)
-    elif law >= laws.NORMAL:
-        if not laws.is_valid(law, a, b, 0.0):
+    elif law >= distributions.NORMAL:
+        if not distributions.is_valid(law, a, b, 0.0):
             return m.BAD_PARAMETERS
-        value = laws.sample(law, a, b, rng)
+        value = distributions.sample(law, a, b, rng)
         if ints[record + m.STYLE] == m.BY_BINS and _is_far_out(law, a, b, value):
             count = list_support(ints, reals, record)
             if count < 0:
                 return count
             entries = entries_of(ints, record)
             value = min(max(value, reals[entries]), reals[entries + m.ENTRY * (count - 1)])
-        if not abs(value) <= laws.LARGEST_DRAW:
+        if not abs(value) <= distributions.LARGEST_DRAW:
             return m.HUGE_DRAW
     else:
         count = list_support(ints, reals, record)
@@ -184,10 +184,10 @@ def _pick(reals: Any, support: int, count: int, chance: float) -> float:
 @jitable
 def _is_far_out(law: int, a: float, b: float, value: float) -> bool:
     """Whether the value may lie beyond the bins that the model holds."""
-    if laws.is_certain(law, a, b):
+    if distributions.is_certain(law, a, b):
         return False
     return (
-        min(laws.tail(law, a, b, value, False), laws.tail(law, a, b, value, True))
+        min(distributions.tail(law, a, b, value, False), distributions.tail(law, a, b, value, True))
         < m.LARGEST_CUTOFF
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 from typing import NamedTuple
 
-from mdpspec.core import distributions as laws
+from mdpspec.core import distributions
 from mdpspec.ir import builder, traversal
 from mdpspec.ir import nodes as ir
 from mdpspec.ir.dataflow import (
@@ -58,7 +58,7 @@ def hoisted(
 def branches(definition: Definition) -> bool:
     """A draw that counts by its mean has one outcome, and moves like any definition."""
     return isinstance(definition, GuardedDraw) and (
-        definition.draw.law < laws.NORMAL or definition.draw.tells_apart
+        definition.draw.law < distributions.NORMAL or definition.draw.tells_apart
     )
 
 

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
-from mdpspec.core import distributions as laws
+from mdpspec.core import distributions
 from mdpspec.core.states import Space
 from mdpspec.ir import builder, traversal
 from mdpspec.ir import nodes as ir
@@ -150,8 +150,10 @@ class _Stager:
             if isinstance(each, ir.Assign):
                 self.values[each.target] = each.value
                 self.ranges[each.target] = _range_of(each.value)
-            elif isinstance(each, GuardedDraw) and each.draw.law <= laws.BINOMIAL:
-                most = 1 if each.draw.law == laws.BERNOULLI else each.draw.arguments[0].high
+            elif isinstance(each, GuardedDraw) and each.draw.law <= distributions.BINOMIAL:
+                most = (
+                    1 if each.draw.law == distributions.BERNOULLI else each.draw.arguments[0].high
+                )
                 self.ranges[each.draw.target] = 0, max(int(most), 0)
 
     def _after(self, stage: Stage, draw: GuardedDraw) -> Stage:

@@ -6,7 +6,7 @@ from lang.random_specs import specs
 from support import SPECS
 
 import mdpspec
-from mdpspec.ir import builder as sc
+from mdpspec.ir import builder
 from mdpspec.ir import nodes as ir
 from mdpspec.ir.verifier import InvalidProgramError, verify
 
@@ -22,20 +22,20 @@ def test_generated_specs(spec):
 
 
 LOCAL, ARRAY = ir.Var("x", ir.INTEGER, "local"), ir.Var("xs", ir.INTEGER, "shared", 2)
-HALF, UNKNOWN = sc.constant(0.5), sc.read(ir.Var("flag", ir.BOOL, "shared"))
-SETTING, READING = ir.Assign(LOCAL, sc.ONE), ir.Pay(0, sc.read(LOCAL))
+HALF, UNKNOWN = builder.constant(0.5), builder.read(ir.Var("flag", ir.BOOL, "shared"))
+SETTING, READING = ir.Assign(LOCAL, builder.ONE), ir.Pay(0, builder.read(LOCAL))
 BROKEN = {
     "read before it is set": (ir.If(((UNKNOWN, (SETTING,)),)), READING),
     "is no real": (ir.Assign(LOCAL, HALF),),
-    "read only": (ir.Assign(ir.Var("s", ir.INTEGER, "state"), sc.ONE),),
-    "undeclared": (ir.Pay(0, sc.read(ir.Var("s", ir.INTEGER, "state"))),),
-    "may leave": (ir.Assign(ARRAY, sc.ONE, sc.constant(2)),),
-    "wrong rank": (ir.Assign(ARRAY, sc.ONE),),
-    "no figure": (ir.Pay(1, sc.ONE),),
-    "wrong type": (ir.Pay(0, ir.Expr("add", ir.INTEGER, (sc.ONE, HALF))),),
-    "wrong arity": (ir.Pay(0, ir.Expr("add", ir.INTEGER, (sc.ONE,))),),
-    "takes no reals": (ir.Verify(ir.Expr("and", ir.BOOL, (sc.TRUE, HALF))),),
-    "empty bounds": (ir.Pay(0, sc.read(ARRAY, sc.ONE, (1, 0))),),
+    "read only": (ir.Assign(ir.Var("s", ir.INTEGER, "state"), builder.ONE),),
+    "undeclared": (ir.Pay(0, builder.read(ir.Var("s", ir.INTEGER, "state"))),),
+    "may leave": (ir.Assign(ARRAY, builder.ONE, builder.constant(2)),),
+    "wrong rank": (ir.Assign(ARRAY, builder.ONE),),
+    "no figure": (ir.Pay(1, builder.ONE),),
+    "wrong type": (ir.Pay(0, ir.Expr("add", ir.INTEGER, (builder.ONE, HALF))),),
+    "wrong arity": (ir.Pay(0, ir.Expr("add", ir.INTEGER, (builder.ONE,))),),
+    "takes no reals": (ir.Verify(ir.Expr("and", ir.BOOL, (builder.TRUE, HALF))),),
+    "empty bounds": (ir.Pay(0, builder.read(ARRAY, builder.ONE, (1, 0))),),
 }
 
 
@@ -50,4 +50,6 @@ def test_a_broken_invariant_is_named(message):
 
 
 def test_a_branch_that_stops_need_not_set_a_variable():
-    verify(with_step((ir.If(((UNKNOWN, (SETTING,)), (sc.TRUE, (ir.Stop("ended"),)))), READING)))
+    verify(
+        with_step((ir.If(((UNKNOWN, (SETTING,)), (builder.TRUE, (ir.Stop("ended"),)))), READING))
+    )
