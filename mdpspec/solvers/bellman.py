@@ -220,9 +220,8 @@ def back_up_posts(
 
 def fill_posts(problem: Problem, vector: Vector, base: int = 0) -> None:
     """Give every post-decision state its value, a level at a time."""
-    posts = len(problem.shared.posts)
     for begin, end in pairwise(problem.shared.first_in_level.tolist()):
-        work = len(problem.target) * (end - begin) // max(posts, 1)
+        work = problem.posts_size(end - begin)
         run_shared(back_up_posts, work, end - begin, problem, begin, vector, base)
 
 
@@ -240,10 +239,10 @@ def vector_of(
     return vector
 
 
-def expected(problem: Problem, values: Array) -> Reals:
+def expected(problem: Problem, values: Array, room: Vector | None = None) -> Reals:
     """The expected next value of each choice."""
     means = np.empty(len(problem.reward))
-    vector = vector_of(problem, np.ascontiguousarray(values, np.float64))
+    vector = vector_of(problem, np.ascontiguousarray(values, np.float64), room=room)
     run_shared(_expect, problem.size, len(means), problem, vector.value, means)
     return means
 

@@ -65,6 +65,8 @@ def _mixed_rows(problem: Problem, weights: Reals, used: Array, first: Array) -> 
         post_offset=np.append(shared.post_offset, shared.offset[used[own]]),
         posts=np.append(shared.posts, posts),
         first_in_level=np.append(shared.first_in_level, np.uint32(len(shared.posts) + count)),
+        row_length=len(used) / (len(first) - 1),
+        post_length=max(shared.post_length, shared.row_length),
     )
     return problem._replace(
         first_transition=np.append(problem.first_transition, first[1:] + len(problem.target)),

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from mdpspec.core.tables import Objective, Sharing, Tables
-from mdpspec.solvers.scheduling import run_shared
+from mdpspec.solvers.scheduling import run, run_shared
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
 
 UNDERFLOW = 1e-280  # Far more than is ever lost in numbers too small for a double.
 EMPTY, NO_INDICES = np.zeros(0), np.zeros(0, np.uint32)
+SAMPLE = 1000
 
 
 class Errors(NamedTuple):
@@ -45,7 +46,8 @@ class SharedRows(NamedTuple):
     posts: Array = NO_INDICES  # Those in use, level by level.
     first_in_level: Array = np.zeros(1, np.uint32)
     flat_size: int = 0
-    work: int = 0  # About how many transitions one backup of all choices reads.
+    row_length: float = 0.0  # About how many transitions a choice has,
+    post_length: float = 0.0  # and a post-decision state.
 
 
 UNSHARED = SharedRows()
@@ -76,13 +78,19 @@ class Problem(NamedTuple):
     @property
     def size(self) -> int:
         """The rounds of an inner loop that one pass takes."""
-        return len(self.target) + self.shared.work + len(self.reward) + self.states
+        return self._size_with(len(self.reward))
 
     def policy_size(self) -> int:
         """The same for the choices of one policy."""
-        own = self.shared.work if self.is_shared else len(self.target)
-        posts = len(self.target) if len(self.shared.posts) else 0
-        return self.states + posts + own * self.states // max(len(self.reward), 1)
+        return self._size_with(min(self.states, len(self.reward)))
+
+    def posts_size(self, count: int) -> int:
+        return int(count * (self.shared.post_length + 1))
+
+    def _size_with(self, choices: int) -> int:
+        flat_length = len(self.target) / max(len(self.reward), 1)
+        length = self.shared.row_length if self.is_shared else flat_length
+        return self.states + round(choices * (length + 1)) + self.posts_size(len(self.shared.posts))
 
     @property
     def is_shared(self) -> bool:
@@ -206,8 +214,11 @@ def problem_of(tables: Tables, objective: Objective = Objective()) -> Problem:  
 
 
 def _shared_rows(sharing: Sharing, tables: Tables) -> SharedRows:
-    sample = sharing.row[:: len(sharing.row) // 1000 + 1]
-    lengths = tables.first_transition[sample + 1] - tables.first_transition[sample]
+    def mean_length(rows: Ints) -> float:
+        lengths = tables.first_transition[rows + 1] - tables.first_transition[rows]
+        return float(lengths.sum() / max(len(rows), 1))
+
+    some_posts = sharing.posts[:: len(sharing.posts) // SAMPLE + 1]
     return SharedRows(
         unsigned(sharing.row),
         unsigned(sharing.offset),
@@ -219,7 +230,8 @@ def _shared_rows(sharing: Sharing, tables: Tables) -> SharedRows:
         unsigned(sharing.posts),
         unsigned(sharing.first_in_level) if len(sharing.posts) else UNSHARED.first_in_level,
         int(sharing.flat_size),
-        int(lengths.sum()) * len(sharing.row) // max(len(sample), 1),
+        mean_length(sharing.row[:: len(sharing.row) // SAMPLE + 1]),
+        mean_length(sharing.post_row[some_posts]),
     )
 
 
@@ -241,12 +253,11 @@ def selection(
     """A problem made of some choices. With labels, each target t becomes `label[t]`."""
     error = problem.reward_error[choices] if len(problem.reward_error) else EMPTY
     if problem.is_shared:  # It takes no labels.
-        shared = problem.shared
+        shared = with_posts_of(problem, choices).shared
         shared = shared._replace(
             row=shared.row[choices],
             offset=shared.offset[choices],
             flat_size=shared.flat_size * len(choices) // max(len(problem.reward), 1),
-            work=shared.work * len(choices) // max(len(problem.reward), 1),
         )
         reward = problem.reward[choices]
         return problem._replace(
@@ -259,6 +270,19 @@ def selection(
     arguments = problem, unsigned(choices), unsigned(label), selected
     run_shared(_copy_rows, selected.size, len(choices), *arguments)
     return selected
+
+
+def with_posts_of(problem: Problem, choices: Array) -> Problem:
+    """With only the post-decision states that these choices can lead to."""
+    shared = problem.shared
+    if not len(shared.posts):
+        return problem
+    is_used = np.zeros(len(shared.post_row), np.bool_)
+    run(_mark_posts, problem.policy_size(), problem, unsigned(choices), is_used)
+    kept = is_used[shared.posts]
+    first_in_level = offsets(kept)[shared.first_in_level]
+    shared = shared._replace(posts=shared.posts[kept], first_in_level=first_in_level)
+    return problem._replace(shared=shared)
 
 
 def chain_under(problem: Problem, policy: Ints) -> tuple[Problem, Ints]:
@@ -301,6 +325,22 @@ def picked(numbers: Array, policy: Ints) -> Ints:
 def largest(values: Array) -> float:
     """The largest magnitude."""
     return float(max(values.max(initial=0), -values.min(initial=0)))
+
+
+def _mark_posts(problem: Problem, choices: Array, is_used: Bools) -> None:
+    shared, count = problem.shared, len(choices)
+    for number in range(count + len(shared.posts)):
+        if number < count:
+            row, offset = shared.row[choices[number]], shared.offset[choices[number]]
+        else:
+            post = shared.posts[count + len(shared.posts) - 1 - number]
+            if not is_used[post]:
+                continue
+            row, offset = shared.post_row[post], shared.post_offset[post]
+        for at in range(problem.first_transition[row], problem.first_transition[row + 1]):
+            reached = offset + 0 - shared.first_post + problem.target[at]
+            if reached >= 0:
+                is_used[reached] = True
 
 
 def _mark_choices(first: int, last: int, problem: Problem, states: Bools, found: Bools) -> None:

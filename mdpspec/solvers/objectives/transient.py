@@ -48,14 +48,14 @@ def solve_transient(
     if request.is_met(direct):
         return direct
     noise = max(
-        found.norm(), 8 * UNIT * largest(direct.values), largest(problem.reward_error) / 1e9
+        found.norm(), 2 * UNIT * largest(direct.values), largest(problem.reward_error) / 1e9
     )
     del found
     if direct.bound < math.inf:
         refined = _refined(problem, direct.values, search, goal, termination)
         if request.is_met(direct := min(direct, refined, key=attrgetter("bound"))):
             return direct
-    margin = min(5 * noise + UNDERFLOW, request.tolerance * max(problem.termination, 1e-4) / 4)
+    margin = min(2 * noise + UNDERFLOW, request.tolerance * max(problem.termination, 1e-4) / 4)
     if not problem.termination:  # Where every step costs, values bound the length of an episode.
         margin = min(margin, goal(direct.values) / 4)
     narrowing = _Narrowing(problem, request, direct)

@@ -39,7 +39,7 @@ MANY_CHOICES, UNSWEPT_ROUNDS = 10, 5
 # second, unless sharing saves more than a factor of the third in each backup.
 TINY_FLAT_SIZE, MODEST_FLAT_SIZE, MOST_GROWTH = 50_000, 20_000_000, 10
 FEW_BACK_EDGES = 0.12  # As a share of the steps within components.
-MANY_LEVELS = 400
+MANY_LEVELS = 100
 
 # Makes a search for problems with the transitions of one. It is given their topology if there is
 # no discount and every state can end. After its first call a search gets shaped problems, for

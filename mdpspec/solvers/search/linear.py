@@ -127,7 +127,7 @@ class SparseEvaluator:
 
     def _solve_core(self, chain: _Chain, reduction: float) -> Reals:
         if not chain.is_direct and not self.krylov_failed:
-            if (solved := _by_krylov(chain.equations, reduction)) is not None:
+            if (solved := _by_swept_krylov(chain.equations, reduction)) is not None:
                 return solved
             self.krylov_failed = True
         return chain.factors()(chain.equations.reward)
@@ -140,26 +140,30 @@ class _SharedEvaluator:
         self.krylov_failed = False
 
     def __call__(self, problem: Problem, policy: Ints, rewards: Reals) -> Reals:
-        chain, acting = chain_under(problem, policy)[0], policy >= 0
         if not self.krylov_failed:
-            if (solved := self._by_krylov(chain, acting, rewards)) is not None:
+            rounds = 200 + int(problem.states**0.5)
+            solved = by_krylov(problem, policy, rewards, KRYLOV_REDUCTION**2, rounds)
+            if solved is not None:
                 return solved
             self.krylov_failed = True
-        own_choices = np.where(acting, chain.first_choice[:-1].view(np.int32), -1)
-        flat = flattened(chain, "evaluating a policy by elimination")
+        flat = flattened(chain_under(problem, policy)[0], "evaluating a policy by elimination")
+        own_choices = np.where(policy >= 0, flat.first_choice[:-1].view(np.int32), -1)
         return evaluator_for(flat)(flat, own_choices, rewards)
 
-    @staticmethod
-    def _by_krylov(chain: Problem, acting: Bools, rewards: Reals) -> Reals | None:
-        """Where a common shift is free, taking out the mean deflates the eigenvalue near 1."""
-        centred, values = chain.never_ends(), np.zeros(chain.states + 1)
 
-        def multiply(vector: Reals) -> None:
-            values[:-1], vector[:] = vector, -vector.mean() if centred else 0.0
-            vector[acting] += (1 - chain.termination) * bellman.expected(chain, values)
+def by_krylov(
+    problem: Problem, policy: Ints, rewards: Reals, reduction: float, rounds: int
+) -> Reals | None:
+    """Where a common shift is free, taking out the mean deflates the eigenvalue near 1."""
+    chain, values = chain_under(problem, policy)[0], np.zeros(problem.states + 1)
+    centred, acting = problem.never_ends(), policy >= 0
+    room = bellman.Vector(np.zeros(chain.slots))
 
-        right = rewards - rewards.mean() if centred else rewards
-        return bicgstab(multiply, right, KRYLOV_REDUCTION**2, 200 + int(chain.states**0.5))
+    def multiply(vector: Reals) -> None:
+        values[:-1], vector[:] = vector, -vector.mean() if centred else 0.0
+        vector[acting] += (1 - chain.termination) * bellman.expected(chain, values, room)
+
+    return bicgstab(multiply, rewards - rewards.mean() if centred else rewards, reduction, rounds)
 
 
 def _core_and_rest(graph: digraphs.Graph) -> tuple[Bools, Array]:
@@ -225,7 +229,7 @@ def _blas_limit() -> Callable[..., AbstractContextManager[object]]:
     return ThreadpoolController().select(user_api="blas").limit  # type: ignore[no-any-return]
 
 
-def _by_krylov(equations: Equations, reduction: float) -> Reals | None:
+def _by_swept_krylov(equations: Equations, reduction: float) -> Reals | None:
     """The fixed point of a Gauss-Seidel sweep; None if LU would have been quicker."""
     count = len(equations.reward)
     unpaid, first = equations._replace(reward=np.zeros(count)), np.zeros(count + 1)

@@ -14,8 +14,17 @@ import numpy as np
 
 from mdpspec.solvers.bellman import Vector, dot, expectation, row_of, vector_of
 from mdpspec.solvers.certificates.bounds import Goal
-from mdpspec.solvers.problem import EMPTY, NO_INDICES, Problem, largest, offsets, unsigned
+from mdpspec.solvers.problem import (
+    EMPTY,
+    NO_INDICES,
+    Problem,
+    largest,
+    offsets,
+    unsigned,
+    with_posts_of,
+)
 from mdpspec.solvers.scheduling import run_shared
+from mdpspec.solvers.search.linear import by_krylov
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.floats import UNIT
 from mdpspec.support.jit import inlined
@@ -27,6 +36,7 @@ MOST_SWEEPS_LEFT = 450  # The other searches take about as long as these.
 FORCING = 0.5
 # For each state. With fewer, copies of rows take memory only once the search has proven quick.
 MANY_CHOICES = 4.5
+GLANCE, SLOW_RATE, KRYLOV_ROUNDS = 5, 0.85, 100
 TILE_STATES, TILE_TRANSITIONS = 32, 16_000
 
 
@@ -87,6 +97,7 @@ class _Iteration:
         self.values, self.term = np.zeros(problem.states + 1), np.zeros(problem.states + 1)
         self.room = Vector(np.zeros(problem.slots if problem.is_shared else 0))
         self.risen = 0.0  # The sum of each round's largest rise in a value.
+        self.may_use_krylov = problem.is_shared  # Flat rows have other searches to turn to.
 
     def improve(self, is_first: bool) -> tuple[float, _Spread]:
         """Also makes the advantages the next term. Gives the share of states that changed."""
@@ -112,7 +123,9 @@ class _Iteration:
         following = term if problem.is_shared and self.is_centred else np.zeros(len(term))
         if not len(greedy.upper):
             greedy = greedy._replace(target=problem.target, probability=problem.probability)
-        spread, work = first, problem.policy_size()
+        if len(problem.shared.posts):
+            problem = with_posts_of(problem, greedy.choice[greedy.choice >= 0])
+        spread, work, earlier = first, problem.policy_size(), first.norm
         for number in range(1, sweeps + 1):
             if spread.norm <= wanted:
                 break
@@ -124,8 +137,21 @@ class _Iteration:
             if number % 10 == 0 and not self.is_centred and (ratio := _ratio(following, term)):
                 values += np.divide(term, 1 - ratio, out=following)
                 return 0.0
+            if number % GLANCE == 0 and self.may_use_krylov:
+                rate, earlier = (spread.norm / earlier) ** (1 / GLANCE), spread.norm
+                is_slow = rate > SLOW_RATE and spread.norm * rate**SWEEPS > wanted
+                if is_slow and self._add_all_terms(term, wanted / spread.norm):
+                    return 0.0
         values[:-1] += np.subtract(term, spread.middle, out=following)[:-1]
         return 0.0 if spread.norm <= wanted else min(spread.norm / first.norm, 1) ** (1 / sweeps)
+
+    def _add_all_terms(self, term: Reals, reduction: float) -> bool:
+        """By BiCGSTAB, to which a period or a few slow modes make little difference."""
+        reduction = max(reduction / 4, 1e-10)
+        rest = by_krylov(self.problem, self.greedy.choice, term[:-1], reduction, KRYLOV_ROUNDS)
+        self.may_use_krylov = rest is not None
+        self.values[:-1] += 0 if rest is None else rest
+        return self.may_use_krylov
 
     def _spread(self, low: float, high: float) -> _Spread:
         middle = (low + high) / 2 if self.is_centred else 0.0
@@ -140,9 +166,16 @@ def _tiles(problem: Problem) -> Array:
     firsts = np.arange(0, problem.states, TILE_STATES, dtype=np.uint32)
     if not problem.is_shared or not len(problem.reward):
         return firsts
-    choices = np.minimum(problem.first_choice[firsts], len(problem.reward) - 1)
-    rows = problem.first_transition[problem.shared.row[choices]] // TILE_TRANSITIONS
-    return unsigned(firsts[np.lexsort((problem.shared.offset[choices], rows))])
+    shared, last = problem.shared, len(problem.reward) - 1
+    # Rows are grouped in the order in which states first use them.
+    rows = shared.row[np.minimum(problem.first_choice[:-1], last)]
+    first_use = np.full(len(problem.first_transition) - 1, problem.states, np.uint32)
+    first_use[rows[::-1]] = np.arange(problem.states, dtype=np.uint32)[::-1]
+    by_use = np.argsort(first_use, kind="stable")
+    group = np.empty(len(by_use), np.int64)
+    group[by_use] = np.cumsum(np.diff(problem.first_transition)[by_use]) // TILE_TRANSITIONS
+    begins = shared.offset[np.minimum(problem.first_choice[firsts], last)]
+    return unsigned(firsts[np.lexsort((begins, group[rows[firsts]]))])
 
 
 def _room_for(problem: Problem, copying: bool) -> Greedy:
