@@ -17,7 +17,9 @@ kept at the ends of about sqrt(horizon) blocks.
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +31,7 @@ from mdpspec.support.arrays import Ints, Reals
 from mdpspec.support.floats import UNIT, two_sum
 from mdpspec.support.limits import require_within
 from mdpspec.support.progress import report
+from mdpspec.support.threads import in_parallel
 
 BLOCK_ENTRIES = 2_000_000
 LEAST_WORK = 10_000  # That a step counts for, which keeps the horizon itself within bounds.
@@ -37,7 +40,7 @@ NO_WEIGHTS = np.zeros((0, 0))
 # The chance of each choice at each of some steps; a single row stands for them all.
 Weights = Callable[[range], Reals]
 # The rewards of some steps, as steps x choices, and a bound on the error of any of them besides the
-# errors that the problem states. The array is read before the next call, so it may be reused.
+# errors that the problem states.
 Rewards = Callable[[range], tuple[Reals, float]]
 
 
@@ -132,19 +135,26 @@ class Stages:
     def _induct(self, pair: Vector, record: Record) -> None:
         """Go back over the steps of a block, and write as many as the record holds."""
         last = min(record.first_step + self.stride, self.horizon)
-        for steps in batches(range(record.first_step, last), self.problem.size):
+        all_steps = list(batches(range(record.first_step, last), self.problem.size))
+        paid = self.rewards(all_steps[0]) if self.rewards else (self.problem.reward, 0.0)
+        for steps, earlier in zip_longest(all_steps, all_steps[1:]):
             report("backward induction", 1 - steps.stop / self.horizon)
+            job = partial(self._induct_with_errors, steps, pair, record, *paid)
             if self._is_plain:
                 bellman.iterate_values(self.problem, steps, pair, record, self._tie)
+            elif self.rewards and earlier:  # Another core works out the next rewards meanwhile.
+                jobs: list[Callable[[], Any]] = [partial(self.rewards, earlier), job]
+                paid = in_parallel(jobs)[0]
             else:
-                self._induct_with_errors(steps, pair, record)
+                job()
         # Dropping the remainders lets a later pass repeat this one exactly from the values alone.
         pair.error[:] += np.abs(pair.remainder)
         pair.remainder[:] = 0
 
-    def _induct_with_errors(self, steps: range, pair: Vector, record: Record) -> None:
+    def _induct_with_errors(
+        self, steps: range, pair: Vector, record: Record, rewards: Reals, error: float
+    ) -> None:
         problem, later = self.problem, steps.stop % 2 * self.problem.slots
-        rewards, error = self.rewards(steps) if self.rewards else (problem.reward, 0.0)
         rewards = np.ascontiguousarray(rewards, np.float64).ravel()
         if len(steps) == 1:
             bellman.fill_posts(problem, pair, later)

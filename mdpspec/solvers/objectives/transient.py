@@ -55,7 +55,7 @@ def solve_transient(
         refined = _refined(problem, direct.values, search, goal, termination)
         if request.is_met(direct := min(direct, refined, key=attrgetter("bound"))):
             return direct
-    margin = min(2 * noise + UNDERFLOW, request.tolerance * max(problem.termination, 1e-4) / 4)
+    margin = min(5 * noise + UNDERFLOW, request.tolerance * max(problem.termination, 1e-4) / 4)
     if not problem.termination:  # Where every step costs, values bound the length of an episode.
         margin = min(margin, goal(direct.values) / 4)
     narrowing = _Narrowing(problem, request, direct)

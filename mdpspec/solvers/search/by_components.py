@@ -98,9 +98,9 @@ def _solve(
             before, change = change, sweep(equations, values, begin, end, False)
         if not change < 1e280:
             return False
-        if change <= wanted or smallest / 2 < change < 1000 * noise:
-            return True
         stalls, smallest = (stalls + 1, smallest) if change > smallest / 2 else (0, change)
+        if change <= wanted or (stalls > 2 and change < 1000 * noise):
+            return True
         sweeps = SWEEPS_BETWEEN
         if change >= before or change * (change / before) ** FEW_SWEEPS > wanted:
             if _evaluate(equations, begin, end, values, policy, room, turns):

@@ -36,6 +36,8 @@ MOST_SWEEPS_LEFT = 450  # The other searches take about as long as these.
 FORCING = 0.5
 # For each state. With fewer, copies of rows take memory only once the search has proven quick.
 MANY_CHOICES = 4.5
+# Action elimination takes 8 bytes a choice, and pays only for rows that take long to read.
+LONG_ROW, MOST_ELIMINATED = 6, 25_000_000
 GLANCE, SLOW_RATE, KRYLOV_ROUNDS = 5, 0.85, 100
 TILE_STATES, TILE_TRANSITIONS = 32, 16_000
 
@@ -121,8 +123,6 @@ class _Iteration:
         problem, greedy, values, term = self.problem, self.greedy, self.values, self.term
         # Shared rows read a copy of the term, so it can be overwritten.
         following = term if problem.is_shared and self.is_centred else np.zeros(len(term))
-        if not len(greedy.upper):
-            greedy = greedy._replace(target=problem.target, probability=problem.probability)
         if len(problem.shared.posts):
             problem = with_posts_of(problem, greedy.choice[greedy.choice >= 0])
         spread, work, earlier = first, problem.policy_size(), first.norm
@@ -130,8 +130,10 @@ class _Iteration:
             if spread.norm <= wanted:
                 break
             vector = vector_of(problem, term, room=self.room).value
-            arguments = greedy, 1 - problem.termination, spread.middle, vector, term, following
-            parts = run_shared(_add_term, work, len(self.tiles), self.tiles, *arguments, values)
+            arguments = greedy, spread.middle, vector, term, following
+            parts = run_shared(
+                _add_term, work, len(self.tiles), self.tiles, problem, *arguments, values
+            )
             lows, highs = zip(*parts, strict=True)
             spread, term, following = self._spread(min(lows), max(highs)), following, term
             if number % 10 == 0 and not self.is_centred and (ratio := _ratio(following, term)):
@@ -183,7 +185,11 @@ def _room_for(problem: Problem, copying: bool) -> Greedy:
     if problem.is_shared or not copying:
         begin, end = (np.zeros(problem.states, np.uint32) for _ in range(2))
         offset = np.zeros(problem.states if problem.is_shared else 0, np.uint32)
-        return Greedy(policy, begin, end, offset, NO_INDICES, EMPTY, EMPTY)
+        eliminates = (
+            problem.shared.row_length >= LONG_ROW and len(problem.reward) <= MOST_ELIMINATED
+        )
+        upper = np.full(len(problem.reward) if copying and eliminates else 0, np.inf)
+        return Greedy(policy, begin, end, offset, NO_INDICES, EMPTY, upper)
     first = offsets(problem.over_choices(np.maximum, np.diff(problem.first_transition)))
     rows = np.empty(first[-1], np.uint32), np.empty(first[-1])
     upper = np.full(len(problem.reward), np.inf)
@@ -220,23 +226,21 @@ def _improve(
     """
     first_choice, reward, discount = problem.first_choice, problem.reward, 1 - problem.termination
     changed, lift, low, high = 0, discount * risen, np.inf, -np.inf
-    copying = len(greedy.upper) > 0
+    eliminates = len(greedy.upper) > 0
     for tile in range(first, last):
         for state in range(tiles[tile] + 0, min(tiles[tile] + TILE_STATES, len(greedy.choice))):
             chosen = held = greedy.choice[state] + 0
             best = -np.inf
-            if copying and held >= 0:
-                begin, end = greedy.begin[state], greedy.end[state]
-                mean = dot(greedy.target, greedy.probability, begin, end, vector, 0)
-                best = reward[held] + discount * mean
+            if eliminates and held >= 0:
+                best = reward[held] + discount * _greedy_mean(problem, greedy, state, vector)
                 greedy.upper[held] = best - lift
             for choice in range(first_choice[state] + 0, first_choice[state + 1]):
                 q = reward[choice]
                 if not is_first:
-                    if copying and (choice == held or greedy.upper[choice] + lift <= best):
+                    if eliminates and (choice == held or greedy.upper[choice] + lift <= best):
                         continue
                     q += discount * expectation(problem, choice, vector, 0)
-                if copying:
+                if eliminates:
                     greedy.upper[choice] = q - lift
                 if q > best:
                     chosen, best = choice, q
@@ -249,12 +253,21 @@ def _improve(
 
 
 @inlined
+def _greedy_mean(problem: Problem, greedy: Greedy, state: int, vector: Reals) -> float:
+    begin, end = greedy.begin[state], greedy.end[state]
+    if len(greedy.target):
+        return dot(greedy.target, greedy.probability, begin, end, vector, 0)
+    base = greedy.offset[state] + 0 if len(greedy.offset) else 0
+    return dot(problem.target, problem.probability, begin, end, vector, base)
+
+
+@inlined
 def _take(problem: Problem, greedy: Greedy, state: int, choice: int) -> None:
     row, offset = row_of(problem, choice)
     begin, end = problem.first_transition[row] + 0, problem.first_transition[row + 1] + 0
     if len(greedy.offset):
         greedy.offset[state] = offset
-    if len(greedy.upper):
+    if len(greedy.target):
         to = greedy.begin[state] + 0
         for at in range(begin, end):
             greedy.target[to], greedy.probability[to] = problem.target[at], problem.probability[at]
@@ -267,8 +280,8 @@ def _add_term(
     first: int,
     last: int,
     tiles: Array,
+    problem: Problem,
     greedy: Greedy,
-    discount: float,
     middle: float,
     vector: Reals,
     term: Reals,
@@ -276,12 +289,10 @@ def _add_term(
     values: Reals,
 ) -> tuple[float, float]:
     """Add one term, less `middle`, to the values; work out the next, and its range."""
-    _, begin, end, offset, target, probability, _ = greedy
-    low, high = np.inf, -np.inf
+    low, high, discount = np.inf, -np.inf, 1 - problem.termination
     for tile in range(first, last):
-        for state in range(tiles[tile] + 0, min(tiles[tile] + TILE_STATES, len(begin))):
-            base = offset[state] + 0 if len(offset) else 0
-            mean = dot(target, probability, begin[state], end[state], vector, base)
+        for state in range(tiles[tile] + 0, min(tiles[tile] + TILE_STATES, len(greedy.choice))):
+            mean = _greedy_mean(problem, greedy, state, vector)
             values[state] += term[state] - middle
             following[state] = total = discount * (mean - middle)
             low, high = min(low, total), max(high, total)
