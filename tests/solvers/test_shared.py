@@ -182,3 +182,22 @@ def test_rewards_that_change_with_the_step(one_step_at_a_time, monkeypatch):
             assert found[step] == pytest.approx(values[:-1], abs=1e-12)
             assert np.append(q, 0)[policy[step]] == pytest.approx(values[:-1], abs=1e-12)
         assert 1e-9 <= stages.answer.bound <= 4e-9
+
+
+@pytest.mark.parametrize("objective", ["discount 0.999", "objective average"])
+def test_a_periodic_model_is_solved_without_expanding(objective, monkeypatch):
+    monkeypatch.setattr("mdpspec.solvers.search.default.MODEST_FLAT_SIZE", 0)
+    shared = mdpspec.loads(
+        "state day: 0..6 = 0\nstate stock: 0..120 = 0\nstates all\n"
+        "action order(n: 0..120) when stock + n <= 120:\n    demand ~ binomial(40, (day + 1) / 9)\n"
+        "    stock' = max(stock + n - demand, 0)\n    day' = (day + 1) % 7\n"
+        "    cost 30 * (n > 0) + stock' + 9 * max(demand - stock - n, 0)\n" + objective
+    )
+    flat = mdpspec.Model(
+        "flat", shared.objective, shared.actions, shared.states, shared.flat_tables
+    )
+    truth = mdpspec.solve(flat)
+    assert shared.tables.sharing
+    with mdpspec.raise_limits(transitions=10):
+        found = mdpspec.solve(shared)
+    assert np.abs(found.values - truth.values).max() <= found.error_bound + truth.error_bound

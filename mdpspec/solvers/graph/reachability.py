@@ -126,6 +126,14 @@ class Topology:
     def arrivals(self) -> Arrivals:
         return arrivals_of(self.problem)
 
+    def of_part(self, part: Problem, states: Bools) -> "Topology":
+        """For a problem made of some whole components, with all their steps."""
+        label, order = self.components
+        place = np.cumsum(states, dtype=np.uint32) - np.uint32(1)
+        topology, label = Topology(part), np.append(numbered(label[:-1][states]) + 1, np.int32(0))
+        topology.components = Components(label, place[order[states[order]]])
+        return topology
+
     def is_acyclic(self) -> bool:
         return int(self.components.label.max()) == self.problem.states
 

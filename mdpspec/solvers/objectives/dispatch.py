@@ -67,9 +67,9 @@ def _solve_sum(problem: Problem, criterion: Criterion, request: Request, starts:
     return _solve_cyclic(topology, criterion, request, starts, termination)
 
 
-def _solve_core(criterion: Criterion, core: Problem, request: Request) -> Answer:
-    everyone = np.ones(core.states, np.bool_)
-    return _solve_cyclic(Topology(core), criterion, request, everyone, least_termination(core))
+def _solve_core(criterion: Criterion, core: Topology, request: Request) -> Answer:
+    everyone = np.ones(core.problem.states, np.bool_)
+    return _solve_cyclic(core, criterion, request, everyone, least_termination(core.problem))
 
 
 def _solve_cyclic(

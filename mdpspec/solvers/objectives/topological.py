@@ -63,7 +63,7 @@ def solve_around_core(
     topology: Topology,
     request: Request,
     may_stay: bool,
-    solve_core: Callable[[Problem, Request], Answer],
+    solve_core: Callable[[Topology, Request], Answer],
 ) -> Answer | None:
     """For flat rows. None if the whole problem is better solved at once."""
     problem, (label, order) = topology.problem, topology.components
@@ -79,7 +79,10 @@ def solve_around_core(
     if not (known := induction.over(order[parts == digraphs.AFTER])):
         return None
     inner, origin = subproblem(problem, core, known.values)
-    found = solve_core(inner, request.scaled(0.9))
+    has_all_steps = known.values.min() > -math.inf
+    found = solve_core(
+        topology.of_part(inner, core) if has_all_steps else Topology(inner), request.scaled(0.9)
+    )
     known = known.completed(core, origin, found)
     induction.take(known, core)
     if not (answer := induction.over(order[parts == digraphs.BEFORE])):

@@ -24,7 +24,7 @@ from mdpspec.support.progress import report
 FIRST_SWEEPS, SWEEPS_BETWEEN = 4, 3  # Before an evaluation: the first, and each later one.
 FEW_SWEEPS = 20  # If no more are needed, an evaluation does not pay.
 FIRST_TURNS, MOST_TURNS = 80, 640  # Of BiCGSTAB; each failure doubles them.
-REDUCTION = 1e-2
+REDUCTION, LEAST_REDUCTION = 1e-2, 1e-6
 ROUNDS_TO_HALVE = 10
 
 
@@ -96,14 +96,19 @@ def _solve(
             if change <= wanted:
                 return True
             before, change = change, sweep(equations, values, begin, end, False)
-        if not change < 1e280:
-            return False
+        if change <= wanted or not change < 1e280:
+            return change <= wanted
+        # Eisenstat and Walker's forcing term: a close evaluation pays once the policy settles.
+        fall = change / smallest if change < smallest < np.inf else 1.0
+        reduction = min(
+            max(fall * fall, LEAST_REDUCTION, wanted / (10 * change + wanted)), REDUCTION
+        )
         stalls, smallest = (stalls + 1, smallest) if change > smallest / 2 else (0, change)
-        if change <= wanted or (stalls > 2 and change < 1000 * noise):
+        if stalls > 2 and change < 1000 * noise:
             return True
         sweeps = SWEEPS_BETWEEN
         if change >= before or change * (change / before) ** FEW_SWEEPS > wanted:
-            if _evaluate(equations, begin, end, values, policy, room, turns):
+            if _evaluate(equations, begin, end, values, policy, room, turns, reduction):
                 change = sweep(equations, values, begin, end, False)
                 sweeps -= 1
             else:
@@ -120,12 +125,13 @@ def _evaluate(
     policy: PolicyRows,
     room: Krylov,
     turns: int,
+    reduction: float,
 ) -> bool:
     """Move the values to those of the greedy policy, if they can be found."""
     count, vectors = end - begin, room.vectors
     _take_greedy_rows(equations, begin, end, values, policy, vectors)
     left, turn = krylov.begin(room, count), 0
-    while turn < turns and left > REDUCTION:
+    while turn < turns and left > reduction:
         for state in range(count):
             total = 0.0
             for at in range(policy.first[state], policy.first[state + 1]):

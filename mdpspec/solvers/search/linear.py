@@ -106,7 +106,9 @@ class SparseEvaluator:
             np.multiply(rewards[chain.core], chain.equations.stay, out=chain.equations.reward)
             # A close solution pays once residuals fall quickly, or if the core is a small part.
             fall = self.size / before if self.size < before else 1
-            reduction = min(max(fall**2, 1e-4), KRYLOV_REDUCTION) ** (problem.states / count)
+            reduction = min(max(fall**2, 1e-4), KRYLOV_REDUCTION) ** max(
+                problem.states / count / 2, 1
+            )
             values[chain.core] = self._solve_core(chain, max(reduction, 1e-10))
         work = len(chain.rest) * problem.size // len(problem.reward)
         run(_substitute, work, problem, chain.rest, policy, rewards, values)
