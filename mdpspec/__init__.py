@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mdpspec.api.answers import solve_draws as solve_draws
     from mdpspec.api.converters import from_arrays as from_arrays
     from mdpspec.api.converters import from_gymnasium as from_gymnasium
     from mdpspec.api.experiments import compare as compare
@@ -12,12 +13,15 @@ if TYPE_CHECKING:
     from mdpspec.api.loading import loads as loads
     from mdpspec.api.model import Model as Model
     from mdpspec.api.solutions import Evaluation as Evaluation
+    from mdpspec.api.solutions import MixedSolution as MixedSolution
     from mdpspec.api.solutions import Solution as Solution
+    from mdpspec.api.solutions import breakpoints as breakpoints
     from mdpspec.api.solutions import evaluate as evaluate
     from mdpspec.api.solutions import solve as solve
     from mdpspec.core.grid import Cell as Cell
     from mdpspec.experiment.episodes import play as play
     from mdpspec.formats.comparison import diff as diff
+    from mdpspec.questions.ratios import incremental_ratios as incremental_ratios
     from mdpspec.render.playback import save_gif as save_gif
     from mdpspec.render.report import save_report as save_report
     from mdpspec.solvers.textbook import iterates as iterates
@@ -47,6 +51,10 @@ _HOMES = {
     "PrecisionWarning": "solvers.valuation",
     "solve": "api.solutions",
     "Solution": "api.solutions",
+    "MixedSolution": "api.solutions",
+    "solve_draws": "api.answers",
+    "breakpoints": "api.solutions",
+    "incremental_ratios": "questions.ratios",
     "iterates": "solvers.textbook",
 }
 __all__ = list(_HOMES)

@@ -1,5 +1,7 @@
 """The model that users hold. Each method imports its library on use, to keep commands quick."""
 
+import copy
+import math
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, cast
 
@@ -7,7 +9,8 @@ from mdpspec.build.model import CompiledModel, Passes
 from mdpspec.build.refill import Precedent
 from mdpspec.codegen.code import Code
 from mdpspec.core import model as core
-from mdpspec.support.diagnostics import Diagnostic, Source
+from mdpspec.core.tables import Constraint
+from mdpspec.support.diagnostics import Diagnostic, Source, error, suggestion
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -28,6 +31,17 @@ class Model(core.Model):
     A state is given by its number, a tuple of values or a mapping from names to values; an action
     by its number or its name.
     """
+
+    def subject_to(self, figure: str, relation: str, limit: float) -> Self:
+        """The same model with one more limit, as in `subject_to("lost", "<=", 0.08)`."""
+        if figure not in self.tracked_names:
+            hint = suggestion(figure, self.tracked_names)
+            raise error(f"there is no tracked figure `{figure}`", self.name, hint)
+        if relation not in ("<=", ">=") or not math.isfinite(limit):
+            raise error('a limit is "<=" or ">=", and a finite number')
+        other = copy.copy(self)
+        other.constraints = *self.constraints, Constraint(figure, relation == "<=", float(limit))
+        return other
 
     def graph(self) -> "MultiDiGraph[int]":
         """A networkx graph: a node for each state number, an edge for each transition."""
@@ -115,6 +129,7 @@ class SpecModel(CompiledModel, Model):
         if not (params and self._origin.recompile):
             return super().with_params(**params)
         other = cast(Self, self._origin.recompile({**self._origin.given, **params}))
+        other.constraints += tuple(each for each in self.constraints if each.place is None)
         return other.with_draw(self._seed) if self._seed != 0 else other
 
     def warnings(self) -> list[Diagnostic]:

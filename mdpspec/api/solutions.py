@@ -3,15 +3,22 @@
 import os
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeAlias
+
+import numpy as np
 
 from mdpspec.core.model import Model
+from mdpspec.questions import derived, long_run
 from mdpspec.render import is_picture
 from mdpspec.solvers import evaluation, solution, valuation
+from mdpspec.support.arrays import Reals
+from mdpspec.support.diagnostics import error
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from mdpspec.api.answers import Distribution, Trace
+    from mdpspec.questions.breakpoints import PolicyRange
     from mdpspec.render.figures import AxesLike
     from mdpspec.support.arrays import Array
 
@@ -25,6 +32,60 @@ class Valuation(valuation.Valuation):
         held = cls.__new__(cls)
         vars(held).update(vars(found))
         return held
+
+    @property
+    def followed(self) -> "Evaluation":
+        """The evaluation of the policy."""
+        raise NotImplementedError
+
+    def distribution(self, figure: str | None = None) -> "Distribution":
+        """Of the total from the start: of the rewards or costs, or of a tracked figure."""
+        from mdpspec.api.answers import Distribution
+        from mdpspec.questions.risk import distribution
+
+        found, objective = Distribution(*distribution(self.followed, figure)), self.model.objective
+        found.name = self.model.name
+        found.label = f"{objective.sum_words} {figure or objective.reward_word}"
+        return found
+
+    def trace(self, steps: int | None = None, by_state: bool = False) -> "Trace":
+        """Step by step from the start: to the horizon, or until the shares settle."""
+        from mdpspec.api.answers import Trace
+        from mdpspec.questions.traces import trace
+
+        found = Trace(*trace(self.followed, steps, by_state))
+        found.name = self.model.name
+        return found
+
+    @cached_property
+    def stationary(self) -> Reals:
+        """Each state's share of the steps in the long run. An episode that ends starts again."""
+        owners = self.model.tables.choice_states()
+        return np.asarray(np.bincount(owners, self._shares, len(self.values)), np.float64)
+
+    @cached_property
+    def long_run(self) -> dict[str, float]:
+        """The reward or cost, and each tracked figure, per step in the long run."""
+        figures = long_run.figures_of(self.model)
+        return {name: float(self._shares @ amounts) for name, amounts in figures.items()}
+
+    @cached_property
+    def relative_values(self) -> Reals:
+        """Under `objective average`: what a start in each state adds, in all, to the gains."""
+        if not self.model.objective.average:
+            raise error("only `objective average` has relative values", self.model.name)
+        return self._signed(long_run.bias(self._earning()))
+
+    def _earning(self) -> evaluation.Evaluation:
+        return self.followed
+
+    @cached_property
+    def _shares(self) -> Reals:
+        return long_run.choice_shares(self.followed)
+
+    @property
+    def _relative_column(self) -> Reals | None:
+        return self.relative_values if self.model.objective.average else None
 
     def plot(
         self,
@@ -62,31 +123,75 @@ class Valuation(valuation.Valuation):
 
 class Solution(solution.Solution, Valuation):
     __doc__ = solution.Solution.__doc__
+    _tolerance: float | None = None
+
+    @cached_property
+    def followed(self) -> "Evaluation":
+        return evaluate(self.model, self, tolerance=self._tolerance)
+
+    @property
+    def tracked(self) -> dict[str, float]:
+        """Each tracked figure under the policy, added up as the rewards are."""
+        return self.followed.tracked
 
     def _write_csv(self, path: str | os.PathLike[str]) -> None:
         from mdpspec.solvers.policy_files import write_solution
 
-        write_solution(path, self)
-
-
-def solve(model: Model, *, method: str | None = None, tolerance: float | None = None) -> Solution:
-    return Solution.of(solution.solve(model, method=method, tolerance=tolerance))
-
-
-solve.__doc__ = solution.solve.__doc__
+        write_solution(path, self, self._relative_column)
 
 
 class Evaluation(evaluation.Evaluation, Valuation):
     __doc__ = evaluation.Evaluation.__doc__
 
     @cached_property
-    def optimum(self) -> Solution:
-        return Solution.of(super().optimum)
+    def optimum(self) -> "Optimum":  # type: ignore[override]
+        return solve(self.model, tolerance=self._tolerance)
+
+    @property
+    def followed(self) -> "Evaluation":
+        return self
 
     def _write_csv(self, path: str | os.PathLike[str]) -> None:
         from mdpspec.solvers.policy_files import write_evaluation
 
-        write_evaluation(path, self, self._policy.weights, self.occupancy)
+        write_evaluation(path, self, self._policy.weights, self.occupancy, self._relative_column)
+
+
+class MixedSolution(derived.MixedSolution, Evaluation):
+    __doc__ = derived.MixedSolution.__doc__
+
+    def _earning(self) -> evaluation.Evaluation:
+        return self.with_entropy()
+
+
+Optimum: TypeAlias = Solution | MixedSolution
+
+
+def solve(
+    model: Model,
+    *,
+    method: str | None = None,
+    tolerance: float | None = None,
+    temperature: float | None = None,
+) -> Optimum:
+    if temperature is not None:
+        from mdpspec.questions.logit import solve_logit
+
+        if method:
+            raise error("a temperature goes with no textbook method")
+        return MixedSolution.of(solve_logit(model, temperature, tolerance))
+    if isinstance(model, Model) and model.constraints:
+        from mdpspec.questions.constraints import solve_constrained
+
+        return MixedSolution.of(solve_constrained(model, method, tolerance))
+    found = Solution.of(solution.solve(model, method=method, tolerance=tolerance))
+    found._tolerance = tolerance
+    return found
+
+
+solve.__doc__ = f"""{solution.solve.__doc__}
+    Under `subject to`, or with a `temperature` for logit choice, the result is a `MixedSolution`.
+    """
 
 
 def evaluate(model: Model, policy: object, *, tolerance: float | None = None) -> Evaluation:
@@ -94,3 +199,11 @@ def evaluate(model: Model, policy: object, *, tolerance: float | None = None) ->
 
 
 evaluate.__doc__ = evaluation.evaluate.__doc__
+
+
+def breakpoints(model: Model, name: str, low: float, high: float) -> "list[PolicyRange]":
+    """The ranges of a parameter, from `low` to `high`, in each of which one policy is optimal."""
+    from mdpspec.questions.breakpoints import policy_ranges
+
+    ranges = policy_ranges(model, name, low, high)
+    return [each._replace(solution=Solution.of(each.solution)) for each in ranges]

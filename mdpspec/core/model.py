@@ -9,7 +9,7 @@ import numpy as np
 
 from mdpspec.core.grid import Grid
 from mdpspec.core.states import Space, States
-from mdpspec.core.tables import ClockedTables, Draws, Objective, Tables
+from mdpspec.core.tables import ClockedTables, Constraint, Draws, Objective, Tables
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
 from mdpspec.support.diagnostics import Diagnostic, Source, error, listing, suggestion
 
@@ -44,6 +44,7 @@ class Model:
     params: Mapping[str, Any] = {}  # Each parameter's value; None where it is drawn.
     policy_names: tuple[str, ...] = ()
     mixed_policies: tuple[str, ...] = ()  # Those of the names that give probabilities.
+    constraints: tuple[Constraint, ...] = ()
     has_drawn_params = False
     has_fixed_discount = False  # The tables' rewards hold a later reward, already discounted.
     is_bandit = False  # Every action is an `arm`.

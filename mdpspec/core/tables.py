@@ -12,6 +12,7 @@ import numpy as np
 
 from mdpspec.core.states import States
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
+from mdpspec.support.diagnostics import Span
 from mdpspec.support.floats import UNIT
 
 if TYPE_CHECKING:
@@ -110,9 +111,31 @@ class Objective(NamedTuple):
         return "cost" if self.minimise else "reward"
 
     @property
+    def sum_words(self) -> str:
+        """How the steps' amounts are added up."""
+        return "per step" if self.average else "discounted " * (self.discount < 1) + "total"
+
+    @property
     def value_word(self) -> str:
         """What users call the worth of a state."""
         return "cost" if self.minimise else "value"
+
+
+class Constraint(NamedTuple):
+    """A limit on a tracked figure from the start, added up as the rewards are."""
+
+    name: str
+    is_upper: bool
+    limit: float
+    place: Span | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name} {'<=' if self.is_upper else '>='} {self.limit:.15g}"
+
+    @property
+    def sign(self) -> float:
+        """The factor that makes the limit an upper one."""
+        return 1.0 if self.is_upper else -1.0
 
 
 class Accuracy(NamedTuple):

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from mdpspec.core.model import Model
 from mdpspec.core.states import State
+from mdpspec.questions.derived import MixedSolution
 from mdpspec.render import theme
 from mdpspec.render.basemap import cells_of
 from mdpspec.solvers.policies import as_policy
@@ -37,6 +38,8 @@ def of_valuation(found: Valuation, q: bool = False, step: int = 0, name: str = "
         weights: Array = found.ties(step) & np.isfinite(found.values_at(step))[:, None]
     else:
         subject = f"policy {theme.short(name)}".strip()
+        if isinstance(found, MixedSolution):
+            subject = "logit policy" if found.temperature else "best policy within the limits"
         weights = model.by_action(found.choice_chances(step))  # type: ignore[attr-defined]
     when = f" at step {step}" if model.objective.stages and not model.is_bandit else ""
     title = f"{theme.short(model.name)}: {subject}{when}"
@@ -70,7 +73,9 @@ def policy_matrix(model: Model, policy: object, step: int = 0) -> Array:
     """States x actions, for "optimal" or anything that `evaluate` takes."""
     _require_step(model, step)
     if isinstance(policy, str) and policy == "optimal" and policy not in model.policy_names:
-        policy = solve(model)
+        from mdpspec.questions.constraints import solve_constrained
+
+        policy = solve_constrained(model) if model.constraints else solve(model)
     shape = len(model.states), len(model.actions)
     if isinstance(policy, np.ndarray) and policy.dtype == bool and policy.shape == shape:
         return policy

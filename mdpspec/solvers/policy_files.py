@@ -51,6 +51,7 @@ class _Rows(NamedTuple):
     q: Reals | None
     probability: Reals | None = None
     occupancy: Reals | None = None
+    relative: Reals | None = None
 
 
 def write_policy(
@@ -67,14 +68,28 @@ def write_policy(
     _write(path, model, _Rows(step, state, policy.ravel(), values, q), policy.ndim == 2)
 
 
-def write_solution(path: str | os.PathLike[str], solution: Solution) -> None:
-    _write_steps(path, solution.model, _solution_rows(solution))
+def write_solution(
+    path: str | os.PathLike[str], solution: Solution, relative: Reals | None = None
+) -> None:
+    _write_steps(path, solution.model, _solution_rows(solution), relative)
 
 
 def write_evaluation(
-    path: str | os.PathLike[str], evaluation: Valuation, weights: Weights, occupancy: Reals
+    path: str | os.PathLike[str],
+    evaluation: Valuation,
+    weights: Weights,
+    occupancy: Reals,
+    relative: Reals | None = None,
 ) -> None:
-    _write_steps(path, evaluation.model, _evaluation_rows(evaluation, weights, occupancy))
+    _write_steps(path, evaluation.model, _evaluation_rows(evaluation, weights, occupancy), relative)
+
+
+def state_columns(model: Model, figures: dict[str, Column]) -> dict[str, Column]:
+    """A row for each state: its variables as in a policy file, and these figures."""
+    columns: dict[str, Column] = {}
+    for number, slot in enumerate(model.space.slots):
+        columns |= _slot_columns(slot, model.states.column(number))
+    return columns | {_own_name(model, name): column for name, column in figures.items()}
 
 
 def read_policy(path: str | os.PathLike[str], model: Model) -> Policy:
@@ -115,7 +130,7 @@ def _read_sheet(path: str, model: Model) -> Sheet:
     """Its columns are renamed as this module writes them."""
     variables = [name for slot in model.space.slots for name in _slot_names(slot)]
     own = {role: _own_name(model, role) for role in ("step", "action", "probability", "value")}
-    own["occupancy"] = _own_name(model, "occupancy")
+    own |= {role: _own_name(model, role) for role in ("occupancy", "relative")}
     # Brackets are part of a variable's name, as in `cars[0]`; elsewhere they hold a unit.
     known = {_folded(name): name for name in (*variables, *own.values())}
 
@@ -194,13 +209,17 @@ def _visits_by_step(model: Model, weights: Weights) -> Iterator[Reals]:
         yield objective.discount**step * chances * problem.acting()
 
 
-def _write_steps(path: str | os.PathLike[str], model: Model, steps: Iterator[_Rows]) -> None:
+def _write_steps(
+    path: str | os.PathLike[str], model: Model, steps: Iterator[_Rows], relative: Reals | None
+) -> None:
     if Path(path).suffix.lower() != ".csv":
         raise error("values and policies are saved as .csv", os.fspath(path))
     columns: list[Any] = [
         None if parts[0] is None else np.concatenate(parts) for parts in zip(*steps, strict=True)
     ]
-    _write(path, model, _Rows(*columns), model.objective.stages is not None)
+    rows = _Rows(*columns)
+    rows = rows if relative is None else rows._replace(relative=relative[rows.state])
+    _write(path, model, rows, model.objective.stages is not None)
 
 
 def _write(path: str | os.PathLike[str], model: Model, rows: _Rows, staged: bool) -> None:
@@ -209,7 +228,7 @@ def _write(path: str | os.PathLike[str], model: Model, rows: _Rows, staged: bool
         columns |= _slot_columns(slot, model.states.column(number)[rows.state])
     acting = np.diff(model.tables.first_choice)[rows.state] > 0
     columns[_own_name(model, "action")] = Labels(model.actions, np.where(acting, rows.action, -1))
-    for name in ("probability", "value", "occupancy"):
+    for name in ("probability", "value", "relative", "occupancy"):
         if (numbers := getattr(rows, name)) is not None:
             columns[_own_name(model, name)] = numbers
     if rows.q is not None:

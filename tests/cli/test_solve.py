@@ -60,7 +60,7 @@ def test_a_threshold_is_printed_as_ranges(engine):
     best = min(costs, key=costs.get)
     printed = run_cli("solve", engine).stdout
     assert f"optimal cost {costs[best]:.6f}" in printed
-    assert f"engines {1 / (best + 1):.6f}\n" in printed
+    assert f"engines {1 / (best + 1):.6f} per step\n" in printed
     assert printed.endswith(f"keep when mileage <= {best - 1}\nreplace when mileage >= {best}\n")
 
 
