@@ -20,7 +20,7 @@ from mdpspec.ir.dataflow import Interner, Substitution, Values
 from mdpspec.ir.error_bounds import Analysis
 from mdpspec.ir.nodes import INTEGER, REAL, Expr, Var
 from mdpspec.support import jit
-from mdpspec.support.arrays import Bools, Reals
+from mdpspec.support.arrays import Bools, Ints, Reals, gather
 from mdpspec.support.limits import require_within
 
 
@@ -34,7 +34,7 @@ def clocked_tables(
     require_within(
         "states", len(model.states) * (horizon + 1) // 8, "the model has over {} states", model.name
     )
-    held, tables = _held(model.flat_tables, horizon), model.tables
+    held, tables = _held(model.tables, horizon), model.tables
     require_within("states", int(held.sum()), "the model has {} states", model.name)
     accuracy = tables.accuracy._replace(reward=0.0, step_error=0.0)
     tables = tables._replace(reward_error=None, accuracy=accuracy)
@@ -46,15 +46,32 @@ def clocked_tables(
 
 def _held(tables: Tables, horizon: int) -> Bools:
     """States x times: whether a start leads there. The sets soon repeat."""
-    sources = np.repeat(tables.choice_states(), np.diff(tables.first_transition))
+    owners = tables.choice_states()
     sets, seen = [tables.start > 0], dict[bytes, int]()
     while len(sets) <= horizon and seen.setdefault(sets[-1].tobytes(), len(sets)) == len(sets):
-        sets.append(
-            np.bincount(tables.target[sets[-1][sources]], minlength=len(sets[0]) + 1)[:-1] > 0
-        )
+        sets.append(_successors(tables, np.flatnonzero(sets[-1][owners])))
     times, first = np.arange(horizon + 1), seen.get(sets[-1].tobytes(), len(sets)) - 1
     repeated = first + (times - first) % max(len(sets) - 1 - first, 1)
     return np.array(sets).T[:, np.where(times < len(sets), times, repeated)]
+
+
+def _successors(tables: Tables, choices: Ints) -> Bools:
+    """The states that some choices can lead to."""
+    sharing, count = tables.sharing, tables.state_count
+    reached = np.zeros(sharing.first_post + len(sharing.post_row) if sharing else count + 1, bool)
+
+    def follow(rows: Ints, offsets: Ints) -> None:
+        entries, lengths = gather(tables.first_transition, rows)
+        reached[tables.target[entries] + np.repeat(offsets, lengths)] = True
+
+    if not sharing:
+        follow(choices, 0 * choices)
+        return reached[:count]
+    follow(sharing.row[choices], sharing.offset[choices])
+    for posts in reversed(np.split(sharing.posts, sharing.first_in_level[1:-1])):
+        posts = posts[reached[sharing.first_post + posts]]
+        follow(sharing.post_row[posts], sharing.post_offset[posts])
+    return reached[sharing.slot] if len(sharing.slot) else reached[:count]
 
 
 def _states(space: Space, timeless: States, held: Bools) -> States:

@@ -35,7 +35,8 @@ def command(specs: tuple[str, ...], settings: Settings, seed: int | None, as_jso
 def _diagnostics(spec: str, settings: Settings, seed: int) -> list[Diagnostic]:
     try:
         model = options.open_model(spec, settings, seed)
-        return model.warnings() if model.tables else []
+        model.require_sound()
+        return model.warnings()
     except SpecError as problem:
         return list(problem.diagnostics)
 

@@ -54,9 +54,10 @@ def command(
 
 def _size(model: Model) -> dict[str, int]:
     """What is stored. Choices that share a row store its transitions once."""
-    tables = model.tables
+    model.require_sound()
+    tables = model.step_tables
     size = {
-        "states": tables.state_count,
+        "states": len(model.states),
         "actions": len(model.actions),
         "starts": int(np.count_nonzero(tables.start)),
         "choices": len(tables.action),

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -89,6 +90,16 @@ class Model:
     def step_tables(self) -> Tables:
         """For what is the same at all times: the accuracy, and which actions occur."""
         return self.clocked_tables.tables if self.clocked_tables else self.tables
+
+    def require_sound(self) -> None:
+        """Raise the fault, if any state of the model has one."""
+        if clocked := self.clocked_tables:
+            times, block = range(clocked.held.shape[1] - 1), 1 + 10**6 // len(clocked.tables.action)
+            with suppress(FloatingPointError):  # The full tables tell whether a start leads there.
+                for first in times[::block]:
+                    clocked.rewards(times[first : first + block])
+                return
+        _ = self.tables
 
     @property
     def start(self) -> Reals:

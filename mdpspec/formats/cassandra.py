@@ -25,12 +25,11 @@ from mdpspec.formats.transitions import (
     absorbing_states,
     assemble,
     every_action,
-    gather,
     normalised,
     with_absorbing_states,
 )
 from mdpspec.support import progress
-from mdpspec.support.arrays import Array
+from mdpspec.support.arrays import Array, gather
 from mdpspec.support.diagnostics import SpecError, error
 from mdpspec.support.storage import replacing
 

@@ -16,9 +16,9 @@ from mdpspec.core.model import Model
 from mdpspec.core.states import Space, States
 from mdpspec.core.tables import Objective
 from mdpspec.formats.naming import is_plain, plain_name, state_label, state_labels
-from mdpspec.formats.transitions import ends_episode, gather, offsets
+from mdpspec.formats.transitions import ends_episode, offsets
 from mdpspec.support import progress
-from mdpspec.support.arrays import Bools, Ints, Reals
+from mdpspec.support.arrays import Bools, Ints, Reals, gather
 from mdpspec.support.diagnostics import counted
 
 TRANSITIONS_AT_ONCE = 250_000

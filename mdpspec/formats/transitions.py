@@ -35,13 +35,6 @@ def offsets(lengths: Ints) -> Ints:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
 
 
-def gather(first: Ints, runs: Ints) -> tuple[Ints, Ints]:
-    """The entries of some runs, one run after another, and the length of each run."""
-    lengths = (first[runs + 1] - first[runs]).astype(np.int64)
-    shifts = first[runs] - (np.cumsum(lengths) - lengths)
-    return np.repeat(shifts, lengths) + np.arange(lengths.sum()), lengths
-
-
 def normalised(
     rows: Transitions, fault: Callable[[int, float], Exception], tolerance: float = SUM_TOLERANCE
 ) -> Transitions:

@@ -35,7 +35,7 @@ from mdpspec.ir.sizes import Sizes, most_outcomes, outcomes
 from mdpspec.support.diagnostics import Span
 
 # Sharing must save enough to pay for its lookups. All of these are compared with estimates.
-LEAST_TRANSITIONS = 300_000
+LEAST_TRANSITIONS, USUAL_SWEEPS = 300_000, 1000  # A longer horizon repays sharing sooner.
 LEAST_OUTCOMES, LEAST_OUTCOMES_IN_STAGES, LEAST_OUTCOMES_OF_A_STAGE = 5, 16, 4
 LEAST_SAVING, LEAST_SAVING_BY_OFFSETS = 2, 8  # Factors in the number of rows.
 MOST_SLOTS, MOST_SLOTS_UNUSED = 2**27, 64  # In the dense layout: in all, and for each one in use.
@@ -70,7 +70,8 @@ def staged(program: ir.Program) -> Staged | None:
     """None if the step has no structure that is worth sharing."""
     space, count = Space(program.variables), most_outcomes(program.step)
     pairs = math.prod(space.sizes.tolist()) * len(program.action_names)
-    if pairs * count < LEAST_TRANSITIONS or count < LEAST_OUTCOMES:
+    sweeps = max((program.objective.stages or 0) / USUAL_SWEEPS, 1)
+    if pairs * count * sweeps < LEAST_TRANSITIONS or count < LEAST_OUTCOMES:
         return None
     try:
         return _Stager(program, space).result(pairs)

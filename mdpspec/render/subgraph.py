@@ -13,10 +13,9 @@ import numpy as np
 
 from mdpspec.core.model import ActionLike, Model, StateLike
 from mdpspec.formats.naming import state_label
-from mdpspec.formats.transitions import gather
 from mdpspec.render import theme
 from mdpspec.render.basemap import has_map
-from mdpspec.support.arrays import Bools, Ints
+from mdpspec.support.arrays import Bools, Ints, gather
 from mdpspec.support.diagnostics import counted, error
 
 EDGES, MAP_EDGES, MOST_EDGES = 100, 600, 1500

@@ -1,4 +1,4 @@
-"""Names for the array types that appear in annotations."""
+"""Names for the array types that appear in annotations, and runs within arrays."""
 
 from typing import Any, TypeAlias
 
@@ -8,3 +8,10 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Bools: TypeAlias = np.ndarray[Any, np.dtype[np.bool_]]
 Ints: TypeAlias = np.ndarray[Any, np.dtype[np.signedinteger[Any]]]
 Reals: TypeAlias = np.ndarray[Any, np.dtype[np.float64]]
+
+
+def gather(first: Ints, runs: Ints) -> tuple[Ints, Ints]:
+    """The entries of some runs, one run after another, and the length of each run."""
+    lengths = (first[runs + 1] - first[runs]).astype(np.int64)
+    shifts = first[runs] - (np.cumsum(lengths) - lengths)
+    return np.repeat(shifts, lengths) + np.arange(lengths.sum()), lengths

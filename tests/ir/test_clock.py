@@ -41,7 +41,9 @@ def both(text, monkeypatch):
         "    if level > 0: reward time * sold / level",
     ],
 )
-def test_the_answer_is_that_of_the_full_tables(lines, monkeypatch):
+@pytest.mark.parametrize("least_shared", [0, np.inf])
+def test_the_answer_is_that_of_the_full_tables(lines, least_shared, monkeypatch):
+    monkeypatch.setattr("mdpspec.ir.staging.LEAST_TRANSITIONS", least_shared)
     ours, full = both(STORE + lines, monkeypatch)
     model = ours.model
     assert len(model.clocked_tables.tables.terminal) <= 20
@@ -74,4 +76,4 @@ def test_a_reward_fails_only_where_a_start_leads(monkeypatch):
     ours, full = both(STORE + "    reward 1 / (time + 1 - parts[0])", monkeypatch)
     assert ours.value == full.value
     with pytest.raises(mdpspec.SpecError, match="division by zero"):
-        mdpspec.solve(mdpspec.loads(STORE + "    reward 1 / (time - 2)"))
+        mdpspec.loads(STORE + "    reward 1 / (time - 2)").require_sound()
