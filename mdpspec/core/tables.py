@@ -5,7 +5,6 @@ runs of transitions, as in a CSR matrix. Offsets, actions and targets are 32-bit
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -22,32 +21,27 @@ if TYPE_CHECKING:
 # The optimality criteria, on which solvers dispatch; see `Objective.criterion`.
 
 
-@dataclass(frozen=True)
-class Discounted:
+class Discounted(NamedTuple):
     """The sum of all rewards, with a discount below 1."""
 
 
-@dataclass(frozen=True)
-class Total:
+class Total(NamedTuple):
     """The sum of all rewards, where a loop that pays nothing is worth 0."""
 
 
-@dataclass(frozen=True)
-class UntilEnd:
+class UntilEnd(NamedTuple):
     """The sum of rewards or of costs, which is infinite for a policy that may never end."""
 
     are_costs: bool
 
 
-@dataclass(frozen=True)
-class Horizon:
+class Horizon(NamedTuple):
     """The sum, perhaps discounted, over steps that the states do not count."""
 
     steps: int
 
 
-@dataclass(frozen=True)
-class Average:
+class Average(NamedTuple):
     """The long-run reward per step."""
 
 

@@ -255,7 +255,7 @@ def limited_returns(model: Model, policy: Any, time_limit: int) -> Reals:
     """A policy's exact mean return within a time limit; unknown if that would be slow to find."""
     weights = as_policy(model, policy).weights(range(1))[0]
     chain = chain_of(problem_of(model.tables), weights)[0]
-    work = (len(chain.target) + chain.shared.work) // (len(first_states(model)) - 1)
+    work = chain.size // (len(first_states(model)) - 1)
     if time_limit * (work + STEP_OVERHEAD) > MOST_RETURN_WORK:
         return UNKNOWN
     probabilities, visits, step = start_by_draw(model), np.zeros(chain.states), _stepper(chain)

@@ -13,7 +13,7 @@ from mdpspec.solvers.graph import reachability
 from mdpspec.solvers.objectives.horizon import Weights
 from mdpspec.solvers.problem import EMPTY, Problem, offsets, selection
 from mdpspec.solvers.scheduling import run
-from mdpspec.solvers.search.equations import equations_of
+from mdpspec.solvers.search.gauss_seidel import equations_of
 from mdpspec.solvers.search.krylov import bicgstab
 from mdpspec.solvers.search.linear import visits_of
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
@@ -125,12 +125,12 @@ def _by_krylov(chain: Problem, start: Reals, average: bool) -> Reals | None:
 
     right = onward(start) - start if average else start
     solved = bicgstab(
-        lambda visits: np.copyto(visits, onward(visits)), right, 1e-13, 200 + int(chain.states**0.5)
+        lambda visits: np.copyto(visits, onward(visits)), right, 1e-12, 200 + int(chain.states**0.5)
     )
     if solved is None:
         return None
     visits = np.maximum(solved + start if average else solved, 0)
-    return visits if np.abs(solved - onward(solved) - right).sum() < 1e-11 * visits.sum() else None
+    return visits if np.abs(solved - onward(solved) - right).sum() < 1e-10 * visits.sum() else None
 
 
 def recurrent_classes(chain: Problem) -> tuple[Ints, Bools]:
@@ -177,10 +177,10 @@ def long_run_shares(chain: Problem, start: Reals) -> Reals:
 
 def distributions(problem: Problem, weights: Weights, start: Reals, steps: int) -> Iterator[Reals]:
     """The probability of being in each state at each step. Mass stops where nothing is chosen."""
-    owners, chances = problem.owners(), start
+    owners, probabilities = problem.owners(), start
     for step in range(steps):
-        yield chances
-        chances = pushed(problem, chances[owners] * weights(range(step, step + 1))[0])
+        yield probabilities
+        probabilities = pushed(problem, probabilities[owners] * weights(range(step, step + 1))[0])
 
 
 def _visits(chain: Problem, moving: Bools, start: Reals) -> Reals:

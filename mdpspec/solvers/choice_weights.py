@@ -51,40 +51,47 @@ def of_chances(
     tables = model.tables
 
     def weights(steps: range) -> Reals:
-        chances = np.ascontiguousarray(chances_at(steps))
-        shares = np.zeros((len(chances), len(tables.action)))
-        run(_share_out, chances.size, chances, tables.first_choice, tables.action, shares)
+        probabilities = np.ascontiguousarray(chances_at(steps))
+        shares = np.zeros((len(probabilities), len(tables.action)))
+        run(
+            _share_out,
+            probabilities.size,
+            probabilities,
+            tables.first_choice,
+            tables.action,
+            shares,
+        )
         return shares
 
     def fault(state: int, step: int) -> Exception:
-        chances = chances_at(range(step, step + 1))[0, state]
-        finding = f"has probabilities that sum to {chances.sum():.9g}"
-        if not chances.any():
+        probabilities = chances_at(range(step, step + 1))[0, state]
+        finding = f"has probabilities that sum to {probabilities.sum():.9g}"
+        if not probabilities.any():
             finding = "has no action"
-        elif chances.min() < 0:
-            finding = f"has the probability {chances.min():g}"
-        elif stray := set(np.flatnonzero(chances > 0).tolist()) - set(model.offered(state)):
+        elif probabilities.min() < 0:
+            finding = f"has the probability {probabilities.min():g}"
+        elif stray := set(np.flatnonzero(probabilities > 0).tolist()) - set(model.offered(state)):
             finding = f"picks {_unoffered(model, min(stray))}"
         return _fault(model, state, step, finding, place)
 
     return Policy(weights, fault)
 
 
-def _share_out(chances: Reals, first_choice: Ints, action: Ints, shares: Reals) -> None:
-    """Scale each state's chances to a sum of 1, if they are valid."""
-    for step in range(len(chances)):
+def _share_out(probabilities: Reals, first_choice: Ints, action: Ints, shares: Reals) -> None:
+    """Scale each state's probabilities to a sum of 1, if they are valid."""
+    for step in range(len(probabilities)):
         for state in range(len(first_choice) - 1):
             choice, end, whole, valid = first_choice[state] + 0, first_choice[state + 1], 0.0, True
-            for number in range(chances.shape[2]):
-                chance, offered = (
-                    chances[step, state, number],
+            for number in range(probabilities.shape[2]):
+                probability, offered = (
+                    probabilities[step, state, number],
                     choice < end and action[choice] == number,
                 )
-                whole, choice = whole + chance, choice + offered
-                valid = valid and (chance >= 0 if offered else chance == 0)
+                whole, choice = whole + probability, choice + offered
+                valid = valid and (probability >= 0 if offered else probability == 0)
             if valid and abs(whole - 1) <= SUM_TOLERANCE:
                 for choice in range(first_choice[state], end):
-                    shares[step, choice] = chances[step, state, action[choice]] / whole
+                    shares[step, choice] = probabilities[step, state, action[choice]] / whole
 
 
 def _unoffered(model: Model, action: int) -> str:

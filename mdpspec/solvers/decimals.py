@@ -217,8 +217,8 @@ class DecimalSolver:
             for source in sources[state] - {state}:
                 weight = rows[source].pop(state)
                 paid[source] += weight * paid[state]
-                for target, chance in row.items():
-                    rows[source][target] = rows[source].get(target, 0) + weight * chance
+                for target, onward in row.items():
+                    rows[source][target] = rows[source].get(target, 0) + weight * onward
                     sources[target].add(source)
         return order
 

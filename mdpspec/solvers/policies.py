@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdpspec.core.model import Model
+from mdpspec.core.model import ActionLike, Model
 from mdpspec.solvers.choice_weights import Policy, of_actions, of_chances
 from mdpspec.solvers.solution import Solution
 from mdpspec.support.arrays import Array, Reals
@@ -59,11 +59,11 @@ def _of_text(model: Model, text: str | os.PathLike[str]) -> Policy:
         shares = 1 / np.repeat(counts, counts)[None]
         return Policy(lambda _: shares, lambda state, _: model.policy_fault(text, state))
     if text in model.mixed_policies:
-        chances = model.policy_chances(text)
-        mixed = of_chances(model, lambda _: chances[None])
+        probabilities = model.policy_chances(text)
+        mixed = of_chances(model, lambda _: probabilities[None])
 
         def fault(state: int, step: int) -> Exception:
-            has_failed = np.isnan(chances[state]).any()
+            has_failed = np.isnan(probabilities[state]).any()
             return model.policy_fault(text, state) if has_failed else mixed.fault(state, step)
 
         return mixed._replace(fault=fault)
@@ -125,15 +125,15 @@ def _of_function(model: Model, function: Callable[..., Any]) -> Policy:
     actions[:, acting] = np.reshape(numbers, (-1, steps or 1)).T
     if not mixed:
         return of_actions(model, partial(_at_steps, actions if steps else actions[0], 2))
-    chances = (actions[..., None] == np.arange(len(model.actions))).astype(np.float64)
+    probabilities = (actions[..., None] == np.arange(len(model.actions))).astype(np.float64)
     state, step = np.divmod(list(mixed), steps or 1)
-    chances[step, np.flatnonzero(acting)[state]] = list(mixed.values())
-    return of_chances(model, partial(_at_steps, chances if steps else chances[0], 3))
+    probabilities[step, np.flatnonzero(acting)[state]] = list(mixed.values())
+    return of_chances(model, partial(_at_steps, probabilities if steps else probabilities[0], 3))
 
 
 def _sorted_out(model: Model, answers: Iterable[Any]) -> tuple[list[int], dict[int, Reals]]:
-    """An action's number or -1 for each answer, and the chances of those that give such."""
-    known: dict[Any, int] = {}
+    """An action's number or -1 for each answer, and the probabilities in those that mix."""
+    known: dict[ActionLike, int] = {}
     numbers, mixed = [], {}
     for picked in answers:
         if isinstance(picked, ACTION_TYPES):
@@ -160,8 +160,8 @@ def _takes_step(function: Callable[..., Any]) -> bool:
 def _chances_in(model: Model, picked: Any) -> Reals:
     row = np.zeros(len(model.actions))
     if isinstance(picked, Mapping):
-        for action, chance in picked.items():
-            row[model.action_index(action)] += chance
+        for action, probability in picked.items():
+            row[model.action_index(action)] += probability
     elif np.shape(picked) == row.shape:
         row[:] = picked
     else:

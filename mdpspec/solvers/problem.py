@@ -181,7 +181,7 @@ class Answer(NamedTuple):
         return self._replace(values=np.append(self.values[:states], 0), policy=self.policy[:states])
 
     def completed(self, states: Bools, origin: Ints, part: "Answer") -> "Answer":
-        """In place, with the answer of the subproblem for these states; see `subproblems`."""
+        """In place, with the answer of the subproblem for these states; see `reductions`."""
         self.values[:-1][states], self.policy[states] = (
             part.values[:-1],
             picked(origin, part.policy),

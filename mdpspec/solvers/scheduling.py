@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from mdpspec.support import jit, threads
 
@@ -14,12 +14,14 @@ SHARED_WORK = 100_000
 LONG_WORK = 30_000_000
 
 
-def run(kernel: Callable[..., Result], work: float, *arguments: Any) -> Result:
+def run(kernel: Callable[..., Result], work: float, *arguments: object) -> Result:
     job = partial(jit.sized(kernel, work), *arguments)
     return threads.interruptibly(job) if work > LONG_WORK else job()
 
 
-def run_shared(kernel: Callable[..., Any], work: float, count: int, *arguments: Any) -> list[Any]:
+def run_shared(
+    kernel: Callable[..., Result], work: float, count: int, *arguments: object
+) -> list[Result]:
     """Call `kernel(first, last, *arguments)` on parts of `range(count)` that do not interact."""
     if work < SHARED_WORK:
         return [jit.sized(kernel, work)(0, count, *arguments)]
@@ -38,8 +40,8 @@ def batches(steps: range, work: int) -> Iterator[range]:
 
 
 def run_steps(
-    kernel: Callable[..., Any], work: float, count: int, steps: range, *arguments: Any
-) -> list[Any]:
+    kernel: Callable[..., Result], work: float, count: int, steps: range, *arguments: object
+) -> list[Result]:
     """As `run_shared`, with a batch's ends after the part's. Only a single step can be shared."""
     if len(steps) == 1:
         return run_shared(kernel, work, count, steps.start, steps.stop, *arguments)

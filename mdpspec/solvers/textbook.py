@@ -13,7 +13,7 @@ from mdpspec.solvers.expansion import flattened
 from mdpspec.solvers.graph import reachability
 from mdpspec.solvers.graph.reachability import Topology
 from mdpspec.solvers.problem import Problem, chain_under, largest, picked, problem_of
-from mdpspec.solvers.search.equations import equations_of
+from mdpspec.solvers.search.gauss_seidel import equations_of
 from mdpspec.solvers.search.linear import factorised
 from mdpspec.solvers.search.textbook_methods import (
     METHODS,

@@ -71,7 +71,7 @@ def test_rare_transitions(objective, kind):
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_the_search_for_large_problems(objective, monkeypatch):
     monkeypatch.setattr("mdpspec.solvers.search.default.SMALL_STATES", -1)
-    monkeypatch.setattr("mdpspec.solvers.search.equations.SPAN_WORK", 8)
+    monkeypatch.setattr("mdpspec.solvers.search.gauss_seidel.SPAN_WORK", 8)
     for seed in range(200 * SCALE):
         check(seed, objective, rare=seed % 3 == 0)
 

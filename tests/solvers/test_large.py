@@ -59,7 +59,7 @@ def all_large(request, monkeypatch):
     monkeypatch.setattr("mdpspec.solvers.scheduling.SHARED_WORK", 2000)
     monkeypatch.setattr("mdpspec.support.jit.INTERPRETED_WORK", 1)
     if request.param == "krylov":
-        monkeypatch.setattr("mdpspec.solvers.search.equations.SPAN_WORK", 700)
+        monkeypatch.setattr("mdpspec.solvers.search.gauss_seidel.SPAN_WORK", 700)
         monkeypatch.setattr("mdpspec.solvers.search.default.MANY_LEVELS", 0)
         monkeypatch.setattr("mdpspec.solvers.search.linear.NARROW_LEVELS", 0)
 
@@ -88,7 +88,7 @@ def test_a_mixed_policy_agrees_with_a_dense_solve(all_large):
 
 
 def test_a_solve_takes_little_memory_beside_the_tables(monkeypatch):
-    monkeypatch.setattr("mdpspec.solvers.search.equations.SPAN_WORK", 50_000)
+    monkeypatch.setattr("mdpspec.solvers.search.gauss_seidel.SPAN_WORK", 50_000)
     model = mdpspec.load(SPECS / "field.mdp", n=250)
     mdpspec.solve(model)
     tracemalloc.start()

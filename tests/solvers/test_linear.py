@@ -12,7 +12,7 @@ from mdpspec.core.tables import Objective
 from mdpspec.solvers.graph import reachability
 from mdpspec.solvers.problem import problem_of
 from mdpspec.solvers.search import linear
-from mdpspec.solvers.search.equations import equations_of
+from mdpspec.solvers.search.gauss_seidel import equations_of
 
 
 @given(st.integers(1, 30), st.integers(1, 3), st.booleans(), st.integers(0, 10**6))

@@ -75,8 +75,10 @@ def least_termination(problem: Problem) -> float:
     if problem.termination or not len(problem.reward):
         return problem.termination
     ends = np.append(~problem.acting(), True)
-    glance = () if problem.is_shared else (0, len(problem.reward) // 2)  # It is mostly enough.
-    for choice in glance:
+    sample = (
+        () if problem.is_shared else (0, len(problem.reward) // 2)
+    )  # It mostly settles the matter.
+    for choice in sample:
         if not ends[problem.target[slice(*problem.first_transition[choice : choice + 2])]].any():
             return 0.0
     least = float(bellman.expected(problem, ends).min())

@@ -11,7 +11,7 @@ from mdpspec.solvers.scheduling import run
 from mdpspec.support.arrays import Array
 from mdpspec.support.jit import inlined
 
-GLANCE = 300  # Steps in which a search mostly meets a cycle, if there is one.
+FIRST_STEPS = 300  # Steps in which a search mostly meets a cycle, if there is one.
 CYCLIC, UNDECIDED = -1, -2
 NEW, OPEN, CLOSED = range(3)
 
@@ -19,7 +19,7 @@ NEW, OPEN, CLOSED = range(3)
 def topological_order(problem: Problem) -> Array | None:
     """The states, and post-decision states as `states` + k, so that none leads to a later one."""
     nodes = problem.states + len(problem.shared.post_row)
-    for steps in (GLANCE, 3 * (problem.size + nodes)):  # A glance needs no compiled code.
+    for steps in (FIRST_STEPS, 3 * (problem.size + nodes)):  # The first need no compiled code.
         order, frames = np.empty(nodes, np.uint32), np.empty((nodes, 3), np.uint32)
         mark = np.zeros(problem.slots, np.uint8)
         found = run(_depth_first, min(steps, problem.size), problem, mark, frames, order, steps)

@@ -19,7 +19,7 @@ from mdpspec.solvers.certificates.bounds import WIDER
 from mdpspec.solvers.certificates.residuals import bellman_residual
 from mdpspec.solvers.expansion import flattened
 from mdpspec.solvers.graph import reachability
-from mdpspec.solvers.graph.quotient import lifted, quotient_of
+from mdpspec.solvers.graph.reductions import lifted, quotient_of
 from mdpspec.solvers.objectives.gains import gains_in_doubles, gains_of
 from mdpspec.solvers.objectives.request import Request
 from mdpspec.solvers.objectives.total import solve_shortest_path

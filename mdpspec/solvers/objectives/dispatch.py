@@ -10,10 +10,9 @@ from mdpspec.solvers.certificates.bounds import least_termination
 from mdpspec.solvers.graph.reachability import Topology
 from mdpspec.solvers.objectives.average import Loss, solve_average
 from mdpspec.solvers.objectives.horizon import Stages, Weights
-from mdpspec.solvers.objectives.proper import solve_proper
 from mdpspec.solvers.objectives.request import Request
 from mdpspec.solvers.objectives.topological import solve_acyclic, solve_around_core
-from mdpspec.solvers.objectives.total import UnboundedError, solve_total
+from mdpspec.solvers.objectives.total import UnboundedError, solve_proper, solve_total
 from mdpspec.solvers.objectives.transient import solve_transient
 from mdpspec.solvers.problem import Answer, Problem
 from mdpspec.support.arrays import Bools, Ints, Reals

@@ -19,7 +19,6 @@ import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 
@@ -37,11 +36,12 @@ BLOCK_ENTRIES = 2_000_000
 LEAST_WORK = 10_000  # That a step counts for, which keeps the horizon itself within bounds.
 NO_WEIGHTS = np.zeros((0, 0))
 
-# The chance of each choice at each of some steps; a single row stands for them all.
+# The probability of each choice at each of some steps; a single row stands for them all.
 Weights = Callable[[range], Reals]
 # The rewards of some steps, as steps x choices, and a bound on the error of any of them besides the
 # errors that the problem states.
-Rewards = Callable[[range], tuple[Reals, float]]
+Paid = tuple[Reals, float]
+Rewards = Callable[[range], Paid]
 
 
 class Stages:
@@ -143,8 +143,8 @@ class Stages:
             if self._is_plain:
                 bellman.iterate_values(self.problem, steps, pair, record, self._tie)
             elif self.rewards and earlier:  # Another core works out the next rewards meanwhile.
-                jobs: list[Callable[[], Any]] = [partial(self.rewards, earlier), job]
-                paid = in_parallel(jobs)[0]
+                jobs: list[Callable[[], Paid | None]] = [partial(self.rewards, earlier), job]
+                paid = in_parallel(jobs)[0] or paid
             else:
                 job()
         # Dropping the remainders lets a later pass repeat this one exactly from the values alone.
@@ -189,7 +189,7 @@ def _step_back(
     for step in range(last_step - 1, first_step - 1, -1):
         now, later = begin_step(problem, pair, step, last_step - first_step)
         paid = max((step - first_step) * choices if len(rewards) > choices else 0, 0)
-        mixing, row = min(step - first_step, len(weights) - 1), max(step - record.first_step, 0)
+        weighted, row = min(step - first_step, len(weights) - 1), max(step - record.first_step, 0)
         for state in range(max(first, 0), last):
             slot = slot_of(problem, state)
             own = pair.value[later + slot]
@@ -197,14 +197,14 @@ def _step_back(
             begin, end = contenders(problem, state, rewards, paid, pair.value, later, gap)
             chosen, best, error, high, to_beat = -1, 0.0, 0.0, -np.inf, -np.inf
             for choice in range(max(begin, 0), end):
-                if mixing >= 0 and not weights[mixing, choice]:
+                if weighted >= 0 and not weights[weighted, choice]:
                     continue
                 reward = rewards[paid + choice]
                 found, wrong, size = advantage(problem, choice, reward, own, pair, later)
                 wrong += absolute
-                if mixing >= 0:
-                    chosen, best = choice, best + weights[mixing, choice] * found
-                    error += weights[mixing, choice] * (
+                if weighted >= 0:
+                    chosen, best = choice, best + weights[weighted, choice] * found
+                    error += weights[weighted, choice] * (
                         wrong + (2 * (end - begin) + 4) * UNIT * size
                     )
                     continue

@@ -27,11 +27,11 @@ from mdpspec.solvers.bellman import (
 )
 from mdpspec.solvers.graph import digraphs
 from mdpspec.solvers.graph.reachability import Topology
+from mdpspec.solvers.graph.reductions import subproblem
 from mdpspec.solvers.graph.topological_order import topological_order
 from mdpspec.solvers.objectives.request import Request
 from mdpspec.solvers.problem import UNDERFLOW, Answer, Problem, largest
 from mdpspec.solvers.scheduling import run
-from mdpspec.solvers.subproblems import subproblem
 from mdpspec.support.arrays import Array, Ints
 from mdpspec.support.floats import UNIT, two_sum
 from mdpspec.support.jit import inlined

@@ -9,6 +9,11 @@
 3. So a policy that does not end loses without limit: this is a stochastic shortest path problem.
    States from which no policy ends with probability 1 are worth -inf; they are removed, with every
    choice that may lead to them. So are those that `qualitative` settles.
+
+`solve_proper` is for the expected reachability reward of model checking, where no amount is
+negative and a policy that may never end (an improper one) is worth infinity. With costs, staying in
+a component of step 1 is given a cost. With rewards, a state that can reach an end component is
+worth infinity, and in the rest every policy is proper.
 """
 
 import math
@@ -19,14 +24,13 @@ import numpy as np
 
 from mdpspec.solvers.expansion import with_posts_as_states
 from mdpspec.solvers.graph import reachability
-from mdpspec.solvers.graph.quotient import lifted, quotient_of
 from mdpspec.solvers.graph.reachability import Topology
+from mdpspec.solvers.graph.reductions import lifted, quotient_of, subproblem, widened
 from mdpspec.solvers.objectives import qualitative
 from mdpspec.solvers.objectives.gains import gains_of
 from mdpspec.solvers.objectives.request import Request
 from mdpspec.solvers.objectives.transient import solve_transient
-from mdpspec.solvers.problem import Answer, Problem, largest, merged, restricted
-from mdpspec.solvers.subproblems import subproblem, widened
+from mdpspec.solvers.problem import Answer, Problem, largest, merged, picked, restricted
 from mdpspec.support.arrays import Bools, Ints, Reals
 
 
@@ -175,3 +179,45 @@ def _by_aggregation(problem: Problem, request: Request, values: Reals) -> Reals:
     request = request.scaled(1 / 4)._replace(allows_aggregation=False)
     answer = solve_total(relaxed, np.zeros(count, np.bool_), request)
     return np.nextafter(answer.values + answer.bound, np.inf)[label]
+
+
+def solve_proper(topology: Topology, are_costs: bool, request: Request) -> Answer:
+    problem = topology.problem
+    if problem.is_shared:
+        topology = Topology(with_posts_as_states(problem, "the total without a discount"))
+    return (_least_cost if are_costs else _most_reward)(topology, request).of_first(problem.states)
+
+
+def _least_cost(topology: Topology, request: Request) -> Answer:
+    problem = topology.problem
+    label, inside = topology.end_components(problem.reward == 0)
+    if not inside.any():
+        return solve_shortest_path(problem, request, topology)
+    cost = np.full(problem.states, -largest(problem.reward) or -1.0)
+    quotient = quotient_of(problem, label, inside, cost)
+    merged = quotient.problem
+    stays = merged.per_transition(quotient.origin < 0)
+    merged.target[stays] = merged.per_transition(merged.owners())[stays]
+    answer = solve_shortest_path(merged, request)
+    return lifted(problem, inside, quotient, answer, problem.first_best(inside * 1.0))
+
+
+def _most_reward(topology: Topology, request: Request) -> Answer:
+    problem = topology.problem
+    everything = np.ones(len(problem.reward), np.bool_)
+    inside = topology.end_components(everything)[1]
+    if not inside.any():
+        return solve_shortest_path(problem, request, topology)
+    distance = reachability.reaching(problem, np.unique(problem.owners()[inside])).distance
+    finite = distance[:-1] < 0
+    towards = reachability.attractor_policy(
+        problem, np.where(distance < 0, len(distance), distance), everything
+    )
+    policy = np.where(distance[:-1] == 0, problem.first_best(inside * 1.0), towards)
+    values = np.append(np.full(problem.states, math.inf), 0)
+    if not finite.any():
+        return Answer(values, policy, 0.0)
+    part, origin = restricted(problem, finite, everything)
+    answer = solve_shortest_path(part, request)
+    values[:-1][finite], policy[finite] = answer.values[:-1], picked(origin, answer.policy)
+    return answer._replace(values=values, policy=policy)

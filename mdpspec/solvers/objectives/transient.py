@@ -130,7 +130,8 @@ class _Narrowing:
     def _mirrored(self, values: Reals, left: Problem, upper: Bound | None) -> Bound | None:
         """What raises the values to an upper bound mostly also lowers them to a lower one. But only
         a search of its own gives a policy that shuns rewards with a large error."""
-        if upper is None or largest(self.problem.reward_error) > 1000 * UNIT * largest(values):
+        slight = min(1000 * UNIT * largest(values), self.request.tolerance / 2000)
+        if upper is None or largest(self.problem.reward_error) > slight:
             return None
         return bounds.check_bound(values, left, LOWER, -upper.added)
 

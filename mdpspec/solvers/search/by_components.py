@@ -14,7 +14,7 @@ from mdpspec.solvers.bellman import dot
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.scheduling import run
 from mdpspec.solvers.search import krylov
-from mdpspec.solvers.search.equations import Equations, Ordering, sweep
+from mdpspec.solvers.search.gauss_seidel import Equations, Ordering, sweep
 from mdpspec.solvers.search.krylov import PRODUCT, RESIDUAL, SCALE, SOLUTION, Krylov
 from mdpspec.support.arrays import Array, Reals
 from mdpspec.support.floats import UNIT

@@ -16,7 +16,7 @@ from mdpspec.solvers.expansion import flattened
 from mdpspec.solvers.graph import digraphs, reachability
 from mdpspec.solvers.problem import Problem, chain_under
 from mdpspec.solvers.scheduling import run
-from mdpspec.solvers.search.equations import Equations, equations_of, stay_for, sweep_once
+from mdpspec.solvers.search.gauss_seidel import Equations, equations_of, stay_for, sweep_once
 from mdpspec.solvers.search.krylov import bicgstab
 from mdpspec.solvers.search.policy_iteration import Evaluator
 from mdpspec.support.arrays import Array, Bools, Ints, Reals

@@ -38,7 +38,8 @@ FORCING = 0.5
 MANY_CHOICES = 4.5
 # Action elimination takes 8 bytes a choice, and pays only for rows that take long to read.
 LONG_ROW, MOST_ELIMINATED = 6, 25_000_000
-GLANCE, SLOW_RATE, KRYLOV_ROUNDS = 5, 0.85, 100
+# Every so many terms, a series that shrinks more slowly than this is handed to BiCGSTAB.
+RATE_TERMS, SLOW_RATE, KRYLOV_ROUNDS = 5, 0.85, 100
 TILE_STATES, TILE_TRANSITIONS = 32, 16_000
 
 
@@ -139,8 +140,8 @@ class _Iteration:
             if number % 10 == 0 and not self.is_centred and (ratio := _ratio(following, term)):
                 values += np.divide(term, 1 - ratio, out=following)
                 return 0.0
-            if number % GLANCE == 0 and self.may_use_krylov:
-                rate, earlier = (spread.norm / earlier) ** (1 / GLANCE), spread.norm
+            if number % RATE_TERMS == 0 and self.may_use_krylov:
+                rate, earlier = (spread.norm / earlier) ** (1 / RATE_TERMS), spread.norm
                 is_slow = rate > SLOW_RATE and spread.norm * rate**SWEEPS > wanted
                 if is_slow and self._add_all_terms(term, wanted / spread.norm):
                     return 0.0

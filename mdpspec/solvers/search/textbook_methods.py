@@ -7,7 +7,6 @@ way. A method that has not finished after `MOST_SWEEPS` hands its values to poli
 import itertools
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -106,10 +105,10 @@ def _programmed(problem: Problem) -> Reals:
     limits = np.where(np.append(problem.acting(), False)[:, None], [-np.inf, np.inf], 0)
     matrix = (1 - problem.termination) * moves - owners
     report("solving the linear program")
-    program: Any = interruptibly(
+    program = interruptibly(
         partial(linprog, bounds=limits, method="highs-ipm", options={"presolve": False}),
         np.ones(shape[1]),
         matrix,
         -problem.reward / scale,
     )
-    return np.asarray(program.x * scale) if program.success else np.zeros(shape[1])
+    return scale * np.asarray(program.x) if program.success else np.zeros(shape[1])
