@@ -12,7 +12,7 @@ _NAME = r"[^\W\d]\w*"
 # Most keywords are free as names: `cost = 3`, `start' = 1` and `cost[0] ~ d` assign to one.
 _NOT_ASSIGNED = r"(?![ \t]*[='~]|\[)"
 _RESERVED = "if elif else for while let var reward require end pass chance framed verbatim"
-_FREE = "cost track assert break"
+_FREE = "cost track assert break takes rates"
 
 
 def _any_of(words: Iterable[str]) -> str:
@@ -58,6 +58,7 @@ class MdpLexer(RegexLexer):
             (r'"""(?s:.*?)(?:"""|\Z)', String.Heredoc),
             (r'"(?:[^"\\\n]|\\.)*"?', String.Double),
             (r"[0-9]+(?:_[0-9]+)*(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?", Number),
+            (r"per +time\b", Keyword),
             (_any_of([*_RESERVED.split(), "when"]), Keyword),
             (_any_of(vocabulary.OPERATORS), Operator.Word),
             (_any_of(["true", "false"]), Keyword.Constant),

@@ -8,6 +8,7 @@
              -> IR           ir.rounding.bound_errors      a bound on each rounding error
              -> code         codegen.code.Code             the step function
     code     -> tables       build.model.CompiledModel     on first use
+    tables   -> tables       build.uniformisation          for an average per unit of time
 
 `compile_spec` runs all of them. Another front end makes the IR itself, and calls `compile`.
 """
@@ -23,6 +24,7 @@ import numpy as np
 
 from mdpspec.api.model import Origin, SpecModel
 from mdpspec.api.spec_warnings import spec_warnings
+from mdpspec.api.timed import TimedModel
 from mdpspec.build.model import CompiledModel
 from mdpspec.build.refill import Precedent
 from mdpspec.build.tails import with_caps
@@ -34,6 +36,7 @@ from mdpspec.ir.clock import Separated, separated
 from mdpspec.ir.rounding import bound_errors
 from mdpspec.ir.staging import Staged, staged
 from mdpspec.lang.check.declarations import Constant
+from mdpspec.lang.check.durations import Purpose
 from mdpspec.lang.check.files import SpecFile
 from mdpspec.lang.check.lowering import lower
 from mdpspec.lang.check.outline import Outline
@@ -136,9 +139,10 @@ def _lower_and_compile(
     precedent: Precedent,
     given: Mapping[str, object],
     clocked: bool,
+    purpose: Purpose = "solving",
 ) -> SpecModel:
     with room_to_recurse(file.source.path):
-        program, values = lower(file, outline, given, clocked)
+        program, values = lower(file, outline, given, clocked, purpose)
     # A map has no value in Python, so it goes by the text that named it.
     written = {k: v.text for k, v in given.items() if isinstance(v, Constant)}
     origin = Origin(
@@ -152,6 +156,9 @@ def _lower_and_compile(
         precedent=precedent,
     )
     model = compile(program, origin)
+    if outline.is_timed and purpose == "solving":
+        again = partial(_lower_and_compile, name, file, outline, Precedent(), origin.given, clocked)
+        model = TimedModel(origin, model.code, _Passes(name, program), again)
     model.has_fixed_discount = program.objective.clocked and "final" in outline.uses
     model.has_fixed_discount |= any(node.worth for node in outline.commands("terminal"))
     return model

@@ -89,10 +89,13 @@ def _list_anew(ints: Any, reals: Any, record: int, listing: int) -> int:
         return _counts(ints, reals, record, listing)
     style = ints[record + m.STYLE]
     if style == m.BY_MEAN or distributions.is_certain(law, a, b):
-        _put(reals, out, 0, distributions.mean(law, a, b), 1.0, 0.0)
+        mean = distributions.mean(law, a, b)
+        if style == m.BY_PIECE_ERROR:
+            mean = max(abs(mean), 1.0) * (4 * UNIT + reals[at + 3] + reals[at + 4])
+        _put(reals, out, 0, mean, 1.0, 0.0)
         return 1 if abs(reals[out]) <= distributions.LARGEST_DRAW else m.HUGE_DRAW
-    if style == m.BY_CUTS:
-        return _between_cuts(reals, law, at, out)
+    if style != m.BY_BINS:
+        return _between_cuts(reals, law, style, at, out)
     return _in_bins(ints, reals, record, listing)
 
 
@@ -212,33 +215,40 @@ def _lump(reals: Any, out: int, count: int, value: float, weight: float) -> int:
 def _put_mass(
     reals: Any, law: int, at: int, entry: int, value: float, low: float, high: float
 ) -> None:
-    """P(low < X <= high), from whichever tail loses no digits."""
-    a, b = reals[at], reals[at + 1]
-    upper = low > -math.inf and distributions.tail(law, a, b, low, False) > 0.5
-    mass = error = 0.0
-    for side in range(2):
-        edge = high if side else low
-        tail = 0.0 if upper == bool(side) else 1.0
-        if abs(edge) < math.inf:
-            tail = distributions.tail(law, a, b, edge, upper)
-            error += distributions.tail_error(
-                law, a, b, edge, tail, reals[at + A_ERROR], reals[at + B_ERROR]
-            )
-        mass += -tail if upper == bool(side) else tail
-    _put(reals, entry, 0, value, max(mass, 0.0), error / mass + UNIT if mass > 0 else 0.0)
+    mass, error = distributions.mass(law, reals[at], reals[at + 1], reals[at + 3], reals[at + 4], low, high)
+    _put(reals, entry, 0, value, mass, error)
 
 
-@inlined
-def _between_cuts(reals: Any, law: int, at: int, out: int) -> int:
+@jitable
+def _sorted_cuts(reals: Any, at: int, out: int) -> int:
+    """Insertion sort into the entries' values. It is linear for cuts that are in order."""
+    first, count = int(reals[at + m.PARAMETER_COUNT]), 0
+    for address in range(first, first + int(reals[at + m.PARAMETER_COUNT + 1])):
+        if abs(reals[address]) < math.inf:
+            entry, count = out + m.ENTRY * count, count + 1
+            while entry > out and reals[entry - m.ENTRY] > reals[address]:
+                reals[entry], entry = reals[entry - m.ENTRY], entry - m.ENTRY
+            reals[entry] = reals[address]
+    reals[out + m.ENTRY * count] = math.inf
+    return count + 1
+
+
+@jitable
+def _between_cuts(reals: Any, law: int, style: int, at: int, out: int) -> int:
     """One value from inside each interval stands for all of it."""
-    cuts, count = int(reals[at + m.PARAMETER_COUNT]), int(reals[at + m.PARAMETER_COUNT + 1])
+    a, b, da, db = reals[at], reals[at + 1], reals[at + 3], reals[at + 4]
     low, found = -math.inf, 0
-    while low < math.inf:
-        high = math.inf
-        for index in range(count):
-            if low < reals[cuts + index] < high:
-                high = reals[cuts + index]
-        inside = -math.inf if low == -math.inf else low / 2 + high / 2
+    for index in range(_sorted_cuts(reals, at, out)):
+        high = reals[out + m.ENTRY * index]
+        if high == low or (style == m.BY_PIECE_ERROR and high < reals[at + 2]):
+            low = high
+            continue
+        inside, error = -math.inf if low == -math.inf else low / 2 + high / 2, 0.0
+        if style != m.BY_CUTS:
+            inside, error = distributions.conditional_mean(law, a, b, da, db, low, high)
+        if style == m.BY_PIECE_ERROR:
+            _put(reals, out, 0, error, 1.0, 0.0)
+            return 1
         _put_mass(reals, law, at, out + m.ENTRY * found, inside, low, high)
         low, found = high, found + 1
     return found

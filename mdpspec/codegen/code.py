@@ -24,6 +24,7 @@ from mdpspec.support.limits import limit
 STATEMENTS_PER_CALL = 40  # Interpreted, a call and its driver take as long as this many.
 SHARED_LISTINGS, SHORT_LISTING = 4, 64
 MOST_SHARED_WORDS = 15 * 10**6  # They reserve that memory, but touch little of it.
+_STYLES = {"inside": memory.BY_CUTS, "error": memory.BY_PIECE_ERROR}
 _KEPT_ROLES = ("next", "local", "loop"), ("error",)
 
 
@@ -201,9 +202,11 @@ class Code:
             later = self.labels[label.number + 1 :]
             fields.append(next((each.number for each in later if each.kind == memory.CUT), 0))
         if draw:
-            style = memory.BY_CUTS if draw.cuts else memory.BY_BINS if draw.bins else memory.BY_MEAN
+            style = memory.BY_BINS if draw.bins else memory.BY_MEAN
+            style = _STYLES.get(draw.pieces, memory.BY_PIECE_MEANS) if draw.cuts else style
+            varies = draw.prepare or not all(each.is_constant for each in draw.bins or ())
             fields += [self.address(draw.target), style]
-            self._store(int(bool(draw.prepare)), _record_of(label) + memory.USES_SCRATCH)
+            self._store(int(bool(varies)), _record_of(label) + memory.USES_SCRATCH)
             self._store(self._listing(draw), _record_of(label) + memory.LISTING)
             parameters = *draw.parameters(), *draw.errors, *(draw.cuts or draw.bins or ())
             self._store([draw.cap, -math.inf, math.inf], _record_of(label) + memory.CAP)

@@ -66,7 +66,7 @@ PARAMETERS = 7  # Three reals for the law, a bound on the error of each, and two
 PARAMETER_COUNT = 6
 FIRST_ROW = 15
 LAST_ROW = 16
-USES_SCRATCH = 17  # Set if the draw reads weights or cuts that the step works out.
+USES_SCRATCH = 17  # Set if the draw reads weights, cuts or bins that the step works out.
 LISTING = 18  # The listing that the draw used last.
 CAP = 19
 # So far: the values nearest to the middle at which its tails were cut, and the largest listed.
@@ -83,7 +83,7 @@ LISTED_FOR = 6  # The parameters.
 LISTING_SIZE = LISTED_FOR + PARAMETER_COUNT
 
 MERGE, MERGE_IN_WHILE, TOO_MANY_ROUNDS, CUT = -1, -2, -3, -4
-BY_MEAN, BY_CUTS, BY_BINS = 0, 1, 2
+BY_MEAN, BY_CUTS, BY_BINS, BY_PIECE_MEANS, BY_PIECE_ERROR = range(5)
 MOST_ROUNDS = 10_000
 LARGEST_CUTOFF = 1e-15  # Simulation cuts tails here, and a `while` may leave no more unfinished.
 

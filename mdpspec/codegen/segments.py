@@ -171,7 +171,7 @@ class Segments:
         self._merge()
         self._block(draw.prepare)
         label = Label(draw.law, draw)
-        given = enumerate((*draw.parameters(), *draw.errors))
+        given = enumerate((*draw.parameters(), *draw.errors, *(draw.bins or ())))
         varying = {
             at: each for at, each in given if each and each.op not in ("constant", "address")
         }

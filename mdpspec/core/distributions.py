@@ -228,6 +228,75 @@ def tail_error(law: int, a: float, b: float, x: float, tail: float, da: float, d
 
 
 @jitable
+def mass(law: int, a: float, b: float, da: float, db: float, low: float, high: float) -> tuple[float, float]:
+    """P(low < X <= high), from whichever tail loses no digits; and its relative error."""
+    upper = low > -math.inf and tail(law, a, b, low, False) > 0.5
+    total = error = 0.0
+    for side in range(2):
+        edge = high if side else low
+        beyond = 0.0 if upper == bool(side) else 1.0
+        if abs(edge) < math.inf:
+            beyond = tail(law, a, b, edge, upper)
+            error += tail_error(law, a, b, edge, beyond, da, db)
+        total += -beyond if upper == bool(side) else beyond
+    return max(total, 0.0), error / total + UNIT if total > 0 else 0.0
+
+
+@jitable
+def conditional_mean(
+    law: int, a: float, b: float, da: float, db: float, low: float, high: float
+) -> tuple[float, float]:
+    """E[X | low < X <= high], kept inside the interval; and a bound on its error."""
+    weight, share = mass(law, a, b, da, db, low, high)
+    found, error = math.inf, 0.0
+    if weight > 0 and law == UNIFORM_REAL:
+        found = max(low, a) / 2 + min(high, b) / 2
+        error = UNIT * abs(found) + da + db
+    elif weight > 0 and law == NORMAL:
+        left, left_error = _density((low - a) / b, da / b, db / b)
+        right, right_error = _density((high - a) / b, da / b, db / b)
+        shift = b * (left - right) / weight
+        found = a + shift
+        error = b * (left_error + right_error) / weight + abs(shift) * (share + db / b + 3 * UNIT)
+        error += da + UNIT * abs(found)
+    elif weight > 0:
+        part, part_share = _partial_expectation(law, a, b, da, db, low, high)
+        found = part / weight
+        error = found * (share + part_share + UNIT) if part > 0 else high - max(low, 0.0)
+    if low < found < high:
+        return found, min(error, high - low, LARGEST_DRAW)
+    if high - low < math.inf:
+        return low / 2 + high / 2, high - low
+    edge = low if high == math.inf else high  # Only where the mass has all but underflowed.
+    return edge + (1e-6 if edge == low else -1e-6) * max(abs(edge), 1.0), max(abs(edge), 1.0)
+
+
+@jitable
+def _density(z: float, moved: float, stretched: float) -> tuple[float, float]:
+    """Of the standard normal law; and its error, given an absolute and a relative one in z."""
+    if not abs(z) < 40:
+        return 0.0, 0.0
+    density = math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+    return density, density * (5 * UNIT + abs(z) * (moved + abs(z) * (stretched + 3 * UNIT)))
+
+
+@jitable
+def _partial_expectation(
+    law: int, a: float, b: float, da: float, db: float, low: float, high: float
+) -> tuple[float, float]:
+    """E[X; low < X <= high] and its relative error: the mean times a mass of the size-biased law."""
+    if law == EXPONENTIAL:
+        law, a, b, da, db = GAMMA, 1.0, a, 0.0, da
+    if law == LOGNORMAL:
+        step, moved = b * b, da + 2 * b * db + 2 * UNIT * (abs(a) + b * b)
+        share = moved + 2 * UNIT
+    else:
+        step, moved, share = 1.0, da + UNIT * (a + 1), da / a + db / b + 2 * UNIT
+    weight, error = mass(law, a + step, b, moved, db, low, high)
+    return mean(law, a, b) * weight, share + error + UNIT
+
+
+@jitable
 def sample(law: int, a: float, b: float, rng: "np.random.Generator") -> float:
     """For a continuous law."""
     if law in (NORMAL, LOGNORMAL):

@@ -82,6 +82,11 @@ class Model:
         return self.tables
 
     @property
+    def as_written(self) -> "Model":
+        """For showing outcomes. Where steps take time, the model's own tables are transformed."""
+        return self
+
+    @property
     def clocked_tables(self) -> ClockedTables | None:
         """A smaller form, if the model has it. Solving then needs no `tables`."""
         return None

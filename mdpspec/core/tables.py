@@ -65,6 +65,9 @@ class Objective(NamedTuple):
     # The total up to the end, as in a stochastic shortest path: users see a policy that may never
     # end as worth infinity, whatever it is paid. No amount that they see is negative.
     must_end: bool = False
+    # Where steps take time: the discount for each unit of it, or 1. The tables then hold an
+    # equivalent problem of plain steps, whose own `discount` is 1.
+    discount_per_time: float | None = None
 
     def with_discount(self, discount: "Fraction | float", error: float = 0.0) -> "Objective":
         """A fraction keeps the digits that 1 - discount needs. A double is what it is."""

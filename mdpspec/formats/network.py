@@ -79,7 +79,7 @@ def write_graphml(
 
 
 def _nodes(model: Model, kept: Bools | None = None) -> Iterator[tuple[int, str, float, bool]]:
-    tables = model.tables
+    tables = model.as_written.tables
     numbers = np.arange(tables.state_count) if kept is None else np.flatnonzero(kept)
     labels = state_labels(States(model.space, model.states.keys[numbers]))
     marks = tables.start[numbers].tolist(), tables.terminal[numbers].tolist()
@@ -88,7 +88,7 @@ def _nodes(model: Model, kept: Bools | None = None) -> Iterator[tuple[int, str, 
 
 def _edges(model: Model, choices: Bools | None = None) -> tuple[Transitions, Bools, Bools]:
     """The transitions; which of them run `end`; and which are done, by that or otherwise."""
-    tables = model.flat_tables
+    tables = model.as_written.flat_tables
     rows = transitions_of(tables)
     if choices is not None:
         rows = rows.where(np.repeat(choices, np.diff(tables.first_transition)))

@@ -169,6 +169,8 @@ class Draw(NamedTuple):
 
     The model takes a continuous law by its mean, unless `cuts` (an address and a count) or `bins`
     (the width of the bins, and the offset of their edges) say how the step tells values apart.
+    `pieces` says what stands for an interval between cuts: any value `inside` it; its conditional
+    `mean`, which may be `paid`; or the rounding `error` of the mean that is given as `rest`.
     """
 
     target: Var
@@ -181,6 +183,7 @@ class Draw(NamedTuple):
     rest: Expr | None = None  # 1 less the chances given.
     errors: tuple[Expr | None, ...] = (None, None, None)  # Bounds on those of `parameters`.
     cap: float = math.inf  # All values from here on do the same, so they are listed as one.
+    pieces: Literal["inside", "mean", "paid", "error"] = "inside"
 
     @property
     def tells_apart(self) -> bool:
@@ -304,6 +307,8 @@ class Program(NamedTuple):
     reward_scale: int = 1  # The step pays this multiple of its rewards, to keep them integers.
     # Common denominators of all probabilities and of all rewards of a step; 0 for none.
     denominators: tuple[int, int] = (0, 0)
+    # A tracked figure whose rounding errors are added up in the figure after it; 0 for none.
+    bounded_figure: int = 0
     offers: Offers | None = None  # It must agree with `offered`.
 
     def with_only(self, step: Block = (), start: Block = ()) -> "Program":

@@ -36,7 +36,7 @@ _MEANS: dict[int, Callable[..., Expr]] = {
 
 
 def bound_errors(program: ir.Program) -> ir.Program:
-    step, start = _Bounder(program.step), _Bounder(program.start)
+    step, start = _Bounder(program.step, program.bounded_figure), _Bounder(program.start)
     final = Analysis({}).improved(program.final_reward) if program.final_reward else None
     return program._replace(
         step=step.block(program.step),
@@ -50,7 +50,8 @@ def bound_errors(program: ir.Program) -> ir.Program:
 
 
 class _Bounder:
-    def __init__(self, block: ir.Block) -> None:
+    def __init__(self, block: ir.Block, bounded_figure: int = 0) -> None:
+        self.bounded_figure = bounded_figure
         statements = list(traversal.walk(block))
         self.errors: dict[Var, Var] = {}  # For a local, the variable that bounds its error.
         self.analysis = self._follow_locals(statements)
@@ -70,6 +71,9 @@ class _Bounder:
         """
         settings = [each for each in map(_real_setting, statements) if each]
         known: dict[Var, Estimate] = {}
+        for var in (s.target for s in statements if isinstance(s, ir.Draw) and s.pieces == "paid"):
+            self.errors[var] = Var(f"{var.name} error", REAL, "error")
+            known[var] = Estimate(builder.read(var), 0.0, {self.errors[var]: builder.constant(1.0)})
         for round in itertools.count():
             analysis, changed = Analysis(known), False
             for var, value in settings:
@@ -99,6 +103,12 @@ class _Bounder:
         match statement:
             case ir.Draw(law=law) if law < distributions.BERNOULLI:
                 return (self._weighted(statement),)
+            case ir.Draw(target, pieces="paid"):  # Only the kernel knows how good each mean is.
+                draw = self._parametric(statement)
+                return draw, draw._replace(target=self.errors[target], rest=builder.read(target), pieces="error")
+            case ir.Pay(figure, amount) if figure == self.bounded_figure > 0:
+                paid = self.analysis.improved(amount)
+                return statement._replace(amount=paid.value), ir.Pay(figure + 1, paid.error())
             case ir.Draw():
                 return self._parametric(statement), *noting
             case ir.Pay(figure, amount):

@@ -67,7 +67,8 @@ def with_expressions(statement: Statement, change: Callable[[Expr], Expr]) -> St
             return statement._replace(checked=change(checked))
         case Draw(arguments=arguments, rest=rest):
             statement = statement._replace(arguments=tuple(map(change, arguments)))
-            statement = statement._replace(rest=rest and change(rest))
+            bins = statement.bins and (change(statement.bins[0]), change(statement.bins[1]))
+            statement = statement._replace(rest=rest and change(rest), bins=bins)
     blocks = [tuple(with_expressions(s, change) for s in each) for each in inner_blocks(statement)]
     return with_blocks(statement, blocks)
 

@@ -51,6 +51,8 @@ STATEMENTS = _table("""
     track :: track lost = e :: Adds to a figure that is reported and never optimised.
     if elif else :: if c: :: Runs the first branch whose condition holds.
     chance :: chance: :: Runs exactly one branch, each with its probability; `else` takes the rest.
+    takes :: takes e :: That much time passes.
+    rates :: rates: :: Waits an exponential time, then runs one branch; each has its rate.
     for :: for i in 1..n: :: Repeats for each member of a set or a list.
     while :: while c: :: Repeats as long as the condition holds.
     break :: break :: Leaves the innermost loop.
@@ -61,6 +63,7 @@ STATEMENTS = _table("""
 # These stand inside a declaration.
 MODIFIERS = _table("""
     when :: action sell when stock > 0: :: The states in which this applies.
+    per :: cost 2 per time :: Makes a payment flow for the time that passes later in the step.
     where :: cell top where row == 0 :: Picks cells by their position.
     wall :: cell block "#": wall :: Not a state; a move into it stays put.
     jump to :: jump to home :: After arriving, go on to a uniformly drawn cell of that kind.

@@ -93,7 +93,7 @@ def save_graphml(model: Model, view: View, path: str | os.PathLike[str]) -> None
     from mdpspec.formats.network import write_graphml
 
     choices, states = kept_choices(model, view)
-    size = int(np.diff(model.flat_tables.first_transition)[choices].sum() + states.sum())
+    size = int(np.diff(model.as_written.flat_tables.first_transition)[choices].sum() + states.sum())
     if size > MOST_IN_GRAPHML:
         finding = f"the graph has {size:,} nodes and edges; GraphML takes {MOST_IN_GRAPHML:,}"
         raise error(finding, hint="keep a part with --around, or export with `compile -o FILE.csv`")

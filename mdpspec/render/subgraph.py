@@ -70,7 +70,7 @@ def subgraph_of(model: Model, view: View, budget: int | None = None, steps: int 
     if not 1 <= budget <= MOST_EDGES:
         hint = "GraphML takes a larger graph"
         raise error(f"a drawing holds from 1 to {MOST_EDGES:,} edges", hint=hint)
-    wanted, tables = _wanted(model, view), model.tables
+    wanted, tables = _wanted(model, view), model.as_written.tables
     rows = np.flatnonzero(wanted)
     is_small = len(rows) <= budget and len(model.states) <= 2 * budget
     if not view.is_local and is_small and _lengths(model, rows).sum() <= budget:
@@ -96,7 +96,7 @@ def subgraph_of(model: Model, view: View, budget: int | None = None, steps: int 
 
 def kept_choices(model: Model, view: View) -> tuple[Bools, Bools]:
     """For each choice and each state, whether the view keeps it given any number of edges."""
-    wanted, tables = _wanted(model, view), model.flat_tables
+    wanted, tables = _wanted(model, view), model.as_written.flat_tables
     near = np.full(tables.state_count + 1, not view.is_local)
     if view.is_local:
         centre, depth = _centre_and_depth(model, view)
@@ -121,7 +121,7 @@ def _centre_and_depth(model: Model, view: View) -> tuple[int, int]:
 
 def _wanted(model: Model, view: View) -> Bools:
     """For each choice, whether the view keeps it."""
-    tables = model.tables
+    tables = model.as_written.tables
     wanted = np.ones(len(tables.action), bool)
     if view.actions:
         wanted &= np.isin(tables.action, [n for a in view.action_list for n in _numbers(model, a)])
@@ -158,7 +158,7 @@ def _breadth_first(
     waiting, seen = deque([(centre, 0)]), {centre}
     while waiting and waiting[0][1] < depth:
         state, distance = waiting.popleft()
-        rows: Ints = np.array(model.tables.choices(state), np.int64)
+        rows: Ints = np.array(model.as_written.tables.choices(state), np.int64)
         rows = rows[wanted[rows]]
         lengths = _lengths(model, rows)
         if lengths.sum() > budget and expanded:
@@ -181,7 +181,7 @@ def _breadth_first(
 
 def choice_at(model: Model, row: int, most: int) -> StateAction:
     """A row of the tables. Past `most` outcomes, the least likely become one edge to `REST`."""
-    tables, state = model.tables, _owner(model, row)
+    tables, state = model.as_written.tables, _owner(model, row)
     targets, probabilities, rewards = model.outcome_arrays(state, row)
     order, sign = np.lexsort((targets, -probabilities)), model.objective.sign
     kept = order[: most - 1] if len(order) > most else order
@@ -199,18 +199,18 @@ def choice_at(model: Model, row: int, most: int) -> StateAction:
 
 def _lengths(model: Model, rows: Ints) -> Ints:
     """The number of transitions of each choice."""
-    if model.tables.sharing:
+    if model.as_written.tables.sharing:
         outcomes = (model.outcome_arrays(_owner(model, row), row) for row in rows.tolist())
         return np.array([len(targets) for targets, _, _ in outcomes], np.int64)
-    first = model.tables.first_transition
+    first = model.as_written.tables.first_transition
     return first[rows + 1] - first[rows]
 
 
 def _size(model: Model, rows: Ints) -> str:
-    if model.tables.sharing:  # Counting the transitions would expand every row.
+    if model.as_written.tables.sharing:  # Counting the transitions would expand every row.
         return counted(len(rows), "choice")
     return counted(int(_lengths(model, rows).sum()), "transition")
 
 
 def _owner(model: Model, row: int) -> int:
-    return bisect_right(model.tables.first_choice.data, row) - 1
+    return bisect_right(model.as_written.tables.first_choice.data, row) - 1

@@ -12,6 +12,7 @@ from mdpspec.ir.error_bounds import Analysis
 from mdpspec.ir.nodes import Expr, Type, Var
 from mdpspec.lang.check.boards import Board
 from mdpspec.lang.check.containers import Value
+from mdpspec.lang.check.durations import Timing
 from mdpspec.lang.check.files import SpecFile
 from mdpspec.lang.check.symbols import Symbols
 from mdpspec.lang.check.variables import StateVariable
@@ -95,6 +96,7 @@ class Context(Symbols):
         self.texts: dict[str, Span] = {}  # Where each string was written.
         self.drawn = Var("drawn", Type("real"), "shared", 0)
         self.offered: Callable[[syntax.Expression, Scope], Expr] | None = None  # In policies.
+        self.timing: Timing | None = None  # If steps take time.
         self.state_reads = 0
         self.inlined = 0  # The calls inlined so far inside the outermost call of a `def`.
         self._entered: list[syntax.Name] = []

@@ -164,7 +164,8 @@ def _with_parameters(distribution: distributions.Law, node: syntax.Call, scope: 
     if distribution.number == distributions.BERNOULLI:
         type, bounds = BOOL, (0, 1)
     elif distribution.is_continuous:
-        type, bounds = REAL, (-distributions.LARGEST_DRAW, distributions.LARGEST_DRAW)
+        is_signed = distribution.number in (distributions.NORMAL, distributions.UNIFORM_REAL)
+        type, bounds = REAL, (-distributions.LARGEST_DRAW * is_signed, distributions.LARGEST_DRAW)
     target = Var(node.function.text, type, "local")
     rest = remainder(arguments[-1:]) if distribution.parameters[-1] == "p" else None
     statement = Draw(target, distribution.number, arguments, node.span, rest=rest)

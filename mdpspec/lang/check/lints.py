@@ -21,6 +21,8 @@ def lint(context: Context, outline: Outline) -> Iterator[Diagnostic]:
             yield from _dead_move(action, action.body + each_step)
     for section in outline.sections.values():
         yield from _dead_stores(context, section.body, ())
+    for body in (*(action.body for action in outline.actions), each_step):
+        yield from _dry_flows(body, body is not each_step and _passes_time(each_step))
     yield from _unread_attributes(context, outline)
     for function in context.functions.values():
         yield from _unknown_names(context, function, outline)
@@ -83,6 +85,24 @@ def _dead_stores(
             yield from () if outlives else _unused_draw(context, node, block[place + 1 :])
 
 
+def _passes_time(node: object) -> bool:
+    return any(getattr(each, "keyword", "") in ("takes", "rates") for each in syntax.walk(node))
+
+
+def _dry_flows(block: syntax.Block, passes_later: bool) -> Iterator[Diagnostic]:
+    """Payments `per time` after which no time can pass."""
+    for node in reversed(block):
+        if isinstance(node, syntax.Payment) and node.flows and not passes_later:
+            hint = "a flow counts from its line on, so put it before the `takes` or `rates`"
+            yield Diagnostic("no time passes after this in the step", node.span, hint)
+        elif isinstance(node, syntax.Choice):
+            for branch in node.branches:
+                yield from _dry_flows(branch.body, passes_later)
+        elif isinstance(node, syntax.Loop):
+            yield from _dry_flows(node.body, passes_later or _passes_time(node))
+        passes_later = passes_later or _passes_time(node)
+
+
 def _dead_move(moves: syntax.Action, rest: syntax.Block) -> Iterator[Diagnostic]:
     target = syntax.Name("pos", moves.span, primed=True)
     if _liveness(syntax.Assignment("", target, (), False, target, moves.span), rest) == "dead":
@@ -127,7 +147,7 @@ def _liveness(setting: syntax.Assignment, block: syntax.Block) -> str | None:
             found = {_liveness(setting, branch.body) for branch in node.branches}
             if "live" in found or _may_read(setting, [branch.test for branch in node.branches]):
                 return "live"
-            if found == {"dead"} and (node.keyword == "chance" or not node.branches[-1].test):
+            if found == {"dead"} and (node.keyword != "if" or not node.branches[-1].test):
                 return "dead"
         elif _may_read(setting, node):
             return "live"

@@ -7,12 +7,13 @@ from mdpspec.core.tables import Objective
 from mdpspec.ir import balls, builder, traversal
 from mdpspec.ir import nodes as ir
 from mdpspec.ir.nodes import REAL
-from mdpspec.lang.check import conversion, expressions, moves
+from mdpspec.lang.check import continuous, conversion, durations, expressions, moves
 from mdpspec.lang.check.actions import Actions, Policies, require_no_drawn_param
 from mdpspec.lang.check.boards import Board
 from mdpspec.lang.check.containers import Constants
 from mdpspec.lang.check.context import Context, Lazy, NeedsUnrolling, Scope, View
 from mdpspec.lang.check.declarations import declare
+from mdpspec.lang.check.durations import Purpose, Timing
 from mdpspec.lang.check.files import SpecFile
 from mdpspec.lang.check.lints import lint
 from mdpspec.lang.check.names import NeedsClock
@@ -30,16 +31,16 @@ Lowered = tuple[ir.Program, dict[str, object]]  # With the value of each paramet
 
 
 def lower(
-    file: SpecFile, outline: Outline, params: Mapping[str, object], clocked: bool = False
+    file: SpecFile, outline: Outline, params: Mapping[str, object], clocked: bool = False, purpose: Purpose = "solving"
 ) -> Lowered:
     """`clocked` makes `time` a state variable."""
     outline, own = with_settings(outline, params)
     try:
         program, values = _lower(
-            file, outline, own, _free_name("time", outline) if clocked else None
+            file, outline, own, _free_name("time", outline) if clocked else None, purpose
         )
     except NeedsClock:
-        program, values = _lower(file, outline, own, "time")
+        program, values = _lower(file, outline, own, "time", purpose)
     return program, {
         name: getattr(program.objective, name) for name in params if name not in own
     } | values
@@ -53,12 +54,12 @@ def _free_name(name: str, outline: Outline) -> str:
 
 
 def _lower(
-    file: SpecFile, outline: Outline, params: Mapping[str, object], clock: str | None
+    file: SpecFile, outline: Outline, params: Mapping[str, object], clock: str | None, purpose: Purpose
 ) -> Lowered:
     context = Context(file)
     try:
         context.faults += outline.faults()
-        lowered = None if context.faults else _Lowering(context, outline, params, clock).result()
+        lowered = None if context.faults else _Lowering(context, outline, params, clock).result(purpose)
     except NeedsUnrolling as need:
         context.faults += need.otherwise.diagnostics
     except SpecError as problem:
@@ -109,12 +110,14 @@ class _Lowering:
         context.variables[self.clock] = Lazy(context, node.name, clock)
         self.states.append(node)
 
-    def result(self) -> Lowered | None:
+    def result(self, purpose: Purpose) -> Lowered | None:
         context, outline = self.context, self.outline
         for definition in context.constants.values():
             with context.collecting():
                 definition("state").get()
         objective = _objective(context, outline, self.clocked)
+        if outline.is_timed:
+            objective = self._with_timing(objective, purpose)
         actions = Actions(context, outline.actions)
         start, uniform = start_block(context, self.states, outline.sections.get("start"))
         offered, terminal = self._offered_and_terminal(actions)
@@ -122,6 +125,9 @@ class _Lowering:
         final_reward = self._final_reward("state")
         policies = Policies(actions, outline.definitions("policy")).lower(offered)
         worth = self._terminal_worth(objective)
+        if context.timing and not context.faults:
+            with context.collecting():
+                step, worth = _timed(context, context.timing, step, worth)
         with context.collecting():
             _require_no_drawn_in_state(context, start, "a first value")
         context.faults += list(lint(context, outline))
@@ -153,7 +159,19 @@ class _Lowering:
             final_reward=None if self.clocked else final_reward,
             policies=policies,
         )
+        if context.timing and objective.average and purpose == "solving":
+            tracked = *program.tracked, "rounding of the time"
+            program = program._replace(tracked=tracked, bounded_figure=len(program.tracked))
         return program, self._param_values()
+
+    def _with_timing(self, objective: Objective, purpose: Purpose) -> Objective:
+        with self.context.collecting():
+            if not objective.discount:
+                message = "where steps take time, the discount must be above 0"
+                raise error(message, self.outline.uses["discount"])
+            self.context.timing = Timing(self.outline.declarations, _discount(objective), purpose)
+            self.tracked = self.context.timing.tracked
+        return objective.with_discount(1.0)._replace(discount_per_time=objective.discount)
 
     def _offered_and_terminal(self, actions: Actions) -> tuple[ir.Expr, ir.Expr]:
         offered, terminal = actions.offered(), self._terminal("state")
@@ -280,6 +298,12 @@ class _Lowering:
             0, builder.multiply(amount, builder.constant(discount)), self.outline.uses["final"]
         )
         return advance, ir.If(((is_left, (payment,)),))
+
+
+def _timed(context: Context, timing: Timing, step: ir.Block, worth: ir.Block) -> tuple[ir.Block, ir.Block]:
+    if timing.purpose != "simulating":
+        step = continuous.classify(context, step, durations.HINT if timing.decay else continuous.HINT)
+    return (*timing.beginning(), *timing.weighted(step)), timing.weighted(worth)
 
 
 def _implied(name: str, span: Span, first: syntax.Expression | None) -> syntax.State:

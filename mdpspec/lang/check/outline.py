@@ -22,6 +22,8 @@ NEEDS |= {"corners": "grid"}
 EXCLUDES = {
     "objective": ("discount", "horizon", "end", "terminal", "terminal cells"),
     "time_limit": ("horizon",),
+    "takes": ("horizon",),
+    "rates": ("horizon",),
     "rewards": ("jump", "terminal"),
 }
 
@@ -37,6 +39,10 @@ class Outline:
         self.uses: dict[str, Span] = {}  # Where each feature of the language first appears.
         for word, span in _features(declarations):
             self.uses.setdefault(word, span)
+
+    @property
+    def is_timed(self) -> bool:
+        return "takes" in self.uses or "rates" in self.uses
 
     def _of(self, kind: type[T]) -> list[T]:
         return [node for node in self.declarations if isinstance(node, kind)]
@@ -105,6 +111,8 @@ def _features(node: object) -> Iterator[tuple[str, Span]]:
                 yield from (("final", each.span), (keyword, each.span))
             case syntax.Command(keyword) | syntax.Payment(keyword) | syntax.Action(keyword):
                 yield keyword, each.span
+            case syntax.Choice("rates"):
+                yield "rates", each.span
             case syntax.Slip():
                 yield "slip", each.span
             case syntax.Cell(attributes=attributes):

@@ -18,6 +18,7 @@ from mdpspec.lang.check import (
 )
 from mdpspec.lang.check.containers import Constants, Items, MixedItems, Series, Table, Value, reads
 from mdpspec.lang.check.context import Context, DataError, NeedsUnrolling, Scope
+from mdpspec.lang.check.durations import Timing
 from mdpspec.lang.check.variables import StateVariable
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.diagnostics import Diagnostic, Span, SpecError, counted, error, suggestion
@@ -50,15 +51,14 @@ class Body:
             except Widened:
                 self.count = 0
                 del self.context.faults[faults_before:]  # The narrow type may have caused them.
-        return (
-            lowered
-            if self.context.faults[faults_before:]
-            else continuous.classify(self.context, lowered)
-        )
+        # A flow may carry a draw into `each step`, so a step that takes time is classified whole.
+        if self.context.faults[faults_before:] or (self.context.timing and self.keyword != "start"):
+            return lowered
+        return continuous.classify(self.context, lowered)
 
     def block(self, block: syntax.Block, scope: Scope) -> ir.Block:
         lowered: list[ir.Statement] = []
-        for statement in block:
+        for place, statement in enumerate(block):
             self._count(statement.span)
             outer, scope = scope, _assuming_failure(statement, scope)
             with self.context.collecting():
@@ -68,6 +68,9 @@ class Body:
                     scope,
                 )
                 lowered += statements
+                timing, last = self.context.timing, statements[-1] if statements else None
+                if timing and isinstance(last, Draw) and _is_only_taken(statement, block[place + 1 :]):
+                    lowered += timing.transform(last)
         return tuple(lowered)
 
     def _count(self, span: Span) -> None:
@@ -84,6 +87,8 @@ class Body:
                 return self._payment(node, scope), scope
             case syntax.Choice("if"):
                 return _if(list(self._branches(node, scope)), node.span), scope
+            case syntax.Choice("rates"):
+                return self._rates(node, scope), scope
             case syntax.Choice():
                 return self._chance(node, scope), scope
             case syntax.Loop():
@@ -132,6 +137,8 @@ class Body:
             self.tracked.append(node.figure.text)
         figure = 1 + self.tracked.index(node.figure.text) if node.figure else 0
         amount = builder.negate(amount) if node.keyword == "cost" else amount
+        if node.flows and self.context.timing:
+            return *before, *self.context.timing.flowing(figure, builder.retyped(amount, ir.REAL), node.span)
         return *before, ir.Pay(figure, builder.retyped(amount, ir.REAL), node.span)
 
     def _command(self, node: syntax.Command, scope: Scope) -> ir.Block:
@@ -144,6 +151,8 @@ class Body:
             return (Assign(self.has_left, builder.TRUE, None, node.span),)
         if node.value is None:
             return ()
+        if node.keyword == "takes":
+            return self._timing(node).takes(expressions.typed(node.value, scope, ir.REAL), node.span)
         if node.keyword == "assert":
             return (assertion(node, scope),)
         if self.keyword != "start":
@@ -155,6 +164,12 @@ class Body:
     def _require_a_step(self, keyword: str, span: Span) -> None:
         if self.keyword == "start":
             raise error(f"`{keyword}` cannot be used in the `start` block", span)
+
+    def _timing(self, node: syntax.Command | syntax.Choice) -> Timing:
+        self._require_a_step(node.keyword, node.span)
+        if self.context.timing is None:
+            raise SpecError  # Its fault has been recorded.
+        return self.context.timing
 
     def _branch(self, block: syntax.Block, scope: Scope, is_dead: bool) -> ir.Block:
         before, self.in_dead_code = self.in_dead_code, self.in_dead_code or is_dead
@@ -188,13 +203,20 @@ class Body:
             else distributions.WITH_REMAINDER
         )
         rest = draws.remainder(weights) if distribution == distributions.WITH_REMAINDER else None
-        drawing, index = draws.weighted(self.context, Items(weights), distribution, node.span, rest)
+        drawn = draws.weighted(self.context, Items(weights), distribution, node.span, rest)
+        return _by_index(drawn, self._bodies(node, weights, scope))
+
+    def _rates(self, node: syntax.Choice, scope: Scope) -> ir.Block:
+        timing, tests = self._timing(node), [test for test, _ in node.branches if test]
+        rates = [expressions.typed(test, scope, ir.REAL) for test in tests]
+        waiting, weights = timing.waiting(rates, [test.span for test in tests], node.span)
+        drawn = draws.weighted(self.context, Items(weights), distributions.PROPORTIONAL, node.span)
+        ending: list[Block] = [(ir.Stop("ended"),)] * (len(weights) - len(rates))
+        return *waiting, *_by_index(drawn, self._bodies(node, rates, scope) + ending)
+
+    def _bodies(self, node: syntax.Choice, weights: list[Expr], scope: Scope) -> list[Block]:
         never = [each.is_constant and not balls.of(each).middle for each in weights] + [False]
-        bodies = [self._branch(b.body, scope, never[at]) for at, b in enumerate(node.branches)]
-        tests = [
-            builder.compare("==", index, builder.constant(at)) for at in range(len(bodies) - 1)
-        ]
-        return *drawing, ir.If(tuple(zip([*tests, builder.TRUE], bodies, strict=True)))
+        return [self._branch(b.body, scope, never[at]) for at, b in enumerate(node.branches)]
 
     def _loop(self, node: syntax.Loop, scope: Scope) -> ir.Block:
         outer, flag = self.has_left, Var("break", ir.BOOL, "local")
@@ -258,6 +280,21 @@ def _if(branches: list[tuple[ir.Expr, ir.Block]], span: Span) -> ir.Block:
     if branches and branches[0][0].is_constant:
         return branches[0][1] if branches[0][0].payload else ()
     return (ir.If(tuple(branches), span),) if branches else ()
+
+
+def _by_index(drawn: draws.Drawn, bodies: list[Block]) -> Block:
+    drawing, index = drawn
+    tests = [builder.compare("==", index, builder.constant(at)) for at in range(len(bodies) - 1)]
+    return *drawing, ir.If(tuple(zip([*tests, builder.TRUE], bodies, strict=True)))
+
+
+def _is_only_taken(node: syntax.Statement, rest: syntax.Block) -> bool:
+    """Whether a statement draws a name whose one use is as the whole duration of a `takes`."""
+    if not isinstance(node, syntax.Assignment):
+        return False
+    uses = [name for name in syntax.names_in(rest) if name.text == node.target.text]
+    taken = [each.value for each in rest if isinstance(each, syntax.Command) and each.keyword == "takes"]
+    return len(uses) == 1 and any(each is uses[0] for each in taken)
 
 
 def _until_set(flag: Var, block: ir.Block) -> ir.Block:

@@ -4,7 +4,8 @@ from mdpspec.lang.syntax.grammar import spellings
 from mdpspec.lang.syntax.lexer import RESERVED, Token
 from mdpspec.support.diagnostics import SpecError, error, listing, suggestion
 
-STATEMENT_WORDS = ("reward", "cost", "track", "chance", "require", "assert", "while", "end", "pass")
+STATEMENT_WORDS: tuple[str, ...] = ("reward", "cost", "track", "chance", "require", "assert", "while", "end", "pass")
+STATEMENT_WORDS += ("takes", "rates")
 _DESCRIPTIONS = {
     "NAME": "a name",
     "STRING": "a string",
@@ -36,6 +37,7 @@ _COMMON_MISTAKES = {
     ("=", ">"): "write `>=`",
     ("=", "<"): "write `<=`",
     ("..", "."): "a range has two dots, as in 0..5",
+    ("per", "step"): "a payment is made once in a step; one that flows is `per time`",
     ("terminal", ":"): "write `terminal when condition`",
     ("terminal", "if"): "write `terminal when condition`",
     ("discount", "="): "leave out the `=`, as in `discount 0.9`",
@@ -109,6 +111,7 @@ def _wanted(expected: set[str]) -> str:
     if "NUMBER" in expected:
         return "a value"
     if "TIMES" in expected:  # An expression could go on; say what would end it.
+        expected = expected - {"PER"}
         expected = expected - _CONTINUE_EXPRESSION or expected
     words = {terminal: f"`{word}`" for word, terminal in spellings().items()} | _DESCRIPTIONS
     return listing(sorted(words[terminal] for terminal in expected if terminal in words), "or")
@@ -120,7 +123,7 @@ def _hint(tokens: list[Token], place: int, expected: set[str]) -> str | None:
         return habit
     if "TILDE" in expected and token.text == "==":
         return "assign with a single `=`"
-    if before.text == ":" and tokens[place - 2].text == "chance":
+    if before.text == ":" and tokens[place - 2].text in ("chance", "rates"):
         return "put each branch on a line of its own, as in `0.3: reward 1`"
     if tokens[0].text == "def" and token.text == ":":
         return "a function is one expression: `def name(x) = ...`"

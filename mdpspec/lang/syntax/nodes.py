@@ -86,15 +86,16 @@ class Payment(NamedTuple):
     draws: bool
     amount: Expression
     span: Span
+    flows: bool = False  # `per time`
 
 
 class Branch(NamedTuple):
-    test: Expression | None  # A condition or a probability; None for `else`.
+    test: Expression | None  # A condition, a probability or a rate; None for `else`.
     body: "Block"
 
 
 class Choice(NamedTuple):
-    """`keyword` is "if" or "chance"."""
+    """`keyword` is "if", "chance" or "rates"."""
 
     keyword: str
     branches: tuple[Branch, ...]
@@ -111,7 +112,7 @@ class Loop(NamedTuple):
 
 
 class Command(NamedTuple):
-    """`end`, `pass`, `break`, `require` and `assert`; and declarations of a keyword and a value."""
+    """`end`, `pass`, `break`, `takes`, `require` and `assert`; and declarations of a keyword and a value."""
 
     keyword: str
     value: Expression | None

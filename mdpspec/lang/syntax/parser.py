@@ -76,6 +76,11 @@ def _is_keyword(word: Token, following: Token, parser: InteractiveParser) -> boo
     indexed = following.text == "[" and following.span.start == word.span.end
     if word.text == "break":
         return following.type == "_NEWLINE"
+    # A branch of `chance` may open with these as names, which only a trial of the word can tell.
+    if word.text in ("rates", "takes") and spellings()[word.text] not in parser.accepts():  # type: ignore[no-untyped-call]
+        return False
+    if word.text == "rates":
+        return following.text == ":"
     return "NAME" not in accepted or not (indexed or following.text in AFTER_A_NAME)
 
 

@@ -45,7 +45,7 @@ class SyntaxBuilder:
     def _as_tuple(self, parts: Parts) -> tuple[Any, ...]:
         return tuple(parts)
 
-    block = items = operands = pairs = pair = first = attributes = _as_tuple
+    block = items = operands = pairs = pair = first = flow = attributes = _as_tuple
 
     def start(self, parts: Parts) -> syntax.Section:
         return syntax.Section("start", parts[1], parts[0].span)
@@ -146,6 +146,9 @@ class SyntaxBuilder:
         last = [syntax.Branch(None, otherwise)] if otherwise else []
         return syntax.Choice("chance", (*branches, *last), keyword.span)
 
+    def rates(self, parts: Parts) -> syntax.Choice:
+        return self.chance([*parts, None, None])._replace(keyword="rates")
+
     def for_statement(self, parts: Parts) -> syntax.Loop:
         keyword, name, _, source, body = parts
         return syntax.Loop(_name(name), source, body, _over(keyword, source))
@@ -164,12 +167,13 @@ class SyntaxBuilder:
         return syntax.Assignment(keyword.text, _name(name), (), sign.text == "~", value, span)
 
     def pay(self, parts: Parts) -> syntax.Payment:
-        keyword, tilde, amount = parts
-        return syntax.Payment(keyword.text, None, tilde is not None, amount, _over(keyword, amount))
+        keyword, tilde, amount, flow = parts
+        span = _over(keyword, flow[-1] if flow else amount)
+        return syntax.Payment(keyword.text, None, tilde is not None, amount, span, bool(flow))
 
     def track(self, parts: Parts) -> syntax.Payment:
-        keyword, name, _, amount = parts
-        return syntax.Payment("track", _name(name), False, amount, _over(keyword, amount))
+        keyword, name, _, amount, flow = parts
+        return self.pay([keyword, None, amount, flow])._replace(figure=_name(name))
 
     def assertion(self, parts: Parts) -> syntax.Command:
         keyword, condition, text = parts
