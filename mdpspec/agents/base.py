@@ -39,6 +39,7 @@ class Transition(NamedTuple):
     reward: float
     next_obs: Observation
     done: bool  # Terminated or truncated.
+    elapsed: float = 1.0  # The time that the step took.
 
 
 class AgentState(NamedTuple):

@@ -38,6 +38,13 @@ UNDISCOUNTED = {"alpha": ALPHA, "epsilon": EPSILON, "initial": INITIAL, "ties": 
 USUAL = {"alpha": ALPHA, "epsilon": EPSILON, "gamma": Option(None, "timed", 0, 1)} | UNDISCOUNTED
 
 
+@inlined
+def _discount(agent: AgentState, step: Transition) -> float:
+    """Gamma is for each unit of time (Bradtke and Duff, 1994)."""
+    gamma: float = agent.gamma[NOW]
+    return gamma if step.elapsed == 1 else float(gamma**step.elapsed)
+
+
 def _unbounded(model: Model, settings: Settings) -> tuple[str, str] | None:
     if schedule("gamma", settings["gamma"]).last < 1 or model.objective.horizon or can_end(model):
         return None
@@ -49,14 +56,14 @@ def _unbounded(model: Model, settings: Settings) -> tuple[str, str] | None:
 @register("q-learning", epsilon_greedy, options=USUAL, incompatibility=_unbounded)
 def q_learning(agent: AgentState, step: Transition, rng: Generator) -> None:
     """Watkins (1989): the target is r + gamma max_a Q(s', a)."""
-    target = step.reward + agent.gamma[NOW] * max_value(agent.values, step.next_obs)
+    target = step.reward + _discount(agent, step) * max_value(agent.values, step.next_obs)
     td_update(agent.values, agent.counts, agent.alpha, step.entry, target)
 
 
 @register("expected-sarsa", epsilon_greedy, options=USUAL, incompatibility=_unbounded)
 def expected_sarsa(agent: AgentState, step: Transition, rng: Generator) -> None:
     """The target is r + gamma E[Q(s', a')], under the epsilon-greedy policy."""
-    target = step.reward + agent.gamma[NOW] * expected_value(agent, step.next_obs)
+    target = step.reward + _discount(agent, step) * expected_value(agent, step.next_obs)
     td_update(agent.values, agent.counts, agent.alpha, step.entry, target)
 
 
@@ -83,7 +90,7 @@ def _sarsa_target(agent: AgentState, step: Transition, rng: Generator) -> float:
     following = epsilon_greedy(agent, step.next_obs, rng)
     if not step.done:
         agent.extra.entry[0] = following
-    return float(step.reward + agent.gamma[NOW] * agent.values[following])
+    return float(step.reward + _discount(agent, step) * agent.values[following])
 
 
 @register("sarsa", as_chosen, options=USUAL, incompatibility=_unbounded, make_extra=NextAction.make)
@@ -125,7 +132,7 @@ def sarsa_lambda(agent: AgentState, step: Transition, rng: Generator) -> None:
         agent.values[earlier] += (
             rate(agent.alpha, agent.counts[earlier]) * td_error * trace[earlier]
         )
-    _decay(agent.extra, 0.0 if step.done else agent.gamma[NOW] * decay)
+    _decay(agent.extra, 0.0 if step.done else _discount(agent, step) * decay)
 
 
 @inlined
@@ -171,7 +178,7 @@ def double_q(agent: AgentState, step: Transition, rng: Generator) -> None:
     target = step.reward
     if step.next_obs.first < step.next_obs.last:
         target += (
-            agent.gamma[NOW] * evaluator[greedy(selector, step.next_obs, agent.first_tie, rng)]
+            _discount(agent, step) * evaluator[greedy(selector, step.next_obs, agent.first_tie, rng)]
         )
     td_update(selector, counts, agent.alpha, step.entry, target)
     agent.values[step.entry] = (selector[step.entry] + evaluator[step.entry]) / 2
@@ -202,7 +209,7 @@ class Segments(NamedTuple):
 def monte_carlo(agent: AgentState, step: Transition, rng: Generator) -> None:
     """First-visit Monte Carlo control: the target is the return from the first visit."""
     segments = agent.extra
-    _extend(segments, step, agent.gamma[NOW])
+    _extend(segments, step, _discount(agent, step))
     if step.done:
         target = expected_value(agent, step.next_obs)
         for segment in range(segments.size[0] - 1, -1, -1):
@@ -231,6 +238,7 @@ class SampleModel(NamedTuple):
     """
 
     reward: Reals  # rows x kept
+    elapsed: Reals  # likewise; empty unless steps take time
     next_entries: Ints  # rows x kept x (first, last)
     seen: Ints  # How many outcomes each row has had.
     known: Ints  # The entry of each row,
@@ -242,7 +250,9 @@ class SampleModel(NamedTuple):
     def make(setup: Setup) -> "SampleModel":
         shape = setup.entries, setup.settings["memory"]
         require_within("transitions", shape[0] * shape[1], "`dyna-q` would keep {} outcomes")
-        outcomes = np.zeros(shape), np.zeros((*shape, 2), np.int32)
+        is_timed = setup.model.objective.is_timed
+        elapsed = np.ones(shape if is_timed else (0, 0))
+        outcomes = np.zeros(shape), elapsed, np.zeros((*shape, 2), np.int32)
         counts = setup.zeros(int), setup.zeros(int), np.zeros(1, int), setup.zeros(np.int32)
         return SampleModel(*outcomes, *counts, setup.settings["planning"])
 
@@ -263,12 +273,13 @@ def dyna_q(agent: AgentState, step: Transition, rng: Generator) -> None:
     for _ in range(model.planning):
         row = int(rng.random() * model.size[0])
         kept = int(rng.random() * min(model.seen[row], model.reward.shape[1]))
+        elapsed = model.elapsed[row, kept] if len(model.elapsed) else 1.0
         after = Observation(
             0, 0, int(model.next_entries[row, kept, 0]), int(model.next_entries[row, kept, 1])
         )
         q_learning(
             agent,
-            Transition(step.obs, model.known[row], model.reward[row, kept], after, False),
+            Transition(step.obs, model.known[row], model.reward[row, kept], after, False, elapsed),
             rng,
         )
 
@@ -282,6 +293,8 @@ def _remember(model: SampleModel, step: Transition) -> None:
     row = model.row_after[step.entry] - 1
     kept = model.seen[row] % model.reward.shape[1]
     model.reward[row, kept] = step.reward
+    if len(model.elapsed):
+        model.elapsed[row, kept] = step.elapsed
     model.next_entries[row, kept, 0], model.next_entries[row, kept, 1] = (
         step.next_obs.first,
         step.next_obs.last,
@@ -315,5 +328,5 @@ def _not_average(model: Model, settings: Settings) -> tuple[str, str] | None:
 def differential_q(agent: AgentState, step: Transition, rng: Generator) -> None:
     """Wan, Naik and Sutton (2021): the gain moves by eta times each change of a value."""
     gain, eta = agent.extra
-    target = step.reward - gain[0] + max_value(agent.values, step.next_obs)
+    target = step.reward - gain[0] * step.elapsed + max_value(agent.values, step.next_obs)
     gain[0] += eta * td_update(agent.values, agent.counts, agent.alpha, step.entry, target)

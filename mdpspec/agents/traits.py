@@ -13,7 +13,7 @@ from mdpspec.support.arrays import Ints
 @once_per_model
 def can_end(model: Model) -> bool:
     """Whether anything but the horizon or a time limit ends episodes."""
-    tables, sharing = model.tables, model.tables.sharing
+    tables, sharing = model.as_written.tables, model.as_written.tables.sharing
     ending = np.append(tables.terminal, True)
     if model.objective.clocked:
         ending[:-1] &= model.states.column(-1) < (model.objective.horizon or 0)
@@ -26,7 +26,8 @@ def can_end(model: Model) -> bool:
 
 def is_stateless(model: Model) -> bool:
     """Whether each draw of the model has one state, which nothing ends."""
-    return len(model.states) == len(first_states(model)) - 1 and not can_end(model)
+    is_single = len(model.states) == len(first_states(model)) - 1
+    return is_single and not (can_end(model) or model.objective.is_timed)
 
 
 def is_bandit(model: Model) -> bool:

@@ -299,7 +299,7 @@ def _say_figures(findings: Findings, tolerance: float | None) -> None:
 
 def _objective(model: Model) -> str:
     objective = model.objective
-    parts = ["average per step"] * objective.average
-    parts += [f"discount {objective.discount}"] * (objective.discount < 1)
+    parts = [f"average per {objective.time_word}"] * objective.average
+    parts += [objective.discount_text] * bool(objective.discount_text)
     parts += [f"horizon {objective.horizon}"] * (objective.horizon is not None)
     return ", ".join(parts) or "no discount"

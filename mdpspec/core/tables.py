@@ -103,6 +103,23 @@ class Objective(NamedTuple):
         return -1.0 if self.minimise else 1.0
 
     @property
+    def is_timed(self) -> bool:
+        """Whether steps take time. The last tracked figure is then the time elapsed."""
+        return self.discount_per_time is not None
+
+    @property
+    def time_word(self) -> str:
+        """What an average is taken over."""
+        return "unit of time" if self.is_timed else "step"
+
+    @property
+    def discount_text(self) -> str:
+        """The discount as users gave it; empty if there is none."""
+        if (self.discount_per_time or 1) < 1:
+            return f"discount {self.discount_per_time} per unit of time"
+        return f"discount {self.discount}" if self.discount < 1 else ""
+
+    @property
     def reward_word(self) -> str:
         """What users call the amount that a step pays."""
         return "cost" if self.minimise else "reward"

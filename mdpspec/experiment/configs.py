@@ -139,7 +139,7 @@ def _settings(model: Model, config: AgentConfig, given: dict[str, Any]) -> dict[
     agent = AGENTS[config.source]
     settings = {name: option.default for name, option in agent.options.items()}
     if "gamma" in settings:
-        settings["gamma"] = model.objective.discount
+        settings["gamma"] = model.objective.discount_per_time or model.objective.discount
     settings |= {name: agent.options[name].read(name, value) for name, value in given.items()}
     if incompatibility := agent.incompatibility(model, settings):
         raise error(

@@ -82,6 +82,8 @@ class Context:
         model = self.model
         if not (self.built and model.has_drawn_params and isinstance(model, CompiledModel)):
             return 1
+        if model.objective.is_timed:  # A batch would hold the tables untransformed.
+            return 1
         named = ("optimal", *model.policy_names)
         if not all(
             each.kind == "built-in" or (isinstance(each.source, str) and each.source in named)

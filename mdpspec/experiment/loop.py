@@ -35,6 +35,7 @@ class RunRules(NamedTuple):
     by_step: bool
     marks: Ints  # The ticks at which the totals are recorded.
     schedules: Reals  # Empty if none changes with time.
+    elapsed_figure: int  # The figure that holds a step's duration; 0 if steps take no time.
 
 
 class Log(NamedTuple):
@@ -95,7 +96,8 @@ def make_loop(
             done = terminated or time == rules.time_limit
             next_obs = _observe(rules, state, time, 0 if terminated else last - first)
             reward += final if rules.shows_final else 0.0
-            learn(agent, Transition(obs, entry, reward, next_obs, done), rng)
+            elapsed = figure(sim, outcome, rules.elapsed_figure) if rules.elapsed_figure else 1.0
+            learn(agent, Transition(obs, entry, reward, next_obs, done, elapsed), rng)
             obs = next_obs
             if done:
                 _close(log, time, terminated)

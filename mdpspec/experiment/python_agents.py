@@ -43,7 +43,8 @@ class PythonAgent:
                 setattr(self._agent, name, value)
         if hasattr(self._agent, "start"):
             model, objective = simulator.model, simulator.model.objective
-            task = Task(model.states, model.actions, objective.discount, objective.horizon)
+            discount = objective.discount_per_time or objective.discount
+            task = Task(model.states, model.actions, discount, objective.horizon)
             self._call(self._agent.start, task, rng)
 
     def choose(self, obs: Observation) -> int:
@@ -62,6 +63,8 @@ class PythonAgent:
         state, (after, _, first, last) = step.obs.state, step.next_obs
         after, terminated = state if after == self._simulator.end else after, first == last
         truncated = step.done and not terminated
+        if self._simulator.model.objective.is_timed:
+            learn = partial(learn, elapsed=step.elapsed)
         self._call(learn, state, self._action, step.reward, after, terminated, truncated)
 
     def policy(self) -> Any:

@@ -229,6 +229,7 @@ class AgentRunner:
             context.timeline.by_step,
             context.timeline.marks,
             schedules if (schedules[:, FIRST] != schedules[:, LAST]).any() else schedules[:0],
+            len(context.model.tracked_names) if context.model.objective.is_timed else 0,
         )
 
     def _entries(self, pulls_arms: bool) -> Ints:

@@ -60,7 +60,8 @@ class Optimum(NamedTuple):
 def find_optimum(model: Model) -> tuple[Optimum, Any]:
     """The optimum, and an optimal policy or the error that says why there is none."""
     tables, stages = model.tables, model.objective.stages or 1
-    if is_bandit(model) and not can_end(model):  # No arm bears on what comes next.
+    is_timed = model.objective.is_timed
+    if is_bandit(model) and not (can_end(model) or is_timed):  # No arm bears on what comes next.
         gaps = _gaps(model, tables.reward, 0.0)
         policy = greedy_policy(model, tables.reward[None], tables.first_choice)
         return Optimum(policy_values(model, policy), gaps[None]), policy
@@ -73,6 +74,9 @@ def find_optimum(model: Model) -> tuple[Optimum, Any]:
         return Optimum.unknown(note), problem
     if stages * len(tables.action) > MOST_GAPS or stages > MOST_STAGES:
         note = "regret is left out: it would need a table too large for this horizon"
+        return Optimum.unknown(note, proven_values(solution)), solution
+    if is_timed and model.objective.average:
+        note = "regret is left out: the average is for each unit of time, not for each step"
         return Optimum.unknown(note, proven_values(solution)), solution
     optimum = Optimum(proven_values(solution), _solution_gaps(solution))
     return _with_lost_gains(optimum, solution) if model.objective.average else (optimum, solution)
@@ -254,7 +258,7 @@ def _values_of_repeating(model: Model, rewards: Reals) -> Reals:
 def limited_returns(model: Model, policy: Any, time_limit: int) -> Reals:
     """A policy's exact mean return within a time limit; unknown if that would be slow to find."""
     weights = as_policy(model, policy).weights(range(1))[0]
-    chain = chain_of(problem_of(model.tables), weights)[0]
+    chain = chain_of(problem_of(model.as_written.tables), weights)[0]
     work = chain.size // (len(first_states(model)) - 1)
     if time_limit * (work + STEP_OVERHEAD) > MOST_RETURN_WORK:
         return UNKNOWN

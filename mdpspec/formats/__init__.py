@@ -53,7 +53,7 @@ def check_ending(path: str | os.PathLike[str]) -> None:
 def export(model: Model, path: str | os.PathLike[str]) -> list[Diagnostic]:
     """Write a model in the format that the ending names. Each warning says what was not kept."""
     check_ending(path)
-    if model.objective.discount_per_time is not None:
+    if model.objective.is_timed:
         hint = "share the spec; in Python, `model.arrays()` is an equivalent problem of plain steps"
         raise error("no format of tables can hold the time that steps take", os.fspath(path), hint)
     losses = _module(Path(path).suffix).write(model, os.fspath(path))

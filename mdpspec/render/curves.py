@@ -146,6 +146,8 @@ def _optimum(result: "Result", name: str) -> float | None:
     discounted, so a discounted value says nothing of them."""
     model, best, name = result.model, result.optimal_value, name.removeprefix("mean_")
     objective = model.objective
+    if objective.is_timed and (objective.average or objective.discount_text):
+        return best if name == "policy_value" else None
     if best is None or name == "policy_value" or (name == "reward" and objective.average):
         return best
     if name == "reward" and objective.discount == 1 and objective.horizon and not model.space.slots:

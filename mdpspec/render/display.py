@@ -37,8 +37,8 @@ def facts(model: Model) -> list[tuple[str, str]]:
     """What is known of a model without building it."""
     objective = model.objective
     goal = ["least cost" if objective.minimise else "most reward"]
-    goal += ["on average per step"] * objective.average
-    goal += [f"discount {objective.discount}"] * (objective.discount < 1)
+    goal += [f"on average per {objective.time_word}"] * objective.average
+    goal += [objective.discount_text] * bool(objective.discount_text)
     goal += [f"horizon {objective.horizon}"] * (objective.horizon is not None)
     variables = [
         f"{v.name}{''.join(f'[{n}]' for n in v.shape)}: "

@@ -92,7 +92,7 @@ def short(text: str, most: int = 40) -> str:
 
 def value_word(model: Model) -> str:
     word = model.objective.value_word
-    return f"{word} per step" if model.objective.average else word
+    return f"{word} per {model.objective.time_word}" if model.objective.average else word
 
 
 def font_file(bold: bool = False) -> Path:

@@ -65,15 +65,16 @@ class Evaluation(Valuation):
         """The expected number of steps, without discount; inf if the episode may never end."""
         if self.model.objective.average:
             return math.inf
-        if self.model.objective.stages is None and self._problem.never_ends():
+        problem = problem_of(self.model.as_written.tables)
+        if self.model.objective.stages is None and problem.never_ends():
             return math.inf
-        return self._total(problem_of(self.model.tables), np.ones(len(self._problem.reward)))
+        return self._total(problem, np.ones(len(problem.reward)))
 
     @cached_property
     def occupancy(self) -> Reals:
         """The expected number of steps taken from each state, discounted as the rewards are.
 
-        Under `objective average` it is the long-run share of steps: the stationary distribution.
+        Under `objective average` it is the long-run share of steps, or of time if they take any.
         """
         problem, start, objective = self._problem, self.model.start, self.model.objective
         if objective.stages is not None:

@@ -155,3 +155,14 @@ def test_the_new_words_are_still_names():
             end
     """
     assert value(spec) == 4
+
+
+@pytest.mark.parametrize(
+    ("agent", "ending"),
+    [("q-learning", "discount 0.9"), ("dyna-q", "discount 0.9"), ("differential-q", "objective average")],
+)
+def test_learners_count_the_time(agent, ending):
+    """Step for step the slow job pays more."""
+    model = load(f"action slow:\n  reward 3\n  takes 4\naction quick:\n  reward 1\n  takes 0.5\n{ending}")
+    result = mdpspec.run(model, agent, steps=2000, seed=0)
+    assert result.policy_value == pytest.approx(1 / (1 - 0.9**0.5) if "0.9" in ending else 2)

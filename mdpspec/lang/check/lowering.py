@@ -41,9 +41,9 @@ def lower(
         )
     except NeedsClock:
         program, values = _lower(file, outline, own, "time", purpose)
-    return program, {
-        name: getattr(program.objective, name) for name in params if name not in own
-    } | values
+    objective = program.objective
+    lines = {"discount": objective.discount_per_time or objective.discount, "horizon": objective.horizon}
+    return program, {**{name: lines[name] for name in params if name not in own}, **values}
 
 
 def _free_name(name: str, outline: Outline) -> str:
