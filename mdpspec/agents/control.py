@@ -178,7 +178,8 @@ def double_q(agent: AgentState, step: Transition, rng: Generator) -> None:
     target = step.reward
     if step.next_obs.first < step.next_obs.last:
         target += (
-            _discount(agent, step) * evaluator[greedy(selector, step.next_obs, agent.first_tie, rng)]
+            _discount(agent, step)
+            * evaluator[greedy(selector, step.next_obs, agent.first_tie, rng)]
         )
     td_update(selector, counts, agent.alpha, step.entry, target)
     agent.values[step.entry] = (selector[step.entry] + evaluator[step.entry]) / 2

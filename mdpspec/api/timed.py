@@ -27,7 +27,11 @@ class TimedModel(SpecModel):
     draws = None  # Only the step function draws durations.
 
     def __init__(
-        self, origin: Origin, code: Code, passes: Passes | None, lowered: Callable[[Purpose], SpecModel]
+        self,
+        origin: Origin,
+        code: Code,
+        passes: Passes | None,
+        lowered: Callable[[Purpose], SpecModel],
     ) -> None:
         super().__init__(origin, code, None if code.program.objective.average else passes)
         self.tracked_names = self.tracked_names[: self.tracked_names.index(ELAPSED) + 1]

@@ -215,7 +215,9 @@ def _lump(reals: Any, out: int, count: int, value: float, weight: float) -> int:
 def _put_mass(
     reals: Any, law: int, at: int, entry: int, value: float, low: float, high: float
 ) -> None:
-    mass, error = distributions.mass(law, reals[at], reals[at + 1], reals[at + 3], reals[at + 4], low, high)
+    mass, error = distributions.mass(
+        law, reals[at], reals[at + 1], reals[at + 3], reals[at + 4], low, high
+    )
     _put(reals, entry, 0, value, mass, error)
 
 

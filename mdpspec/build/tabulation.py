@@ -152,7 +152,9 @@ def tabulate_draws(code: Code, tables: Tables) -> Draws | None:
 
 def has_continuous_figures(code: Code) -> bool:
     draws = (label.draw for label in code.labels if label.draw)
-    return any(draw.law >= NORMAL and (draw.pieces == "paid" or not draw.tells_apart) for draw in draws)
+    return any(
+        draw.law >= NORMAL and (draw.pieces == "paid" or not draw.tells_apart) for draw in draws
+    )
 
 
 def sort_states(searched: Search) -> tuple[Ints, Found]:

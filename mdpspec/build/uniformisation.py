@@ -44,7 +44,9 @@ def uniformised(tables: Tables, times: Reals, time_errors: Reals) -> Tables:
         probability=probability,
         transition_reward=None,
         tracked={name: amounts / times for name, amounts in tables.tracked.items()},
-        reward_error=None if tables.reward_error is None else tables.reward_error / times * (1 + share),
+        reward_error=None
+        if tables.reward_error is None
+        else tables.reward_error / times * (1 + share),
         accuracy=accuracy._replace(
             probability=amplified,
             reward=accuracy.reward + share,
@@ -85,4 +87,7 @@ def _instant_steps(tables: Tables, is_instant: Bools) -> Reals:
         if (steps[owners] - later >= 0.5).all():
             return steps
         np.maximum.at(steps, owners, 1 + later)
-    raise error(f"a policy can take over {MOST_ROUNDS:,} instant steps in a row", hint="give one of them a duration")
+    raise error(
+        f"a policy can take over {MOST_ROUNDS:,} instant steps in a row",
+        hint="give one of them a duration",
+    )

@@ -228,7 +228,9 @@ def tail_error(law: int, a: float, b: float, x: float, tail: float, da: float, d
 
 
 @jitable
-def mass(law: int, a: float, b: float, da: float, db: float, low: float, high: float) -> tuple[float, float]:
+def mass(
+    law: int, a: float, b: float, da: float, db: float, low: float, high: float
+) -> tuple[float, float]:
     """P(low < X <= high), from whichever tail loses no digits; and its relative error."""
     upper = low > -math.inf and tail(law, a, b, low, False) > 0.5
     total = error = 0.0

@@ -105,7 +105,9 @@ class _Bounder:
                 return (self._weighted(statement),)
             case ir.Draw(target, pieces="paid"):  # Only the kernel knows how good each mean is.
                 draw = self._parametric(statement)
-                return draw, draw._replace(target=self.errors[target], rest=builder.read(target), pieces="error")
+                return draw, draw._replace(
+                    target=self.errors[target], rest=builder.read(target), pieces="error"
+                )
             case ir.Pay(figure, amount) if figure == self.bounded_figure > 0:
                 paid = self.analysis.improved(amount)
                 return statement._replace(amount=paid.value), ir.Pay(figure + 1, paid.error())

@@ -107,7 +107,9 @@ def test_random_problems_against_every_policy(seed):
     """
     gains, values = [], []
     for policy in itertools.product(range(2), repeat=3):
-        weight, lump, flow, time = (each[range(3), policy] for each in (weights, lumps, flows, times))
+        weight, lump, flow, time = (
+            each[range(3), policy] for each in (weights, lumps, flows, times)
+        )
         chain, kept = weight / weight.sum(axis=1, keepdims=True), 0.9**time
         shares = np.linalg.matrix_power(chain, 500)[0]
         gains.append(shares @ (lump + flow * time) / (shares @ time))
@@ -125,7 +127,9 @@ def test_users_see_the_real_outcomes(ending, tmp_path):
     outcomes = {to: p for p, to, _, _ in model.outcomes(2, "gate(true)")}
     assert outcomes == pytest.approx({1: 4 / 7, 3: 3 / 7})
     edges = [(to, about) for _, to, about in model.graph().out_edges(2, data=True)]
-    assert sorted(about["probability"] for _, about in edges) == pytest.approx([3 / 7] * 2 + [4 / 7] * 2)
+    assert sorted(about["probability"] for _, about in edges) == pytest.approx(
+        [3 / 7] * 2 + [4 / 7] * 2
+    )
     (tmp_path / "queue.mdp").write_text(model.source.text)
     assert "0.571429" in run_cli("explain", tmp_path / "queue.mdp", "--at", "n=2").stdout
     with pytest.raises(mdpspec.SpecError, match="time that steps take"):
@@ -159,10 +163,16 @@ def test_the_new_words_are_still_names():
 
 @pytest.mark.parametrize(
     ("agent", "ending"),
-    [("q-learning", "discount 0.9"), ("dyna-q", "discount 0.9"), ("differential-q", "objective average")],
+    [
+        ("q-learning", "discount 0.9"),
+        ("dyna-q", "discount 0.9"),
+        ("differential-q", "objective average"),
+    ],
 )
 def test_learners_count_the_time(agent, ending):
     """Step for step the slow job pays more."""
-    model = load(f"action slow:\n  reward 3\n  takes 4\naction quick:\n  reward 1\n  takes 0.5\n{ending}")
+    model = load(
+        f"action slow:\n  reward 3\n  takes 4\naction quick:\n  reward 1\n  takes 0.5\n{ending}"
+    )
     result = mdpspec.run(model, agent, steps=2000, seed=0)
     assert result.policy_value == pytest.approx(1 / (1 - 0.9**0.5) if "0.9" in ending else 2)

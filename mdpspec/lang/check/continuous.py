@@ -166,7 +166,11 @@ class _Uses:
         if not expr.reads & self.carriers:
             return False
         if (expr, matters) not in self.seen:
-            self.seen[expr, matters] = expr.payload in self.carriers if expr.op == "read" and not expr.operands else self._passes_on(expr, matters)
+            self.seen[expr, matters] = (
+                expr.payload in self.carriers
+                if expr.op == "read" and not expr.operands
+                else self._passes_on(expr, matters)
+            )
         return self.seen[expr, matters]
 
     def _passes_on(self, expr: Expr, matters: builder.Bounds) -> bool:
@@ -268,7 +272,9 @@ class _Uses:
             if (definitions := self.definitions[var]) is None:
                 return None
             self.context.spend(len(options) * len(definitions) * expr.size * 25, self.span)
-            options = [traversal.substituted(each, var, value) for each in options for value in definitions]
+            options = [
+                traversal.substituted(each, var, value) for each in options for value in definitions
+            ]
         return options
 
     def _misuse(self) -> SpecError:
@@ -288,7 +294,9 @@ def _quotient(part: Expr, whole: Expr) -> Expr:
     if builder.is_value(whole, 1):
         return part
     is_zero = builder.compare("==", whole, builder.ZERO)
-    return builder.choose(is_zero, builder.constant(0.0), builder.apply("divide", REAL, part, whole))
+    return builder.choose(
+        is_zero, builder.constant(0.0), builder.apply("divide", REAL, part, whole)
+    )
 
 
 def _sums(left: list[Line], right: list[Line]) -> list[Line]:
@@ -327,7 +335,11 @@ def _mattering(expr: Expr, place: int, matters: builder.Bounds) -> builder.Bound
         case "add":
             return low - other.high, high - other.low
         case "subtract":
-            return (other.low - high, other.high - low) if place else (low + other.low, high + other.high)
+            return (
+                (other.low - high, other.high - low)
+                if place
+                else (low + other.low, high + other.high)
+            )
     return EVERYWHERE
 
 

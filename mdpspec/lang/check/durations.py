@@ -15,7 +15,20 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from mdpspec.core import distributions as laws
 from mdpspec.ir import builder, traversal
-from mdpspec.ir.nodes import BOOL, REAL, SHOWN, Assign, Block, Draw, Expr, If, Pay, Stop, Var, Verify
+from mdpspec.ir.nodes import (
+    BOOL,
+    REAL,
+    SHOWN,
+    Assign,
+    Block,
+    Draw,
+    Expr,
+    If,
+    Pay,
+    Stop,
+    Var,
+    Verify,
+)
 from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.diagnostics import Span, error
 
@@ -40,13 +53,20 @@ class Duration(NamedTuple):
 class Timing:
     def __init__(self, declarations: object, discount: Expr, purpose: Purpose) -> None:
         payments = [each for each in syntax.walk(declarations) if isinstance(each, syntax.Payment)]
-        for name in (each.figure for each in payments if each.figure and each.figure.text == ELAPSED):
+        for name in (
+            each.figure for each in payments if each.figure and each.figure.text == ELAPSED
+        ):
             hint = "choose another name"
             raise error(f"where steps take time, `{ELAPSED}` is tracked already", name.span, hint)
         self.purpose = purpose
-        self.tracked = [*dict.fromkeys(each.figure.text for each in payments if each.figure), ELAPSED]
+        self.tracked = [
+            *dict.fromkeys(each.figure.text for each in payments if each.figure),
+            ELAPSED,
+        ]
         self.flows = {
-            1 + self.tracked.index(each.figure.text) if each.figure else 0: Var("flow", REAL, "local")
+            1 + self.tracked.index(each.figure.text) if each.figure else 0: Var(
+                "flow", REAL, "local"
+            )
             for each in payments
             if each.flows
         }
@@ -75,7 +95,9 @@ class Timing:
         naming, values = _named(draw.arguments)
         if draw.law == laws.UNIFORM_REAL:
             naming += (Verify(_not_negative(values[0], draw.span)),)
-        self.transforms[draw.target] = _laplace(draw.law, self.decay, builder.read(draw.target), values)
+        self.transforms[draw.target] = _laplace(
+            draw.law, self.decay, builder.read(draw.target), values
+        )
         return naming
 
     def takes(self, length: Expr, span: Span) -> Block:
@@ -84,12 +106,16 @@ class Timing:
         naming, (length,) = _named([_not_negative(length, span)])
         return *naming, *self._passing(self._fixed(length), span)
 
-    def waiting(self, rates: Sequence[Expr], spans: Sequence[Span], span: Span) -> tuple[Block, list[Expr]]:
+    def waiting(
+        self, rates: Sequence[Expr], spans: Sequence[Span], span: Span
+    ) -> tuple[Block, list[Expr]]:
         """The time up to the first event, and the weights of the branches.
 
         If discounting ends the episode, it is one more event, with the last weight.
         """
-        naming, rates = _named([_not_negative(*each, "a rate") for each in zip(rates, spans, strict=True)])
+        naming, rates = _named(
+            [_not_negative(*each, "a rate") for each in zip(rates, spans, strict=True)]
+        )
         total = reduce(builder.add, rates)
         hint = "give the action a guard, or make the state terminal"
         holds, message = builder.compare(">", total, NOTHING), "all of these rates are 0"
@@ -112,7 +138,9 @@ class Timing:
     def _passing(self, duration: Duration, span: Span) -> Block:
         paying = self._paying(duration, span)
         if self.weight:
-            return *paying, Assign(self.weight, builder.multiply(_share(self.weight), duration.weight))
+            return *paying, Assign(
+                self.weight, builder.multiply(_share(self.weight), duration.weight)
+            )
         if not self.ends:
             return paying
         goes_on = Var("goes on", BOOL, "local")
@@ -124,7 +152,11 @@ class Timing:
         discounted = _ratio(duration.loss, self.decay) if self.decay else duration.length
         tracked = discounted if self.ends else duration.length
         flows = [
-            Pay(figure, builder.multiply(builder.read(flow), tracked if figure else discounted), span)
+            Pay(
+                figure,
+                builder.multiply(builder.read(flow), tracked if figure else discounted),
+                span,
+            )
             for figure, flow in self.flows.items()
         ]
         return *flows, Pay(len(self.tracked), tracked, span)
@@ -180,6 +212,8 @@ def _weighted(block: Block, weight: Expr) -> Block:
     return tuple(
         each._replace(amount=builder.multiply(weight, each.amount))
         if isinstance(each, Pay) and each.figure == 0
-        else traversal.with_blocks(each, [_weighted(b, weight) for b in traversal.inner_blocks(each)])
+        else traversal.with_blocks(
+            each, [_weighted(b, weight) for b in traversal.inner_blocks(each)]
+        )
         for each in block
     )

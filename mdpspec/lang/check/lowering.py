@@ -31,7 +31,11 @@ Lowered = tuple[ir.Program, dict[str, object]]  # With the value of each paramet
 
 
 def lower(
-    file: SpecFile, outline: Outline, params: Mapping[str, object], clocked: bool = False, purpose: Purpose = "solving"
+    file: SpecFile,
+    outline: Outline,
+    params: Mapping[str, object],
+    clocked: bool = False,
+    purpose: Purpose = "solving",
 ) -> Lowered:
     """`clocked` makes `time` a state variable."""
     outline, own = with_settings(outline, params)
@@ -42,7 +46,10 @@ def lower(
     except NeedsClock:
         program, values = _lower(file, outline, own, "time", purpose)
     objective = program.objective
-    lines = {"discount": objective.discount_per_time or objective.discount, "horizon": objective.horizon}
+    lines = {
+        "discount": objective.discount_per_time or objective.discount,
+        "horizon": objective.horizon,
+    }
     return program, {**{name: lines[name] for name in params if name not in own}, **values}
 
 
@@ -54,12 +61,18 @@ def _free_name(name: str, outline: Outline) -> str:
 
 
 def _lower(
-    file: SpecFile, outline: Outline, params: Mapping[str, object], clock: str | None, purpose: Purpose
+    file: SpecFile,
+    outline: Outline,
+    params: Mapping[str, object],
+    clock: str | None,
+    purpose: Purpose,
 ) -> Lowered:
     context = Context(file)
     try:
         context.faults += outline.faults()
-        lowered = None if context.faults else _Lowering(context, outline, params, clock).result(purpose)
+        lowered = (
+            None if context.faults else _Lowering(context, outline, params, clock).result(purpose)
+        )
     except NeedsUnrolling as need:
         context.faults += need.otherwise.diagnostics
     except SpecError as problem:
@@ -300,9 +313,13 @@ class _Lowering:
         return advance, ir.If(((is_left, (payment,)),))
 
 
-def _timed(context: Context, timing: Timing, step: ir.Block, worth: ir.Block) -> tuple[ir.Block, ir.Block]:
+def _timed(
+    context: Context, timing: Timing, step: ir.Block, worth: ir.Block
+) -> tuple[ir.Block, ir.Block]:
     if timing.purpose != "simulating":
-        step = continuous.classify(context, step, durations.HINT if timing.decay else continuous.HINT)
+        step = continuous.classify(
+            context, step, durations.HINT if timing.decay else continuous.HINT
+        )
     return (*timing.beginning(), *timing.weighted(step)), timing.weighted(worth)
 
 

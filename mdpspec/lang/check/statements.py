@@ -69,7 +69,11 @@ class Body:
                 )
                 lowered += statements
                 timing, last = self.context.timing, statements[-1] if statements else None
-                if timing and isinstance(last, Draw) and _is_only_taken(statement, block[place + 1 :]):
+                if (
+                    timing
+                    and isinstance(last, Draw)
+                    and _is_only_taken(statement, block[place + 1 :])
+                ):
                     lowered += timing.transform(last)
         return tuple(lowered)
 
@@ -138,7 +142,9 @@ class Body:
         figure = 1 + self.tracked.index(node.figure.text) if node.figure else 0
         amount = builder.negate(amount) if node.keyword == "cost" else amount
         if node.flows and self.context.timing:
-            return *before, *self.context.timing.flowing(figure, builder.retyped(amount, ir.REAL), node.span)
+            return *before, *self.context.timing.flowing(
+                figure, builder.retyped(amount, ir.REAL), node.span
+            )
         return *before, ir.Pay(figure, builder.retyped(amount, ir.REAL), node.span)
 
     def _command(self, node: syntax.Command, scope: Scope) -> ir.Block:
@@ -152,7 +158,9 @@ class Body:
         if node.value is None:
             return ()
         if node.keyword == "takes":
-            return self._timing(node).takes(expressions.typed(node.value, scope, ir.REAL), node.span)
+            return self._timing(node).takes(
+                expressions.typed(node.value, scope, ir.REAL), node.span
+            )
         if node.keyword == "assert":
             return (assertion(node, scope),)
         if self.keyword != "start":
@@ -293,7 +301,9 @@ def _is_only_taken(node: syntax.Statement, rest: syntax.Block) -> bool:
     if not isinstance(node, syntax.Assignment):
         return False
     uses = [name for name in syntax.names_in(rest) if name.text == node.target.text]
-    taken = [each.value for each in rest if isinstance(each, syntax.Command) and each.keyword == "takes"]
+    taken = [
+        each.value for each in rest if isinstance(each, syntax.Command) and each.keyword == "takes"
+    ]
     return len(uses) == 1 and any(each is uses[0] for each in taken)
 
 

@@ -4,7 +4,17 @@ from mdpspec.lang.syntax.grammar import spellings
 from mdpspec.lang.syntax.lexer import RESERVED, Token
 from mdpspec.support.diagnostics import SpecError, error, listing, suggestion
 
-STATEMENT_WORDS: tuple[str, ...] = ("reward", "cost", "track", "chance", "require", "assert", "while", "end", "pass")
+STATEMENT_WORDS: tuple[str, ...] = (
+    "reward",
+    "cost",
+    "track",
+    "chance",
+    "require",
+    "assert",
+    "while",
+    "end",
+    "pass",
+)
 STATEMENT_WORDS += ("takes", "rates")
 _DESCRIPTIONS = {
     "NAME": "a name",
