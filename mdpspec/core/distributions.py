@@ -286,7 +286,7 @@ def _density(z: float, moved: float, stretched: float) -> tuple[float, float]:
 def _partial_expectation(
     law: int, a: float, b: float, da: float, db: float, low: float, high: float
 ) -> tuple[float, float]:
-    """E[X; low < X <= high] and its relative error: the mean times a mass of the size-biased law."""
+    """E[X; low < X <= high] and its relative error: the mean times a size-biased mass."""
     if law == EXPONENTIAL:
         law, a, b, da, db = GAMMA, 1.0, a, 0.0, da
     if law == LOGNORMAL:

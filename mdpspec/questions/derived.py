@@ -15,6 +15,12 @@ from mdpspec.support.arrays import Ints, Reals
 from mdpspec.support.diagnostics import error
 
 
+def require_plain_steps(model: Model, what: str) -> None:
+    """For a question about steps, which the tables of a model with durations do not keep."""
+    if model.objective.is_timed:
+        raise error(f"{what} cannot be found where steps take time", model.name)
+
+
 def paying(
     model: Model,
     reward: Reals,

@@ -13,7 +13,14 @@ import numpy as np
 
 from mdpspec.core.model import Model
 from mdpspec.core.tables import Total
-from mdpspec.questions.derived import MixedSolution, paying, policy_of, quietly, stationary_policy
+from mdpspec.questions.derived import (
+    MixedSolution,
+    paying,
+    policy_of,
+    quietly,
+    require_plain_steps,
+    stationary_policy,
+)
 from mdpspec.questions.long_run import bias
 from mdpspec.solvers import bellman
 from mdpspec.solvers.evaluation import Evaluation
@@ -31,6 +38,7 @@ MOST_ROUNDS, SETTLED = 60, 1e-9  # The latter is a change in the probabilities.
 
 def solve_logit(model: Model, temperature: float, tolerance: float | None = None) -> MixedSolution:
     check_input(model, tolerance)
+    require_plain_steps(model, "logit choice")
     if not 0 < temperature < math.inf:
         raise error(f"the temperature must be a positive number, not {temperature!r}")
     if model.constraints or model.objective.must_end:

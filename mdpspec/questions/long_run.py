@@ -3,6 +3,7 @@
 import numpy as np
 
 from mdpspec.core.model import Model
+from mdpspec.questions.derived import require_plain_steps
 from mdpspec.solvers import chains
 from mdpspec.solvers.evaluation import Evaluation
 from mdpspec.solvers.expansion import flattened
@@ -24,6 +25,8 @@ def figures_of(model: Model) -> dict[str, Reals]:
 def choice_shares(evaluation: Evaluation) -> Reals:
     """Each choice's share of all steps, without discount. An episode that ends starts again."""
     model, problem = evaluation.model, problem_of(evaluation.model.tables)
+    if not model.objective.average:  # Under an average, these are shares of the time.
+        require_plain_steps(model, "the long run without `objective average`")
     owners = problem.owners()
     if stages := model.objective.stages:
         mass, shares = model.start, np.zeros(len(owners))
@@ -48,6 +51,7 @@ def bias(evaluation: Evaluation, tolerance: float = 1e-8) -> Reals:
     Its long-run mean is 0 (Puterman 1994, section 8.2). It has no proven bound.
     """
     model = evaluation.model
+    require_plain_steps(model, "the bias")
     chain = chains.chain_of(problem_of(model.tables), evaluation.choice_chances())[0]
     acting, values = chain.acting(), np.zeros(chain.states)
     gain = np.nan_to_num(model.objective.sign * evaluation.values)

@@ -13,7 +13,7 @@ import numpy as np
 
 from mdpspec.core.model import Model
 from mdpspec.core.tables import Draws
-from mdpspec.questions.derived import paying, policy_of, quietly
+from mdpspec.questions.derived import paying, policy_of, quietly, require_plain_steps
 from mdpspec.questions.long_run import figures_of
 from mdpspec.solvers.evaluation import Evaluation
 from mdpspec.solvers.problem import largest
@@ -74,6 +74,7 @@ class _Atoms(NamedTuple):
 
 def distribution(evaluation: Evaluation, figure: str | None = None) -> Distribution:
     model, objective = evaluation.model, evaluation.model.objective
+    require_plain_steps(model, "the law of the total")
     if objective.average:
         hint = "give it a `horizon` or a `discount` in place of `objective average`"
         raise error("an average per step has no total whose risk could be found", model.name, hint)

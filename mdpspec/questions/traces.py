@@ -6,6 +6,7 @@ import numpy as np
 
 from mdpspec.core.domains import Value, show
 from mdpspec.core.model import Model
+from mdpspec.questions.derived import require_plain_steps
 from mdpspec.questions.long_run import figures_of
 from mdpspec.solvers import chains
 from mdpspec.solvers.evaluation import Evaluation
@@ -84,6 +85,7 @@ class Trace(NamedTuple):
 
 def trace(evaluation: Evaluation, steps: int | None = None, by_state: bool = False) -> Trace:
     model, horizon = evaluation.model, evaluation.model.objective.horizon
+    require_plain_steps(model, "a trace")
     if steps is not None and not 0 < steps <= (horizon or steps):
         raise error(f"a trace has from 1 to {horizon or 'any number of'} steps, not {steps}")
     problem, marginals, amounts = problem_of(model.tables), Marginals(model), figures_of(model)

@@ -176,3 +176,10 @@ def test_learners_count_the_time(agent, ending):
     )
     result = mdpspec.run(model, agent, steps=2000, seed=0)
     assert result.policy_value == pytest.approx(1 / (1 - 0.9**0.5) if "0.9" in ending else 2)
+
+
+def test_questions_about_steps_are_refused():
+    found = mdpspec.evaluate(load(QUEUE, discount=0.9), "admit")
+    for ask in (found.trace, found.distribution, lambda: found.stationary):
+        with pytest.raises(mdpspec.SpecError, match="steps take time"):
+            ask()

@@ -1,7 +1,7 @@
 """Lowers the passing of time: semi-Markov decision processes, as in Puterman's chapter 11.
 
 With a discount d for each unit of time, let b = -log(d). A duration t pays each flow
-(1 - exp(-b t)) / b, and weighs all that follows with exp(-b t). A spec is lowered for one `Purpose`:
+(1 - exp(-b t)) / b, and weighs all that follows with exp(-b t). Each `Purpose` has its lowering:
 
     solving      that weight is the probability of going on, so the problem needs no discount
     showing      the probabilities are the real ones, and later rewards carry the mean weight

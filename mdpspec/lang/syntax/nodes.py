@@ -112,7 +112,7 @@ class Loop(NamedTuple):
 
 
 class Command(NamedTuple):
-    """`end`, `pass`, `break`, `takes`, `require` and `assert`; and declarations of a keyword and a value."""
+    """A statement or a declaration that is a keyword, with at most one value."""
 
     keyword: str
     value: Expression | None
