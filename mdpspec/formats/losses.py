@@ -6,7 +6,7 @@ from mdpspec.support.diagnostics import error, listing
 from mdpspec.support.limits import Refusal
 
 MEAN_REWARDS = "only the mean of each random reward is kept: values agree, but simulations differ"
-ENDLESS_TOTALS = "only .npz keeps the rule that the total is infinite where the goal may be missed"
+ENDLESS_TOTALS = "here a missed goal no longer makes the total infinite; .npz keeps that rule"
 ONE_DRAW = "the file holds one draw of the parameters declared with `~`"
 
 

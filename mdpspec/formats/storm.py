@@ -9,7 +9,7 @@ import numpy as np
 from mdpspec.core.model import Model
 from mdpspec.core.tables import Objective, Tables
 from mdpspec.data.spreadsheet import written
-from mdpspec.formats.losses import beyond_tables, refuse_final_reward
+from mdpspec.formats.losses import ENDLESS_TOTALS, beyond_tables, refuse_final_reward
 from mdpspec.formats.transitions import with_absorbing_states
 from mdpspec.support import progress
 from mdpspec.support.arrays import Array, Bools, Reals
@@ -45,11 +45,13 @@ def write(model: Model, path: str) -> list[str]:
     starts = tables.start[tables.start > 0]
     if np.ptp(starts) > 1e-12:
         losses.append("DRN marks the starts as `init`, but cannot hold their unequal probabilities")
-    return losses + beyond_tables(model, keeps_tracked=True)
+    beyond = beyond_tables(model, keeps_tracked=True)
+    return losses + [each for each in beyond if each != ENDLESS_TOTALS]  # The query keeps that.
 
 
 def _is_total(objective: Objective) -> bool:
-    return objective.discount == 1 and not objective.stages and not objective.average
+    is_special = objective.stages or objective.average or objective.must_end
+    return objective.discount == 1 and not is_special
 
 
 def _never_paid_again(tables: Tables, path: str) -> Bools:
@@ -69,7 +71,7 @@ def _never_paid_again(tables: Tables, path: str) -> Bools:
 def _path(objective: Objective, until_done: bool) -> str:
     if objective.average:
         return "LRA"
-    if until_done:
+    if until_done or objective.must_end:
         return 'F "done"'
     bound = f"<={objective.stages}" if objective.stages else ""
     return f"C{bound}" + (f"discount={objective.discount!r}" if objective.discount < 1 else "")

@@ -15,7 +15,9 @@ stormpy = pytest.importorskip("stormpy")
 def storm_value(program, query):
     formula = stormpy.parse_properties(query, program)[0]
     model = stormpy.build_model(program, [formula])
-    result = stormpy.model_checking(model, formula, environment=stormpy.environments.sound())
+    # Storm's sound mode does not always finish on a long-run average.
+    environment = stormpy.Environment() if "LRA" in query else stormpy.environments.sound()
+    result = stormpy.model_checking(model, formula, environment=environment)
     return float(result.get_value(model.initial_states[0]))
 
 
@@ -37,3 +39,13 @@ def test_random_models(seed, tmp_path):
     assert solution.value == pytest.approx(storm_value(program, query), rel=1e-5, abs=1e-5)
     if not model.objective.horizon:
         assert mdpspec.evaluate(model, solution).value == pytest.approx(solution.value, abs=1e-5)
+
+
+def test_an_export_names_the_query_that_keeps_the_meaning_of_a_missed_goal(tmp_path):
+    text = """mdp module m x : bool; [wait] !x -> true; [try] !x -> 0.5 : (x'=true) + 0.5 : true;
+        endmodule rewards [try] true : 1; endrewards"""
+    (said,) = mdpspec.loads(text, query="Rmin=? [F x]").save(path := tmp_path / "a.drn")
+    formula = stormpy.parse_properties(re.search(r"R\{.*\]", str(said))[0])[0]
+    model = stormpy.build_model_from_drn(str(path))
+    found = stormpy.model_checking(model, formula).get_value(model.initial_states[0])
+    assert float(found) == pytest.approx(2, rel=1e-5)
