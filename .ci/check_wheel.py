@@ -44,7 +44,9 @@ def install(folder: Path, options: list[str]) -> Path:
 def check_contents(package: Path) -> None:
     specs = [f"specs/{path.name}" for path in (ROOT / "specs").iterdir() if path.is_file()]
     missing = [
-        n for n in ["py.typed", "frontend/grammar.lark", *specs] if not (package / n).exists()
+        n
+        for n in ["py.typed", "lang/syntax/grammar.lark", "lang/prism/grammar.lark", *specs]
+        if not (package / n).exists()
     ]
     assert not missing, f"the package lacks {missing}"
 
