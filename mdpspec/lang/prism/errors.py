@@ -1,7 +1,7 @@
 """Says why the parser refused a token, and names the parts of PRISM that are not supported."""
 
+from mdpspec.lang.prism.grammar import FUNCTIONS, RESERVED, spellings
 from mdpspec.lang.prism.nodes import Token
-from mdpspec.lang.prism.parser import FUNCTIONS, RESERVED, spellings
 from mdpspec.support.diagnostics import Diagnostic, listing, suggestion
 
 QUERY_FORMS = "a query is `P`, `R`, `T` or `LRA`, as in `Pmax=? [F x=1]` or `Rmin=? [C<=10]`"

@@ -2,27 +2,19 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import lark
 
 from mdpspec.lang.prism import nodes as syntax
+from mdpspec.lang.prism.errors import unexpected
+from mdpspec.lang.prism.grammar import BLOCK_WORDS, FUNCTIONS, RESERVED, lark_parser, spellings
 from mdpspec.lang.prism.nodes import Token
-from mdpspec.lang.prism.transformer import SyntaxBuilder
-from mdpspec.lang.syntax.grammar import cached_parser
 from mdpspec.support.diagnostics import Diagnostic, Source, Span, SpecError
 from mdpspec.support.limits import require_within
 
-GRAMMAR = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-STARTS = ["model", "definition", "query", "expression"]
 MOST_FAULTS = 20
-FUNCTIONS = ("min", "max", "floor", "ceil", "round", "pow", "mod", "log")
-BLOCK_WORDS = frozenset(("module", "endmodule", "rewards", "endrewards", "endinit"))
-RESERVED = BLOCK_WORDS | {"const", "formula", "label", "global", "init", "true", "false", "func"}
-RESERVED |= {"bool", "int", "double"}
 
 _TOKEN = re.compile(
     r"""\s+|//.*
@@ -73,12 +65,6 @@ def scan(source: Source) -> list[Token]:
     return _ended(tokens) if tokens else [Token("$END", "", Span(source, 0, 0))]
 
 
-@cache
-def spellings() -> dict[str, str]:
-    """The terminal of the grammar for each keyword and mark."""
-    return {terminal.pattern.value: terminal.name for terminal in _lark().terminals}
-
-
 def _ended(tokens: list[Token]) -> list[Token]:
     last = tokens[-1].span
     return [*tokens, Token("$END", "", last._replace(start=last.end))]
@@ -105,7 +91,7 @@ def _between(token: Token, following: Token) -> str:
 
 def _parse(tokens: list[Token], start: str) -> Any:
     """After a fault it goes on from the next semicolon, while that stays in the same block."""
-    parser = _lark().parse_interactive(start=start)
+    parser = lark_parser().parse_interactive(start=start)
     state, faults = parser.parser_state, list[Diagnostic]()
     saved, begun, place = (list(state.state_stack), list(state.value_stack)), 0, 0
     while place < len(tokens) and len(faults) < MOST_FAULTS:
@@ -113,8 +99,6 @@ def _parse(tokens: list[Token], start: str) -> Any:
         try:
             result = state.feed_token(_typed(tokens, place, parser), place + 1 == len(tokens))  # type: ignore[arg-type]
         except lark.UnexpectedToken:
-            from mdpspec.lang.prism.errors import unexpected
-
             faults.append(unexpected(tokens, place, _expected(state, stack), start == "query"))
             end = next((at for at in range(place, len(tokens)) if tokens[at].text == ";"), None)
             skipped = {token.text for token in tokens[begun:end]}
@@ -162,8 +146,3 @@ def _expected(state: Any, stack: list[int]) -> set[str]:
         return False
 
     return {each for each in table[stack[-1]] if each.isupper() and is_shifted(each)}
-
-
-@cache
-def _lark() -> lark.Lark:
-    return cached_parser(GRAMMAR, STARTS, SyntaxBuilder())
