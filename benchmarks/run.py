@@ -11,6 +11,7 @@ from pathlib import Path
 
 import agents
 import commands
+import constraints
 import environments
 import files
 import solving
@@ -20,7 +21,7 @@ from measuring import HEADER
 # Commands come first: a child's peak memory starts at its parent's, which later sections raise.
 SECTIONS = {
     each.__name__: each.ROWS
-    for each in (commands, structured, solving, environments, agents, files)
+    for each in (commands, structured, solving, constraints, environments, agents, files)
 }
 PACKAGES = ("numba", "numpy", "stormpy", "quantecon", "gymnasium")
 

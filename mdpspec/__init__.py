@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from mdpspec.api.answers import solve_draws as solve_draws
     from mdpspec.api.converters import from_arrays as from_arrays
     from mdpspec.api.converters import from_gymnasium as from_gymnasium
+    from mdpspec.api.converters import from_log as from_log
     from mdpspec.api.experiments import compare as compare
     from mdpspec.api.experiments import run as run
     from mdpspec.api.loading import load as load
@@ -45,6 +46,7 @@ _HOMES = {
     "load_ipython_extension": "api.notebook",
     "diff": "formats.comparison",
     "from_arrays": "api.converters",
+    "from_log": "api.converters",
     "from_gymnasium": "api.converters",
     "evaluate": "api.solutions",
     "Evaluation": "api.solutions",

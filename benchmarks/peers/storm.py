@@ -23,6 +23,9 @@ def environment_for(method: str) -> object:
     if method == "SOUND":
         return stormpy.environments.sound()
     environment = stormpy.Environment()
+    if method == "MULTI":
+        environment.modelchecker().multi().precision = stormpy.Rational(1e-6)
+        return environment
     solvers = environment.solver()
     solvers.min_max().method = getattr(stormpy.environments.MinMaxMethod, method)
     for solver in (solvers.min_max(), solvers.native()):
@@ -31,7 +34,9 @@ def environment_for(method: str) -> object:
 
 
 def solve(model: object, formula: object, method: str) -> float:
-    values = stormpy.model_checking(model, formula, environment=environment_for(method))
+    values = stormpy.model_checking(
+        model, formula, only_initial_states=method == "MULTI", environment=environment_for(method)
+    )
     return values[model.initial_states[0]].value
 
 

@@ -6,7 +6,7 @@ from typing import ParamSpec
 
 from mdpspec.api.imported import ImportedModel
 from mdpspec.api.model import Model
-from mdpspec.formats import array_import, gymnasium_import
+from mdpspec.formats import array_import, gymnasium_import, log_import
 from mdpspec.formats.stored import StoredModel
 
 P = ParamSpec("P")
@@ -22,3 +22,4 @@ def _for_users(convert: Callable[P, StoredModel]) -> Callable[P, Model]:
 
 from_arrays = _for_users(array_import.from_arrays)
 from_gymnasium = _for_users(gymnasium_import.from_gymnasium)
+from_log = _for_users(log_import.from_log)

@@ -46,6 +46,7 @@ class Model:
     policy_names: tuple[str, ...] = ()
     mixed_policies: tuple[str, ...] = ()  # Those of the names that give probabilities.
     constraints: tuple[Constraint, ...] = ()
+    counts: Ints | None = None  # States x actions: the observed steps, if it comes from a log.
     has_drawn_params = False
     has_fixed_discount = False  # The tables' rewards hold a later reward, already discounted.
     is_bandit = False  # Every action is an `arm`.

@@ -141,7 +141,7 @@ class Constraint(NamedTuple):
     name: str
     is_upper: bool
     limit: float
-    place: Span | None = None
+    place: Span | str | None = None
 
     def __str__(self) -> str:
         return f"{self.name} {'<=' if self.is_upper else '>='} {self.limit:.15g}"

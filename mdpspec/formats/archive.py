@@ -16,7 +16,7 @@ from mdpspec.core.domains import FIRST_SYMBOL, Domain, Variable
 from mdpspec.core.grid import Grid, Kind
 from mdpspec.core.model import Model
 from mdpspec.core.states import Space, States, sortable
-from mdpspec.core.tables import Accuracy, Draws, Objective, Tables
+from mdpspec.core.tables import Accuracy, Constraint, Draws, Objective, Tables
 from mdpspec.formats.losses import MEAN_REWARDS, ONE_DRAW, adds_to, kept_draws
 from mdpspec.formats.members import (
     Contents,
@@ -49,6 +49,8 @@ def write(model: Model, path: str) -> list[str]:
     if tables.reward_error is not None:
         arrays[REWARD_ERROR] = arrays.pop("reward_error")
     arrays["keys"] = model.states.keys
+    if model.counts is not None:
+        arrays["counts"] = model.counts.ravel()
     arrays |= {f"tracked_{n}": amounts for n, amounts in enumerate(tables.tracked.values())}
     for number, name in enumerate(model.policy_names):
         if name in model.mixed_policies:
@@ -68,6 +70,7 @@ def write(model: Model, path: str) -> list[str]:
         "variables": [_variable_entry(variable, arrays) for variable in model.space.variables],
         "grid": model.grid and _grid_entry(model.grid, arrays),
         "tracked": list(tables.tracked),
+        "constraints": [each[:3] for each in model.constraints],
         "policies": model.policy_names,
         "bandit": model.is_bandit,
         "mean_rewards_only": only_means,
@@ -148,6 +151,15 @@ def _model(archive: _Archive) -> StoredModel:
             chances = archive.array(f"chances_{number}", "f8", shape[0] * shape[1])
             model.policies = {**model.policies, name: chances.reshape(shape)}
             model.mixed_policies += (name,)
+    model.constraints = tuple(
+        Constraint(name, bool(is_upper), float(limit), archive.path)
+        for name, is_upper, limit in about.get("constraints", ())
+    )
+    for each in model.constraints:
+        require(each.name in tables.tracked and np.isfinite(each.limit), "a limit is wrong")
+    if "counts" in archive:
+        size = tables.state_count * len(actions)
+        model.counts = archive.array("counts", "i8", size).reshape(-1, len(actions))
     if "draws_target" in archive:
         model.draws = _draws(archive, tables)
     if about.get("spec"):

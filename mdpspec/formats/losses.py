@@ -34,6 +34,7 @@ def beyond_tables(model: Model, keeps_tracked: bool = False) -> list[str]:
         losses.append(ONE_DRAW)
     dropped = [f"the policy `{name}`" for name in model.policy_names]
     dropped += [f"the tracked `{name}`" for name in model.tracked_names if not keeps_tracked]
+    dropped += [f"the limit `{each}`" for each in model.constraints]
     if dropped:
         losses.append(f"this format has no place for {listing(dropped)}; .npz has")
     return losses

@@ -19,6 +19,7 @@ _ALIASES = {
     "next_state": "s' state' sprime snext next to tostate stateto target newstate destination "
     "successor endstate idstateto",
     "probability": "p pr prob chance transitionprobability transitionprob",
+    "count": "counts frequency observations",
     "reward": "r rewards payoff profit immediatereward expectedreward",
     "cost": "c costs immediatecost expectedcost",
     "done": "terminal terminated terminates isdone isterminal isterminated terminalstate "
@@ -52,7 +53,7 @@ def role_of(name: str) -> str | None:
 
 
 def header_roles(cells: list[str]) -> set[str]:
-    return {role for role in map(role_of, cells) if role and role not in _FOR_THE_TABLE}
+    return {role for role in map(role_of, cells) if role and role not in (*_FOR_THE_TABLE, "count")}
 
 
 def is_header(cells: list[str]) -> bool:
@@ -76,7 +77,9 @@ class RoleSheet:
         table = RoleSheet(Sheet(records, find_header(records, is_header)))
         sheet, place = table.sheet, table.sheet.header_place
         for name in (name for name in sheet.names if role_of(name) is None):
-            near = suggestion(name, _ALIASES.keys() - table.roles.keys() - {"start", "done"})
+            near = suggestion(
+                name, _ALIASES.keys() - table.roles.keys() - {"start", "done", "count"}
+            )
             if near and len(name.split()) == 1 and not name.casefold().startswith(("state", "act")):
                 raise error(f"a transition table has no column `{name}`", place, near)
         if missing := [f"`{r}`" for r in ("state", "action", "next_state") if r not in table.roles]:

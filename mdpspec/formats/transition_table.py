@@ -44,7 +44,7 @@ from mdpspec.formats.transitions import (
     with_absorbing_states,
 )
 from mdpspec.support.arrays import Bools, Ints, Reals
-from mdpspec.support.diagnostics import error, listing, suggestion
+from mdpspec.support.diagnostics import counted, error, listing, suggestion
 from mdpspec.support.limits import require_within
 from mdpspec.support.storage import input_file
 
@@ -76,6 +76,9 @@ def write(model: Model, path: str) -> list[str]:
         "done": ends_episode(model.tables)[rows.target],
         "start": by_state(tables.start),
     }
+    if model.counts is not None:
+        counts = np.rint(rows.probability * model.counts[rows.state, rows.action])
+        columns["count"] = counts.astype(np.int64)
     if tables.final_reward is not None:
         columns[f"final_{paid}"] = by_state(objective.sign * tables.final_reward)
     only_first = np.where(np.arange(len(rows.state)), np.int8(-1), np.int8(0))
@@ -89,7 +92,7 @@ def write(model: Model, path: str) -> list[str]:
     return beyond_tables(model)
 
 
-def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
+def read(path: str, file: BinaryIO, settings: dict[str, object]) -> StoredModel:
     sheets, settings = read_records(path, file.read()), dict(settings)
     table = RoleSheet.of_transitions(take_sheet(sheets, _heads_transitions))
     given, reading = table.settings(), _TableReader(table)
@@ -102,7 +105,7 @@ def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
     objective = with_settings(Objective(minimise=reading.payments == {"cost"}), given, path)
     final, average = reading.final_reward(), with_settings(objective, settings, path).average
     rows = reading.rows(never_terminal=(start > 0) | (final != 0) | average)
-    tables, draws = assemble(rows, reading.checked_start(start, rows))
+    tables, draws = assemble(rows, reading.checked_start(start, rows), reading.counts is None)
     if final.any():
         tables = tables._replace(final_reward=np.where(tables.terminal, 0.0, final))
     names = reading.states
@@ -115,8 +118,22 @@ def read(path: str, file: BinaryIO, settings: dict[str, object]) -> Model:
     if "horizon" not in given and all(map(_CLOCKED.fullmatch, names)):
         flags["fixed_horizon"] = True
     model = StoredModel(path, objective, reading.actions, states, tables).with_flags(flags)
+    if reading.counts is not None:
+        model.counts = reading.counts * model.by_action(np.ones(len(tables.action), bool))
+        _warn_of_counts(table, model)
     model.draws, model.reader_warnings = draws, table.sheet.warnings
     return model.with_params(**settings)
+
+
+def _warn_of_counts(table: RoleSheet, model: Model) -> None:
+    assert model.counts is not None
+    counts = np.where(model.counts > 0, model.counts, np.inf)
+    state, action = np.unravel_index(counts.argmin(), counts.shape)
+    name = state_labels(model.states)[state]
+    table.sheet.warn(
+        f"the probabilities are counted from {counted(int(model.counts.sum()), 'observed step')}",
+        hint=f"`{model.actions[action]}` in `{name}` has the fewest, {counts.min():,.0f}",
+    )
 
 
 def _heads_transitions(cells: list[str]) -> bool:
@@ -154,6 +171,22 @@ class _TableReader:
         self._rows = Transitions(
             self.state[moves], self.action[moves], self.target[moves], *amounts
         )
+        self.counts: Ints | None = None  # States x actions, if the table is a log.
+        if "probability" not in table.roles and ("count" in table.roles or _repeats(self._rows)):
+            self._count()
+
+    def _count(self) -> None:
+        """Each row of a log stands for one observed step, or for as many as `count` says."""
+        rows, times = self._rows, self.table.amounts("count", self.moves, 1.0)
+        for row in self.moves[(times < 0) | (times != times.round()) | (times > 1e12)][:1]:
+            raise error("a count is a whole number of steps", self.table.place(row, "count"))
+        self.counts = np.zeros((len(self.states), len(self.actions)), np.int64)
+        np.add.at(self.counts, (rows.state, rows.action), times.astype(np.int64))
+        totals = self.counts[rows.state, rows.action]
+        for row in self.moves[totals == 0][:1]:
+            message = "this action was never seen in this state"
+            raise error(message, self.table.place(row, "count"), "remove its rows")
+        self._rows = rows._replace(probability=times / totals)
 
     def add_rewards(self, sheets: dict[str, Records], files: dict[str, object]) -> None:
         """From the files that settings name, or else from other sheets, which are then removed."""
@@ -213,7 +246,10 @@ class _TableReader:
         self._warn_of_unreached()
         ends = done & ~(terminal | rowless)[rows.target]
         choices = rows.state.astype(np.int64) * len(self.actions) + rows.action
-        if wrong := wrong_sum(choices, rows.probability, self._typed_probabilities):
+        if self.counts is not None:
+            rows = _tallied(rows._replace(target=np.where(ends, count, rows.target)), self.counts)
+            ends = rows.target == count
+        elif wrong := wrong_sum(choices, rows.probability, self._typed_probabilities):
             raise self._wrong_sum(*wrong)
         rows = rows._replace(target=np.where(ends, count, rows.target))
         rows = normalised(rows, self._wrong_sum, math.inf)
@@ -276,7 +312,7 @@ class _TableReader:
         message = f"the probabilities of `{action}` in `{state}` sum to {total:.12g}, not 1"
         hint = sum_hint(total)
         if "probability" not in self.table.roles:
-            hint = "the table has no column `probability`"
+            hint = "the table has no column `probability`; if it is a log, add a column `count`"
         return error(message, self.table.place(row, "probability"), hint)
 
     def _refuse_unpaid(self) -> None:
@@ -322,6 +358,21 @@ class _TableReader:
             if seen.setdefault(folded, name) != name and (codes == code).any():
                 place = self.table.place(int(np.argmax(codes == code)), role)
                 raise error(f"`{name}` is also spelt `{seen[folded]}`", place, "spell it one way")
+
+
+def _repeats(rows: Transitions) -> bool:
+    """Whether a transition stands in two rows. Without that, a table is not taken for a log."""
+    order = np.lexsort(rows[:3])
+    return bool(np.logical_and.reduce([np.diff(each[order]) == 0 for each in rows[:3]]).any())
+
+
+def _tallied(rows: Transitions, counts: Ints) -> Transitions:
+    """One row for all that are alike. Adding counts, not shares, leaves a single rounding."""
+    rows = rows.taken(np.lexsort((rows.reward, *rows[:3])))
+    is_new = np.logical_or.reduce([each[1:] != each[:-1] for each in (rows.reward, *rows[:3])])
+    firsts, totals = np.flatnonzero(np.append(True, is_new)), counts[rows.state, rows.action]
+    times = np.add.reduceat(np.rint(rows.probability * totals), firsts)
+    return rows.taken(firsts)._replace(probability=times / totals[firsts])
 
 
 def _near_miss(name: str, known: list[str]) -> str | None:

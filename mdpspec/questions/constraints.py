@@ -25,11 +25,12 @@ from mdpspec.questions.master import Mix, best_mix
 from mdpspec.solvers import chains
 from mdpspec.solvers.choice_weights import Policy, of_actions
 from mdpspec.solvers.evaluation import Evaluation
+from mdpspec.solvers.graph.reachability import reached_from
 from mdpspec.solvers.policies import as_policy
-from mdpspec.solvers.problem import largest, problem_of
+from mdpspec.solvers.problem import Problem, largest, problem_of
 from mdpspec.solvers.solution import Solution, solve
 from mdpspec.solvers.valuation import TOLERANCE, check_input
-from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import SpecError, error, listing
 from mdpspec.support.floats import UNIT
 from mdpspec.support.progress import report
@@ -43,24 +44,53 @@ NEVER = 1e-14  # A smaller share of the largest occupancy may be rounding noise.
 class Column:
     """A policy with its reward and its figures, each with a bound on its error."""
 
-    def __init__(self, search: "_Search", policy: Policy, actions: Ints | None = None) -> None:
+    def __init__(
+        self,
+        search: "_Search",
+        policy: Policy,
+        actions: Ints | None = None,
+        priced: Solution | None = None,
+    ) -> None:
+        """`priced` is the solution at the current prices, if this is its policy."""
         self.model, self.policy, self.actions = search.model, policy, actions
-        accuracy = search.tolerance / 50
-        self.evaluation = Evaluation(self.model, policy, accuracy)
-        self.reward = self.model.objective.sign * self.evaluation.value
-        self.reward_error = self.evaluation.error_bound
+        self.accuracy = accuracy = search.tolerance / 50
         self.figures, self.errors = np.zeros((2, len(search.limits)))
         for k, amounts in enumerate(search.amounts):
             wanted = accuracy / len(search.limits) / max(search.prices[k], 1)
             wanted = max(min(wanted, 1e-8 * largest(amounts)), 1e-12 * largest(amounts), 1e-200)
             found = Evaluation(paying(self.model, -amounts), policy, wanted)
             self.figures[k], self.errors[k] = min(-found.value, ENDLESS), found.error_bound
+        self.reward_error = math.inf
+        if priced and self.figures.max() < ENDLESS:  # That spares an evaluation.
+            terms = search.prices * self.figures
+            self.reward = priced.value + float(terms.sum())
+            self.reward_error = priced.error_bound + float(search.prices @ self.errors)
+            self.reward_error += (len(terms) + 2) * UNIT * (abs(priced.value) + abs(terms).sum())
+        if self.reward_error > 4 * accuracy:
+            self.reward = self.model.objective.sign * self.evaluation.value
+            self.reward_error = self.evaluation.error_bound
         if not math.isfinite(self.reward):
             word = self.model.objective.reward_word
             raise error(f"every policy has an infinite total {word}", self.model.name)
         if not math.isfinite(self.reward_error + self.errors.sum()):
             hint = "add a `discount` below 1, a `horizon` or `objective average`"
             raise error("no bound on a policy's totals can be proven", self.model.name, hint)
+
+    @cached_property
+    def evaluation(self) -> MixedSolution:
+        return MixedSolution(self.model, self.policy, self.accuracy)
+
+    @cached_property
+    def chain(self) -> Problem:
+        problem = problem_of(self.model.tables, self.model.objective)
+        return chains.chain_of(problem, self.policy.weights(range(1))[0])[0]
+
+    @cached_property
+    def visited(self) -> Bools:
+        """Where `visits` is positive. For a sum without a horizon, the graph alone tells."""
+        if self.model.objective.stages or self.model.objective.average:
+            return self.visits > 0
+        return reached_from(self.chain, self.model.start > 0)[None]
 
     @cached_property
     def visits(self) -> Reals:
@@ -71,13 +101,13 @@ class Column:
                 problem_of(model.tables), self.policy.weights, model.start, stages
             )
             return np.array(list(steps))
-        visits = np.nan_to_num(self.evaluation.occupancy, posinf=0)
+        find = chains.long_run_shares if model.objective.average else chains.expected_visits
+        visits = np.nan_to_num(find(self.chain, model.start), posinf=0)
         return np.where(visits > NEVER * visits.max(), visits, 0)[None]
 
     def disputed(self, other: "Column") -> Ints:
         """Where both policies go and take different actions, as places in `visits.flat`."""
-        both = (self.visits > 0) & (other.visits > 0)
-        return np.flatnonzero(both & (self.actions != other.actions))
+        return np.flatnonzero(self.visited & other.visited & (self.actions != other.actions))
 
 
 class _Search:
@@ -130,7 +160,7 @@ class _Search:
         errors = (tables.accuracy.reward + (len(prices) + 2) * UNIT) * size
         if with_reward and tables.reward_error is not None:
             errors += tables.reward_error
-        tolerance = max(self.tolerance / 10, 1e-12 * largest(size))
+        tolerance = max(self.tolerance / 25, 1e-12 * largest(size))
         priced = paying(self.model, reward, errors, with_reward)
         return solve(priced, method=self.method, tolerance=tolerance)
 
@@ -139,13 +169,13 @@ class _Search:
         rounding = (len(terms) + 4) * UNIT * (np.abs(terms).sum() + abs(found.value))
         self.upper = min(self.upper, found.value + terms.sum() + found.error_bound + rounding)
         steps = range(self.model.objective.stages or 1)
-        return self.column(np.array([found.policy_at(step) for step in steps]))
+        return self.column(np.array([found.policy_at(step) for step in steps]), found)
 
-    def column(self, actions: Ints) -> Column:
+    def column(self, actions: Ints, priced: Solution | None = None) -> Column:
         def at(steps: range) -> Ints:
             return actions[steps.start : steps.stop] if len(actions) > 1 else actions
 
-        return Column(self, of_actions(self.model, at), actions)
+        return Column(self, of_actions(self.model, at), actions, priced)
 
     def _least(self, prices: Reals) -> tuple[float, bool]:
         """The least that a weighted sum of the figures can be, and whether that is too much."""
@@ -206,7 +236,7 @@ def _closer(search: _Search, columns: list[Column], lower: float) -> list[Column
         if len(disputed := first.disputed(second)) < 2:
             continue
         assert first.actions is not None and second.actions is not None
-        actions = np.where((first.visits == 0) & (second.visits > 0), second.actions, first.actions)
+        actions = np.where(second.visited & ~first.visited, second.actions, first.actions)
         half = disputed[: len(disputed) // 2]
         actions.flat[half] = second.actions.flat[half]
         with suppress(SpecError):  # Without a discount, a hybrid may never end.
@@ -246,11 +276,10 @@ def _policies(search: _Search, columns: list[Column], weights: Reals) -> Iterato
     if not model.objective.average:
         return
     # The columns settle in different recurrent classes. Either the way there decides which,
-    problem, transient = problem_of(model.tables), []
-    for weight, each in zip(weights, columns, strict=True):
-        chain = chains.chain_of(problem, each.evaluation.choice_chances())[0]
-        found = np.nan_to_num(chains.expected_visits(chain, model.start), posinf=0)
-        transient.append(weight * found[None])
+    transient = [
+        weight * np.nan_to_num(chains.expected_visits(each.chain, model.start), posinf=0)[None]
+        for weight, each in zip(weights, columns, strict=True)
+    ]
     yield _by_occupancy(columns, [visits, transient])
     # or rare random actions join the classes into one.
     wandering = Column(search, as_policy(model, "random"))
@@ -289,7 +318,7 @@ def solve_constrained(
             note = f"{sign * lower:z.7g} is earned by drawing one of several policies at the start"
             hint = "add a first step that records such a choice in the state, or use a `discount`"
             raise error(message, model.constraints[0].place, hint, [note])
-        solution = MixedSolution(model, column.policy, search.tolerance / 50)
+        solution = column.evaluation
     reward = sign * solution.value
     solution.error_bound = float(max(solution.error_bound, search.upper - reward, reward - lower))
     solution.prices = prices = dict.fromkeys((each.name for each in model.constraints), 0.0)

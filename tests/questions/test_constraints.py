@@ -188,3 +188,10 @@ def test_the_master_problem(seed):
     expected = linprog([*-rewards, 2, 2, 2], rows, np.ones(3), total, [1])
     assert mix.value == pytest.approx(-expected.fun)
     assert mix.value == pytest.approx((rewards - (figures - 1) @ mix.prices).max())
+
+
+def test_exports_keep_the_limits_or_say_so(tmp_path):
+    model = mdpspec.loads(BOLD).subject_to("risk", "<=", 0.1)
+    assert model.save(tmp_path / "bold.npz") == []
+    assert mdpspec.solve(mdpspec.load(tmp_path / "bold.npz")).value == pytest.approx(2)
+    assert "the limit `risk <= 0.1`" in str(model.save(tmp_path / "bold.csv"))

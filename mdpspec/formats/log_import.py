@@ -1,0 +1,36 @@
+"""A model counted from observed steps. They become a table, which is read as any other is."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+
+from mdpspec.formats import transition_table
+from mdpspec.formats.stored import StoredModel
+from mdpspec.formats.table_columns import role_of
+from mdpspec.support.diagnostics import error
+
+STEP = "state", "action", "reward", "next_state", "done"
+
+
+def from_log(
+    log: Mapping[str, Iterable[object]] | Iterable[Sequence[object]], **settings: object
+) -> StoredModel:
+    """Each probability is a share of the observed steps; `counts` has their number.
+
+    The log is steps of (state, action, reward, next_state) and perhaps `done`; or columns by name,
+    as in a data frame. `settings` are those of a transition table, such as `discount`.
+    """
+    if hasattr(log, "items"):
+        columns = {str(name): list(column) for name, column in log.items()}
+        if len({*map(len, columns.values())}) > 1:
+            raise error("the columns of this log differ in length")
+        header, rows = list(columns), list(zip(*columns.values(), strict=True))
+    else:
+        rows = [tuple(step) for step in log]
+        if {*map(len, rows)} not in ({4}, {5}):
+            raise error(f"a log has steps of ({', '.join(STEP)}), all with `done` or all without")
+        header = list(STEP[: len(rows[0])])
+    ones = [] if "count" in map(role_of, header) else [1]
+    text = io.StringIO()
+    csv.writer(text).writerows([header + ["count"] * len(ones), *([*row, *ones] for row in rows)])
+    return transition_table.read("log.csv", io.BytesIO(text.getvalue().encode()), settings)
