@@ -13,7 +13,8 @@ from mdpspec.cli import options
 from mdpspec.cli.options import Settings
 from mdpspec.cli.printing import rounding_for, say, say_json, say_table, warn
 from mdpspec.core.model import Model
-from mdpspec.solvers.solution import Solution, solve
+from mdpspec.questions.constraints import optimum_of
+from mdpspec.questions.derived import Optimal
 from mdpspec.support.diagnostics import SpecError, printable
 
 
@@ -52,16 +53,16 @@ def command(
         _print(model, report, most)
 
 
-def _solution(model: Model) -> Solution | None:
+def _solution(model: Model) -> Optimal | None:
     """A problem without an answer is one that its author wants explained."""
     try:
-        return solve(model)
+        return optimum_of(model)
     except SpecError as problem:
         warn(each._replace(severity="warning") for each in problem.diagnostics)
         return None
 
 
-def _report(model: Model, state: int, solution: Solution | None) -> dict[str, Any]:
+def _report(model: Model, state: int, solution: Optimal | None) -> dict[str, Any]:
     tracer = model.tracer() if isinstance(model, SpecModel) else None
     best = solution.tied(state) if solution else []
     return {
@@ -82,7 +83,7 @@ def _report(model: Model, state: int, solution: Solution | None) -> dict[str, An
     }
 
 
-def _error_bound(solution: Solution, state: int) -> float:
+def _error_bound(solution: Optimal, state: int) -> float:
     """Of the state's value and Q-values, each a rounded sum over the outcomes."""
     model, values = solution.model, np.abs(solution.values_at(1))
     sizes = [0.0]

@@ -51,10 +51,8 @@ def brief_policy(solution: Optimum) -> list[str]:
 
 
 def best_actions(solution: Optimum, step: int, ties: bool) -> Bools:
-    if isinstance(solution, Solution) and ties:
+    if ties or solution.model.constraints:
         return solution.ties(step)
-    if not isinstance(solution, Solution) and solution.model.constraints:
-        return solution.probabilities(step) > 0
     return np.asarray(solution.policy_at(step)[:, None] == np.arange(len(solution.model.actions)))
 
 

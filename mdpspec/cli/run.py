@@ -228,13 +228,15 @@ def _figures(result: Result) -> dict[str, str]:
     if result.axis == "episode" or result.mean_steps not in full_lengths:
         figures["steps/episode"] = _number(result.mean_steps, 4)
     figures |= {f"{show(name)}/episode": _number(v) for name, v in result.tracked.items()}
-    figures["regret"] = _number(result.regret, 4)
+    figures["total regret"] = _number(result.regret, 4)
     figures["optimal actions"] = (
         "" if result.optimal_share is None else f"{result.optimal_share:.1%}"
     )
     figures[f"policy {total}"] = _number(result.policy_return)
     figures["policy value"] = _number(result.policy_value)
-    figures["optimal value"] = _number(result.optimal_value)
+    figures["optimal value" + " without limits" * bool(result.model.constraints)] = _number(
+        result.optimal_value
+    )
     return {name: text for name, text in figures.items() if text}
 
 

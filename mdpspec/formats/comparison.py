@@ -68,6 +68,8 @@ def diff(first: Model, second: Model, *, most: int = 5, tolerance: float = 1e-9)
         _Side(model, states, actions, side, merged) for side, model in enumerate((first, second))
     )
     found = list(_objectives(first.objective, second.objective))
+    limits = [sorted(map(str, model.constraints)) or ["none"] for model in (first, second)]
+    found += [Difference("limits", limits[0], limits[1])] * (limits[0] != limits[1])
     for figure in ("start", "final_reward"):
         found += _by_state(figure, one, other, tolerance)
     both_act = np.append(one.acts & other.acts, False)

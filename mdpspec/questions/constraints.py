@@ -20,7 +20,7 @@ import numpy as np
 
 from mdpspec.core.model import Model
 from mdpspec.core.tables import Constraint
-from mdpspec.questions.derived import MixedSolution, paying, policy_of, quietly
+from mdpspec.questions.derived import MixedSolution, Optimal, paying, policy_of, quietly
 from mdpspec.questions.master import Mix, best_mix
 from mdpspec.solvers import chains
 from mdpspec.solvers.choice_weights import Policy, of_actions
@@ -300,6 +300,11 @@ def _candidates(search: _Search, columns: list[Column], lower: float) -> Iterato
             with suppress(SpecError):
                 if search.keeps_limits(column := Column(search, policy), search.tolerance / 10):
                     yield column
+
+
+def optimum_of(model: Model) -> Optimal:
+    """Within the model's limits, if it has any."""
+    return solve_constrained(model) if model.constraints else solve(model)
 
 
 def solve_constrained(

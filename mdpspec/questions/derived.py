@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from mdpspec.core.model import Model, StateLike
 from mdpspec.core.tables import Objective
 from mdpspec.solvers.choice_weights import Policy
 from mdpspec.solvers.evaluation import Evaluation
+from mdpspec.solvers.solution import Solution
 from mdpspec.solvers.valuation import TOLERANCE, PrecisionWarning
-from mdpspec.support.arrays import Ints, Reals
+from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import error
 
 
@@ -98,6 +100,13 @@ class MixedSolution(Evaluation):
         taken = (c for c in tables.choices(self.model.index(state)) if chances[c])
         return {self.model.actions[tables.action[c]]: float(chances[c]) for c in taken}
 
+    def ties(self, step: int = 0) -> Bools:
+        """States x actions: whether the policy may take the action."""
+        return self.probabilities(step) > 0
+
+    def tied(self, state: StateLike, step: int = 0) -> list[str]:
+        return list(self.chances(state, step))
+
     def with_entropy(self) -> Evaluation:
         """The same policy where each choice also earns its share of the entropy."""
         logs = np.log(np.maximum(self.choice_chances(), 1e-300))
@@ -113,3 +122,6 @@ class MixedSolution(Evaluation):
         if self.error_bound > (tolerance := tolerance or TOLERANCE):
             message = f"the tolerance {tolerance:g} is out of reach: {cause}; the bound reached is"
             warnings.warn(f"{message} {self.error_bound:.2g}", PrecisionWarning, stacklevel=4)
+
+
+Optimal: TypeAlias = Solution | MixedSolution

@@ -50,6 +50,7 @@ def facts(model: Model) -> list[tuple[str, str]]:
         ("variables", "; ".join(variables)),
         ("actions", listing(model.actions)),
         ("objective", ", ".join(goal)),
+        ("subject to", "; ".join(map(str, model.constraints))),
         ("parameters", "; ".join(params)),
     ]
     return [(name, text) for name, text in rows if text]

@@ -8,11 +8,12 @@ from numpy.typing import ArrayLike
 
 from mdpspec.core.model import Model
 from mdpspec.core.states import State
+from mdpspec.questions.constraints import optimum_of
 from mdpspec.questions.derived import MixedSolution
 from mdpspec.render import theme
 from mdpspec.render.basemap import cells_of
 from mdpspec.solvers.policies import as_policy
-from mdpspec.solvers.solution import Solution, solve
+from mdpspec.solvers.solution import Solution
 from mdpspec.solvers.valuation import Valuation
 from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.diagnostics import error
@@ -73,9 +74,7 @@ def policy_matrix(model: Model, policy: object, step: int = 0) -> Array:
     """States x actions, for "optimal" or anything that `evaluate` takes."""
     _require_step(model, step)
     if isinstance(policy, str) and policy == "optimal" and policy not in model.policy_names:
-        from mdpspec.questions.constraints import solve_constrained
-
-        policy = solve_constrained(model) if model.constraints else solve(model)
+        policy = optimum_of(model)
     shape = len(model.states), len(model.actions)
     if isinstance(policy, np.ndarray) and policy.dtype == bool and policy.shape == shape:
         return policy

@@ -24,13 +24,14 @@ from mdpspec.core.model import Model
 from mdpspec.core.states import States
 from mdpspec.experiment.episodes import play
 from mdpspec.formats.naming import state_labels
+from mdpspec.questions.constraints import optimum_of
+from mdpspec.questions.derived import Optimal
 from mdpspec.render import REPORT_ENDINGS, display, theme
 from mdpspec.render.basemap import BaseMap, blank_states
 from mdpspec.render.facets import Dimension, Facets, facets_of
 from mdpspec.render.graphs import Drawing, View
 from mdpspec.render.playback import captions
 from mdpspec.render.subgraph import choice_at
-from mdpspec.solvers.solution import Solution, solve
 from mdpspec.solvers.textbook import Iterate, iterates
 from mdpspec.support.arrays import Array, Ints
 from mdpspec.support.diagnostics import counted
@@ -50,12 +51,12 @@ Json: TypeAlias = dict[str, Any]
 def save_report(model: Model, path: str | os.PathLike[str], *, seed: int = 0) -> None:
     """Solve a model and write its report. The seed is that of the episode in it."""
     ending_of(path, REPORT_ENDINGS)
-    page = _page(solve(model), seed)
+    page = _page(optimum_of(model), seed)
     with replacing(path) as scratch:
         scratch.write_bytes(page.encode())
 
 
-def _page(solution: Solution, seed: int) -> str:
+def _page(solution: Optimal, seed: int) -> str:
     model, script = solution.model, _asset("report.js")
     drawing = Drawing(model, View())
     svg = drawing.svg
@@ -75,7 +76,7 @@ def _page(solution: Solution, seed: int) -> str:
     )
 
 
-def _facts(solution: Solution) -> list[tuple[str, str]]:
+def _facts(solution: Optimal) -> list[tuple[str, str]]:
     model, tables = solution.model, solution.model.tables
     counts = len(model.states), len(model.actions), len(tables.target), int((model.start > 0).sum())
     transition = "shared transition" if tables.sharing else "transition"
@@ -96,7 +97,7 @@ def _asset(name: str) -> str:
     return files(__package__).joinpath("page", name).read_text("utf-8")
 
 
-def _script_data(solution: Solution, drawn: Iterable[int], seed: int) -> Json:
+def _script_data(solution: Optimal, drawn: Iterable[int], seed: int) -> Json:
     """The JSON for the page's script. `drawn` are the graph's states, which can be clicked too."""
     model = solution.model
     board, episode = _board(model), _episode(solution, seed)
@@ -180,7 +181,7 @@ def _map(model: Model, rows: range, columns: range) -> Json:
     return {"cells": cells, "walls": walls[inside].reshape(-1, 4).tolist()}
 
 
-def _states(solution: Solution, known: Iterable[int]) -> dict[int, Json]:
+def _states(solution: Optimal, known: Iterable[int]) -> dict[int, Json]:
     """Each state's best actions, best first, with their likeliest outcomes."""
     model, tables, known = solution.model, solution.model.tables, list(known)
     q, ties, sign = solution.q, solution.ties(), model.objective.sign
@@ -217,7 +218,7 @@ def _states(solution: Solution, known: Iterable[int]) -> dict[int, Json]:
     return found
 
 
-def _episode(solution: Solution, seed: int) -> Json:
+def _episode(solution: Optimal, seed: int) -> Json:
     model, objective = solution.model, solution.model.objective
     steps = min(EPISODE_STEPS, objective.horizon or objective.time_limit or EPISODE_STEPS)
     episode = play(model, solution, seed=seed, steps=steps)
