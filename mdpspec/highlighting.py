@@ -37,7 +37,7 @@ class MdpLexer(RegexLexer):
             ),
             (
                 r"^(?:each +step|objective +average|states +all|rewards +on +leave|final +cost"
-                r"|corners +solid)\b",
+                r"|corners +solid|subject +to)\b",
                 Keyword.Declaration,
             ),
             ("^" + _any_of(vocabulary.DECLARATIONS), Keyword.Declaration),

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from mdpspec.core.domains import FIRST_SYMBOL, LARGEST_INTEGER, Domain, Variable, show
 from mdpspec.core.grid import Grid
-from mdpspec.core.tables import Objective
+from mdpspec.core.tables import Constraint, Objective
 from mdpspec.support.arrays import Bools
 from mdpspec.support.diagnostics import Diagnostic, Span
 
@@ -309,6 +309,7 @@ class Program(NamedTuple):
     denominators: tuple[int, int] = (0, 0)
     # A tracked figure whose rounding errors are added up in the figure after it; 0 for none.
     bounded_figure: int = 0
+    constraints: tuple[Constraint, ...] = ()
     offers: Offers | None = None  # It must agree with `offered`.
 
     def with_only(self, step: Block = (), start: Block = ()) -> "Program":

@@ -15,7 +15,7 @@ _LAW_NAMES = {law.number: name for name, law in distributions.LAWS.items()} | {
 
 def program_text(program: ir.Program) -> str:
     printer = _Printer(program)
-    lines = [str(program.objective)]
+    lines = [str(program.objective), *(f"subject to {each}" for each in program.constraints)]
     for variable in program.variables:
         indices = "".join(f"[{index}]" for index in variable.indices)
         lines.append(f"state {variable.name}{indices}: {variable.domain}")

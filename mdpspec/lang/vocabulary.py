@@ -34,6 +34,7 @@ DECLARATIONS = _table("""
     horizon :: horizon 30 :: The number of steps that the problem lasts.
     final :: final reward e :: Paid on the state that is left at the horizon.
     objective :: objective average :: Optimises the long-run reward per step.
+    subject :: subject to lost <= 0.08 :: A limit on a tracked figure, which `solve` keeps to.
     time_limit :: time_limit 200 :: Cuts simulated episodes; solvers ignore it.
     states :: states all :: Keeps every combination of values, not just the reachable ones.
     rewards :: rewards on leave :: Pays a cell's reward for each step that starts in it.

@@ -22,9 +22,10 @@ from mdpspec.support.diagnostics import error, listing, suggestion
 from mdpspec.support.limits import require_within
 from mdpspec.support.progress import report
 
-WORK = 6e7  # The outcomes that all steps together should take,
+WORK = 4e7  # The outcomes that all steps together should take,
 LEAST_WIDTH, MOST_WIDTH = 30_000, 2_000_000  # within these bounds for one step.
 LEAST_BINS, MOST_STEPS = 16, 100_000
+NEGLIGIBLE = 1e-20  # Less likely ways are left out.
 SAME = 1e-12  # Totals within this share of the largest differ only by rounding.
 
 
@@ -171,7 +172,7 @@ class _Walk:
         total = np.repeat(atoms.total, counts) + weight * self.paid[outcomes]
         mass = np.repeat(atoms.mass, counts) * self.chances[at]
         return _Atoms(self.draws.target[outcomes].astype(np.int64), total, mass).where(
-            mass > 1e-300
+            mass > NEGLIGIBLE
         )
 
     def _pooled(self, parts: list[_Atoms]) -> _Atoms:
@@ -184,9 +185,10 @@ class _Walk:
     def _merged(self, atoms: _Atoms, costs: Ints, most: int, afresh: bool = False) -> _Atoms:
         """Few enough that their states' costs add up to about `most`."""
         if afresh or not self.lost > (1e3 * SAME * largest(atoms.total)) ** 2:
-            order = np.lexsort((atoms.total, atoms.state))
-            atoms = atoms.where(order)
-            is_new = np.diff(atoms.total, prepend=-np.inf) > SAME * largest(atoms.total)
+            room = 2**61 // len(self.acting)  # One key sorts far quicker than two.
+            place = (atoms.total - atoms.total.min()) / (np.ptp(atoms.total) or 1) * (room // 2)
+            atoms = atoms.where(np.argsort(atoms.state * room + place.astype(np.int64)))
+            is_new = np.abs(np.diff(atoms.total, prepend=-np.inf)) > SAME * largest(atoms.total)
             is_new |= np.diff(atoms.state, prepend=-1) > 0
             atoms = self._means(atoms, np.cumsum(is_new) - 1, atoms.total[is_new])
             if costs[atoms.state].sum() <= most:

@@ -51,9 +51,9 @@ def draw_distribution(
     span = float(np.ptp(values)) or 1.0
     width = 0.8 * max(float(np.diff(values).min(initial=span / 8)), span / 150)
     if len(values) > MOST_BARS:
-        step = span / 60
-        if (values == values.round()).all():  # Each bar must take as many whole numbers.
-            step = np.ceil(step / (unit := np.diff(values).min())) * unit
+        step, gaps = span / 60, np.diff(values) / (unit := np.diff(values).min())
+        if np.allclose(gaps, gaps.round()):  # On a lattice, each bar must take as many points.
+            step = np.ceil(step / unit) * unit
         bars = ((values - values[0]) / step + 1e-9).astype(int)
         heights = np.bincount(bars, heights).astype(float)
         values, width = values[0] + step * (np.arange(len(heights)) + 0.5), 0.92 * step
@@ -106,7 +106,7 @@ def _over_time(axes: Axes, name: str, marginal: "Marginal") -> None:
             axes.plot(shares[:, at], color=theme.category(number), label=label)
         axes.set_ylabel(f"share by {_text(name)}")
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend()
+    axes.legend(frameon=True, edgecolor="none")
 
 
 def draw_ranges(
@@ -150,7 +150,7 @@ def draw_plane(
     with _panels(canvas, 1, theme.short(name)) as (axes,):
         means = {policy: (effect.mean(), cost.mean()) for policy, (cost, effect) in points.items()}
         line = np.reshape(sorted(means[each] for each in frontier), (-1, 2))
-        axes.plot(*line.T, color=theme.INK, linewidth=1, label="efficient frontier")
+        axes.plot(*line.T, color=theme.INK, linewidth=1, label=_entry("efficient frontier"))
         for number, (policy, (cost, effect)) in enumerate(points.items()):
             colour = theme.category(number)
             axes.scatter(effect, cost, 7, colour, alpha=0.3, linewidths=0)

@@ -1,10 +1,12 @@
 """Constrained optima against the linear program over occupancies, solved by HiGHS."""
 
+import json
 import pickle
 
 import numpy as np
 import pytest
 from scipy.optimize import linprog
+from support import run_cli
 
 import mdpspec
 from mdpspec.questions.master import best_mix
@@ -23,6 +25,7 @@ action order(n: 0..30) when stock + n <= 30:
     stock' = max(stock + n - demand, 0)
     cost 15 * (n > 0) + 0.5 * stock'
     track lost = max(demand - stock - n, 0)
+subject to lost <= most
 objective average
 """
 
@@ -103,7 +106,7 @@ def test_agrees_with_a_linear_program(seed, kind):
 
 
 def test_a_service_level_on_shared_rows(tmp_path):
-    model = mdpspec.loads(STOCK).subject_to("lost", "<=", 0.08)
+    model = mdpspec.loads(STOCK)
     solution, (best, prices) = mdpspec.solve(model), programmed(model)
     assert solution.value == pytest.approx(-best, abs=1e-6)
     assert solution.prices["lost"] == pytest.approx(prices[0], rel=1e-6)
@@ -195,3 +198,34 @@ def test_exports_keep_the_limits_or_say_so(tmp_path):
     assert model.save(tmp_path / "bold.npz") == []
     assert mdpspec.solve(mdpspec.load(tmp_path / "bold.npz")).value == pytest.approx(2)
     assert "the limit `risk <= 0.1`" in str(model.save(tmp_path / "bold.csv"))
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("subject to risk <= -1", "the least that `risk` can be is 0"),
+        ("subject to risk >= 1 / 2", "the most that `risk` can be is 0.4"),
+        ("subject to rsik <= 1", "did you mean `risk`"),
+        ("subject to risk < 1", "compares one tracked figure"),
+        ("subject to 0 <= risk <= 1", "a line for each limit"),
+        ("subject to risk <= risk", "unknown name"),
+    ],
+)
+def test_a_wrong_limit_is_shown_at_its_line(line, words):
+    with pytest.raises(mdpspec.SpecError, match=words) as caught:
+        mdpspec.solve(mdpspec.loads(BOLD + line))
+    assert caught.value.diagnostics[0].place.line == 8
+
+
+def test_the_commands_keep_to_a_limit(tmp_path):
+    spec = tmp_path / "bold.mdp"
+    spec.write_text(f"{BOLD}param subject = 0.1\nsubject to risk <= subject\npolicy rash = bold")
+    assert "mixes: safe 0.75, bold 0.25" in run_cli("solve", spec).stdout
+    assert "rash breaks the limit risk <= 0.1" in run_cli("solve", spec, "--policy", "rash").stdout
+    swept = json.loads(run_cli("solve", spec, "--sweep", "subject=[0.2, 1]", "--json").stdout)
+    found = [(each["value"], each["prices"]["risk"]) for each in swept["results"]]
+    assert found == [pytest.approx((3, 10)), pytest.approx((5, 0))]
+    explained = json.loads(run_cli("explain", spec, "--at", "0", "--json").stdout)
+    assert explained["value"] == pytest.approx(2)
+    assert run_cli("report", spec, "-o", tmp_path / "a.html").exit_code == 0
+    assert "2 from the start" in (tmp_path / "a.html").read_text()

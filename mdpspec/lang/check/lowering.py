@@ -10,6 +10,7 @@ from mdpspec.ir.nodes import REAL
 from mdpspec.lang.check import continuous, conversion, durations, expressions, moves
 from mdpspec.lang.check.actions import Actions, Policies, require_no_drawn_param
 from mdpspec.lang.check.boards import Board
+from mdpspec.lang.check.constraints import lower_constraints
 from mdpspec.lang.check.containers import Constants
 from mdpspec.lang.check.context import Context, Lazy, NeedsUnrolling, Scope, View
 from mdpspec.lang.check.declarations import declare
@@ -143,6 +144,7 @@ class _Lowering:
                 step, worth = _timed(context, context.timing, step, worth)
         with context.collecting():
             _require_no_drawn_in_state(context, start, "a first value")
+        constraints = lower_constraints(context, outline, self.tracked)
         context.faults += list(lint(context, outline))
         if context.faults:
             return None
@@ -171,6 +173,7 @@ class _Lowering:
             cell_rewards=tuple(r[:2] for r in context.board.get().rewards) if context.board else (),
             final_reward=None if self.clocked else final_reward,
             policies=policies,
+            constraints=constraints,
         )
         if context.timing and objective.average and purpose == "solving":
             tracked = *program.tracked, "rounding of the time"

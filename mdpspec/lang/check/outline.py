@@ -8,7 +8,7 @@ from mdpspec.lang.syntax import nodes as syntax
 from mdpspec.support.diagnostics import Diagnostic, Source, Span
 
 T = TypeVar("T")
-REPEATABLE = ("terminal", "assert")
+REPEATABLE = ("terminal", "assert", "subject")
 SPELT_OUT = {
     "objective": "objective average",
     "states": "states all",
