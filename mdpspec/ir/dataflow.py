@@ -188,6 +188,8 @@ class _Converter(Interner):
     def _stored(self, held: Sequence[Expr], value: Expr, index: Expr | None) -> tuple[Expr, ...]:
         if index is None:
             return (value,)
+        if not held:  # An array of the step's own, or an empty one.
+            raise TooComplexError
         places = (builder.compare("==", index, builder.constant(at)) for at in range(len(held)))
         return tuple(self._merged(at, value, old) for at, old in zip(places, held, strict=True))
 
@@ -261,6 +263,8 @@ class Substitution:
 
     def _read(self, expr: Expr) -> Expr:
         held, index = self.values[expr.payload], self.of((*expr.operands, builder.ZERO)[0])
+        if not held:
+            raise TooComplexError
         if index.is_constant:
             value = held[min(max(index.payload, 0), len(held) - 1)]
         else:
