@@ -85,7 +85,7 @@ class Valuation(valuation.Valuation):
 
     @property
     def _relative_column(self) -> Reals | None:
-        return self.relative_values if self.model.objective.average else None
+        return self.relative_values if long_run.has_bias(self.model) else None
 
     def plot(
         self,

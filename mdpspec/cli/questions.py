@@ -13,6 +13,7 @@ from mdpspec.cli.policy_text import MOST_ROWS, brief_policy, most_of, say_states
 from mdpspec.cli.printing import Rounding, rounding_for, say, say_json, say_table
 from mdpspec.core.model import Model
 from mdpspec.data.spreadsheet import Column, Labels
+from mdpspec.questions.derived import require_plain_steps
 from mdpspec.solvers.policy_files import state_columns
 from mdpspec.support.arrays import Reals
 from mdpspec.support.diagnostics import counted, error
@@ -36,14 +37,18 @@ def say_risk(found: Distribution, level: float, rounding: Rounding) -> None:
         say(f"totals are binned, which moves one by {found.error:.2g} (root mean square)")
 
 
+def _share_words(model: Model) -> str:
+    return "share of time" if model.objective.is_timed else "share of steps"
+
+
 def say_long_run(subject: Valuation, rounding: Rounding, table: bool) -> None:
     model, shares = subject.model, subject.stationary
     say("in the long run")
     for name, amount in subject.long_run.items():
-        say(f"{name} {rounding.text(amount)} per step")
+        say(f"{name} {rounding.text(amount)} per {model.objective.time_word}")
     if model.space.slots:
         states = None if table or len(shares) <= MOST_ROWS else most_of(shares)
-        say_states(model, states, {"share of steps": shares}, rounding)
+        say_states(model, states, {_share_words(model): shares}, rounding)
         if states is not None:
             rest = counted(len(shares) - len(states), "more state")
             say(f"and {rest}, with {rounding.text(1 - shares[states].sum())} in all")
@@ -55,7 +60,7 @@ def save_long_run(subject: Valuation, path: str, at: dict[str, Any] | None) -> N
     def draw(canvas: "Canvas") -> "Canvas":
         from mdpspec.render import overlay, plots
 
-        laid = overlay.of_arrays(model, shares)._replace(label="share of steps")
+        laid = overlay.of_arrays(model, shares)._replace(label=_share_words(model))
         return plots.draw(canvas, laid._replace(title=f"{laid.title}: in the long run"), at)
 
     save_answer(path, lambda: state_columns(model, {"share": shares}), draw)
@@ -89,6 +94,7 @@ def answer_iterations(
 
     if model.constraints:
         raise error("the textbook methods know no limits", model.constraints[0].place)
+    require_plain_steps(model, "the rounds of a textbook method")
     numbered = enumerate(islice(iterates(model, method, tolerance=1e-300), rounds + 1))
     done, (values, policy, change) = deque(numbered, maxlen=1)[0]
     sign, problem = model.objective.sign, problem_of(model.tables, model.objective)

@@ -127,7 +127,9 @@ class Objective(NamedTuple):
     @property
     def sum_words(self) -> str:
         """How the steps' amounts are added up."""
-        return "per step" if self.average else "discounted " * (self.discount < 1) + "total"
+        if self.average:
+            return f"per {self.time_word}"
+        return "discounted total" if self.discount_text else "total"
 
     @property
     def value_word(self) -> str:

@@ -155,3 +155,20 @@ def test_a_preview_shows_the_most_visited_states(tmp_path):
 )
 def test_wrong_usage(arguments):
     assert run_cli("solve", "maze.mdp", *arguments.split()).exit_code == 2
+
+
+def test_a_limit_where_steps_take_time(tmp_path):
+    """Serving each arrival keeps the server busy half the time, and half are lost."""
+    (tmp_path / "desk.mdp").write_text("""
+state busy: bool = false
+action take(a: bool):
+    cost busy per time
+    track lost = (busy or not a) per time
+    rates:
+        1: busy' = busy or a
+        1: busy' = false
+subject to lost <= 0.75
+objective average
+""")
+    text = printed("desk.mdp", "-o", "a.csv")
+    assert "optimal cost 0.250000" in text and "lost 0.750000 per unit of time" in text

@@ -245,8 +245,13 @@ def visits_of(equations: Equations, start: Reals) -> Reals:
     count = len(start)
     if count > DIRECT_STATES:
         flow = sparse_matrix(equations).T.tocsr()
-        solved = bicgstab(lambda x: np.copyto(x, flow @ x), start, 1e-13, 50 + int(count**0.5))
-        error = np.inf if solved is None else np.abs(start + flow @ solved - solved).sum()
-        if solved is not None and error < 1e-13 * solved.sum():
-            return solved
+        solved, left = np.zeros(count), start
+        for _ in range(4):  # A few digits at a time, so that slow progress shows early.
+            step = bicgstab(lambda x: np.copyto(x, flow @ x), left, 1e-4, 50 + 2 * int(count**0.5))
+            if step is None:
+                break
+            solved += step
+            left = start + flow @ solved - solved
+            if np.abs(left).sum() <= 1e-13 * solved.sum():
+                return solved
     return factorised(equations, transposed=True)(start)
