@@ -48,7 +48,7 @@ class MdpLexer(RegexLexer):
             include("values"),
         ],
         "cell": [
-            (r"(?:where|wall|start|terminal|cost|color|jump +to)\b(?![ \t]*=)", Keyword),
+            (r"(?:where|wall|start|terminal|cost|color|shown|jump +to)\b(?![ \t]*=)", Keyword),
             (r"\n", Text.Whitespace, "#pop"),
             include("values"),
         ],

@@ -1,12 +1,13 @@
 """Every shipped spec, against an answer found without mdpspec."""
 
+import itertools
 import json
 import math
 from functools import cache
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import integrate, stats
 from support import SPECS, run_cli
 
 import mdpspec
@@ -14,6 +15,7 @@ import mdpspec
 # Name, parameters, states, value. From separate NumPy models solved exactly, and where they exist
 # from Gymnasium's tables, Storm or a closed form.
 KNOWN = [
+    ("admission", {}, 61, 10.55569782),
     ("blackjack", {}, 280, -0.04655597707),
     ("car_rental", {}, 441, 574.948324),
     ("cliff_walking", {}, 48, -13),
@@ -33,11 +35,15 @@ KNOWN = [
     ("lost_sales", {}, 4225, -675.333749),
     ("machine_replacement", {}, 4, 5000 / 3),
     ("maze", {}, 11, 0.7453082192),
+    ("newsvendor", {}, 1, 130.6619378941),
     ("pixel_maze", {}, 11, 0.74375),
     ("pixel_maze", {"probs": [1, 0, 0, 0]}, 11, 0.8),
     ("recycling_robot", {}, 2, 25.42372881),
     ("restaurants", {}, 1, 3000 * stats.norm.sf(3.67, 4.1, 0.5)),
     ("river_swim", {}, 6, 0.4286224338),
+    # The shortest way takes twelve moves, and each a geometric number of tries.
+    ("rooms_with_options", {}, 40, (0.72 / (1 - 0.18)) ** 12),
+    ("savings", {}, 1400, -1.073604351),
     ("secretary", {}, 39, 0.38420888),
     ("sysadmin", {}, 256, 139.7427685),
     ("tandem", {}, 90_601, -4.34272729),
@@ -136,8 +142,46 @@ def test_ski_shop():
     assert solved("ski_shop").value == pytest.approx(worth(30, 0), abs=1e-6)
 
 
+def test_age_replacement():
+    life = stats.weibull_min(2.5, scale=5)
+    ages = np.linspace(0.25, 6, 24)
+    rates = [(100 + 900 * life.cdf(age)) / integrate.quad(life.sf, 0, age)[0] for age in ages]
+    solution = solved("age_replacement")
+    assert solution.value == pytest.approx(min(rates), abs=1e-6)
+    assert solution.action(0) == f"replace({ages[np.argmin(rates)]:g})"
+
+
+def test_racetrack():
+    rows = (SPECS / "racetrack.mdp").read_text().split('"""')[1].split()
+    marks = {
+        (r, c): mark for r, row in enumerate(rows) for c, mark in enumerate(row) if mark != "#"
+    }
+    starts = [(*cell, 0, 0) for cell, mark in marks.items() if mark == "S"]
+
+    def drive(row, col, up, right):
+        cell, distance = (row, col), max(up, right)
+        for k in range(1, distance + 1):
+            cell = row - round(k * up / distance), col + round(k * right / distance)
+            if marks.get(cell, "F") == "F":
+                return [] if cell in marks else starts
+        return [(*cell, up, right)]
+
+    speeds = list(itertools.product(range(4), repeat=2))
+    ends = {(*cell, *speed): drive(*cell, *speed) for cell in marks for speed in speeds}
+    near = {s: [t for t in speeds if abs(t[0] - s[0]) <= 1 >= abs(t[1] - s[1])] for s in speeds}
+    steps = dict.fromkeys(ends, 0.0)
+    for _ in range(60):
+        later = {key: sum(steps[s] / len(to) for s in to) for key, to in ends.items()}
+        steps = {
+            key: 1 + 0.1 * later[key] + 0.9 * min(later[*key[:2], *t] for t in near[key[2:]])
+            for key in ends
+        }
+    assert solved("racetrack").value == pytest.approx(np.mean([steps[s] for s in starts]), abs=1e-6)
+
+
 def test_every_spec_is_tested_and_says_what_it_is():
     tested = {name for name, *_ in KNOWN + PUBLISHED} | {"bakery", "help_desk", "ski_shop"}
+    tested |= {"age_replacement", "racetrack"}
     specs = sorted(SPECS.glob("*.mdp"))
     assert {spec.stem for spec in specs} == tested
     assert all(spec.read_text(encoding="utf-8").startswith("# ") for spec in specs)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -19,10 +19,12 @@ from mdpspec.build.tracing import Tracer
 from mdpspec.build.truncation import build_with_tails, with_tails_of
 from mdpspec.codegen import memory
 from mdpspec.codegen.code import Code
+from mdpspec.core.grid import Cell
 from mdpspec.core.model import Model
 from mdpspec.core.states import States, sortable
 from mdpspec.core.tables import ClockedTables, Draws, Tables
 from mdpspec.ir.clock import Separated
+from mdpspec.ir.nodes import Policy
 from mdpspec.ir.staging import Staged
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import SpecError, error
@@ -212,6 +214,22 @@ class CompiledModel(Model):
     def reachable(self) -> Bools:
         """The states that a start leads to. Under `states all` the tables hold others too."""
         return self._result.reachable
+
+    def unshown_cells(self, state: Sequence[Any]) -> list[Cell]:
+        if not (self.grid and self.program.shown):
+            return []
+        numbers = self.grid.number[self.program.shown[0] & (self.grid.number >= 0)].tolist()
+        sampler = Sampler(self._showing.with_drawn(self.code.drawn))
+        sampler.place(self.space.positions(state))
+        shown = sampler.policy_chances("shown", numbers)
+        return [self.grid.cell(number) for number, on in zip(numbers, shown, strict=True) if not on]
+
+    @cached_property
+    def _showing(self) -> Code:
+        """The test runs as a policy does, with a cell's number in the place of an action's."""
+        assert self.program.shown
+        test = Policy(self.program.shown[1], self.program.start_span, mixes=True)
+        return Code(self.program._replace(step=(), start=(), policies={"shown": test}))
 
     def tracer(self) -> Tracer:
         return Tracer(self._result.code)

@@ -3,7 +3,7 @@
 Kernels may call these functions. `simulate/` builds the generative interface on them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -254,10 +254,10 @@ class Sampler:
     def final_reward(self) -> float:
         return self._compute(m.FINAL)
 
-    def policy_chances(self, name: str) -> list[float]:
-        """The probability of each action under a policy that mixes."""
+    def policy_chances(self, name: str, actions: Iterable[int] | None = None) -> list[float]:
+        """The probability of each action, or of these, under a policy that mixes."""
         chances = []
-        for action in self._actions:
+        for action in self._actions if actions is None else actions:
             self.machine.ints[m.ACTION] = action
             chances.append(self._compute(policy_label(self.program, name)))
         return chances

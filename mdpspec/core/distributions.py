@@ -15,7 +15,7 @@ from mdpspec.support.jit import jitable
 UNIFORM, CATEGORICAL, WITH_REMAINDER, PROPORTIONAL = 0, 1, 2, 3
 # Laws of counts follow BERNOULLI, and continuous laws begin at NORMAL.
 BERNOULLI, BINOMIAL, HYPERGEOMETRIC, POISSON, GEOMETRIC, NEGATIVE_BINOMIAL = range(4, 10)
-NORMAL, LOGNORMAL, EXPONENTIAL, BETA, GAMMA, UNIFORM_REAL = range(100, 106)
+NORMAL, LOGNORMAL, EXPONENTIAL, BETA, GAMMA, UNIFORM_REAL, WEIBULL = range(100, 107)
 
 ROUNDING = 1e-12  # A probability this close to 0 or 1 from outside is taken as exact.
 LARGEST_MEAN = 1e12
@@ -96,6 +96,12 @@ LAWS = {
         "Continuous, with mean shape * scale.",
         "a shape above 0, up to 1e6, and scale > 0",
     ),
+    "weibull": Law(
+        WEIBULL,
+        ("shape", "scale"),
+        "A lifetime that exceeds t with probability exp(-(t / scale) ** shape).",
+        "a shape from 0.1 to 1000, and scale > 0",
+    ),
     "uniform_real": Law(
         UNIFORM_REAL, ("low", "high"), "Continuous, and even between its ends.", "low <= high"
     ),
@@ -122,6 +128,8 @@ def is_valid(law: int, a: float, b: float, c: float) -> bool:
         return 0 < a <= 1e6 and 0 < b <= 1e6
     if law == GAMMA:
         return 0 < a <= 1e6 and b > 0
+    if law == WEIBULL:
+        return 0.1 <= a <= 1000 and b > 0
     if law == UNIFORM_REAL:
         return a <= b
     return b >= 0 if law == NORMAL else a >= 0
@@ -174,6 +182,8 @@ def mean(law: int, a: float, b: float) -> float:
         return a / (a + b)
     if law == GAMMA:
         return a * b
+    if law == WEIBULL:
+        return b * math.exp(math.lgamma(1 + 1 / a))
     return a / 2 + b / 2 if law == UNIFORM_REAL else a
 
 
@@ -186,6 +196,19 @@ def is_certain(law: int, a: float, b: float) -> bool:
 
 
 @jitable
+def _hazard(shape: float, scale: float, x: float) -> float:
+    """The cumulative hazard of a Weibull law: (x / scale) ** shape, or as near as fits."""
+    return math.exp(min(shape * math.log(x / scale), 700.0)) if x / scale > 0 else 0.0
+
+
+@jitable
+def _hazard_error(shape: float, scale: float, x: float, da: float, db: float) -> float:
+    """Its relative error."""
+    log = abs(math.log(x / scale)) if 0 < x / scale < math.inf else 0.0
+    return 2 * UNIT + shape * (UNIT + db / scale) + log * (da + 3 * UNIT * shape)
+
+
+@jitable
 def tail(law: int, a: float, b: float, x: float, upper: bool) -> float:
     """For a continuous law: P(X > x) if `upper`, else P(X <= x). Each is accurate when small."""
     if law == UNIFORM_REAL:
@@ -194,6 +217,8 @@ def tail(law: int, a: float, b: float, x: float, upper: bool) -> float:
         return 1.0 if upper else 0.0
     if law == EXPONENTIAL:
         return math.exp(-x / a) if upper else -math.expm1(-x / a)
+    if law == WEIBULL:
+        return math.exp(-_hazard(a, b, x)) if upper else -math.expm1(-_hazard(a, b, x))
     if law == GAMMA:
         return gamma_tail(a, x / b, upper)
     if law == BETA:
@@ -214,6 +239,8 @@ def tail_error(law: int, a: float, b: float, x: float, tail: float, da: float, d
         return UNIT * tail
     if law == EXPONENTIAL:
         return 2 * UNIT * tail + near * (1 + x / a) * (UNIT + da / a)
+    if law == WEIBULL:
+        return 2 * UNIT * tail + near * (1 + _hazard(a, b, x)) * _hazard_error(a, b, x, da, db)
     if law in (NORMAL, LOGNORMAL):
         at = x if law == NORMAL else math.log(x)
         distance, moved = abs(at - a) / b, da + (0.0 if law == NORMAL else 2 * UNIT * abs(at))
@@ -287,6 +314,15 @@ def _partial_expectation(
     law: int, a: float, b: float, da: float, db: float, low: float, high: float
 ) -> tuple[float, float]:
     """E[X; low < X <= high] and its relative error: the mean times a size-biased mass."""
+    if law == WEIBULL:  # Its hazard is then gamma, and an error in that is as one in the scale.
+        shape = 1 + 1 / a
+        moved = da / a / a + 2 * UNIT * shape
+        stretched = max(_hazard_error(a, b, low, da, db), _hazard_error(a, b, high, da, db))
+        ends = _hazard(a, b, low), _hazard(a, b, high) if high < math.inf else high
+        weight, error = mass(GAMMA, shape, 1.0, moved, stretched, ends[0], ends[1])
+        return mean(law, a, b) * weight, error + db / b + 3 * moved + 32 * UNIT * (
+            2 + abs(math.lgamma(shape))
+        )
     if law == EXPONENTIAL:
         law, a, b, da, db = GAMMA, 1.0, a, 0.0, da
     if law == LOGNORMAL:
@@ -306,6 +342,8 @@ def sample(law: int, a: float, b: float, rng: "np.random.Generator") -> float:
         return normal if law == NORMAL else math.exp(min(normal, 709.0))
     if law == UNIFORM_REAL:
         return a + (b - a) * rng.random()
+    if law == WEIBULL:
+        return b * math.pow(rng.standard_exponential(), 1 / a)
     if law == BETA:
         return rng.beta(a, b)
     return a * rng.standard_exponential() if law == EXPONENTIAL else b * rng.standard_gamma(a)

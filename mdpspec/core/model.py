@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from mdpspec.core.grid import Grid
+from mdpspec.core.grid import Cell, Grid
 from mdpspec.core.states import Space, States
 from mdpspec.core.tables import ClockedTables, Constraint, Draws, Objective, Tables
 from mdpspec.support.arrays import Array, Bools, Ints, Reals
@@ -216,6 +216,10 @@ class Model:
     def with_draw(self, seed: "int | np.random.SeedSequence") -> Self:
         """The same spec with its `param ~` drawn from this seed. A loaded model used seed 0."""
         return self
+
+    def unshown_cells(self, state: Sequence[Any]) -> list[Cell]:
+        """Those whose `shown when` does not hold in a state."""
+        return []
 
     def warnings(self) -> list[Diagnostic]:
         return []

@@ -68,6 +68,7 @@ class Objective(NamedTuple):
     # Where steps take time: the discount for each unit of it, or 1. The tables then hold an
     # equivalent problem of plain steps, whose own `discount` is 1.
     discount_per_time: float | None = None
+    figure_discounts: tuple[tuple[str, float], ...] = ()  # Of tracked figures that have their own.
 
     def with_discount(self, discount: "Fraction | float", error: float = 0.0) -> "Objective":
         """A fraction keeps the digits that 1 - discount needs. A double is what it is."""

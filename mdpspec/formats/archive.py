@@ -177,6 +177,9 @@ def _objective(archive: _Archive) -> Objective:
     objective = with_settings(Objective(minimise=bool(entry["minimise"])), given, archive.path)
     objective = objective._replace(clocked=bool(entry["clocked"]))
     objective = objective._replace(must_end=bool(entry.get("must_end")))
+    own = tuple((str(name), float(each)) for name, each in entry.get("figure_discounts", ()))
+    require(all(0 <= each <= 1 for _, each in own), "a figure's discount is no number")
+    objective = objective._replace(figure_discounts=own)
     if archive.about["version"] < 3:  # They kept only a double, up to two roundings off.
         return objective._replace(discount_error=2 * UNIT * (0 < objective.discount < 1))
     rest, error = float(entry["discount_rest"]), float(entry["discount_error"])

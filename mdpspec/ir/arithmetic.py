@@ -132,6 +132,24 @@ def real_function(name: str, value: Expr, span: Span) -> Expr:
     return _monotone(name, builder.check(holds, value, span, message, value, bounds=(low, high)))
 
 
+def special_function(name: str, value: Expr, span: Span) -> Expr:
+    """`sin`, `cos`, `normal_cdf` or `lgamma`."""
+    value = builder.retyped(value, REAL)
+    if name == "normal_cdf":
+        root = builder.apply("sqrt", REAL, builder.constant(0.5))
+        tail = builder.apply(
+            "erfc", REAL, builder.multiply(value, builder.negate(root)), bounds=(0, 2)
+        )
+        return builder.multiply(tail, builder.constant(0.5))
+    if name != "lgamma":
+        return builder.apply(name, REAL, value, bounds=(-1, 1))
+    bounds, message = (1e-300, 1e300), f"`lgamma` needs a positive number up to 1e300, not {SHOWN}"
+    value = builder.check(
+        builder.within(value, *bounds), value, span, message, value, bounds=bounds
+    )
+    return builder.apply(name, REAL, value, bounds=(-1, 1e303))
+
+
 def _monotone(name: str, value: Expr) -> Expr:
     function = getattr(math, name)
     return builder.apply(name, REAL, value, bounds=(function(value.low), function(value.high)))

@@ -12,7 +12,7 @@ import numpy as np
 from mdpspec.core.domains import FIRST_SYMBOL
 from mdpspec.ir.balls import entry, result
 from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr, Fault, Number, Type, Var
-from mdpspec.ir.operators import OPERATORS
+from mdpspec.ir.operators import OPERATORS, UNFOLDED
 from mdpspec.support.arrays import Array
 from mdpspec.support.diagnostics import Span
 
@@ -43,7 +43,7 @@ def counter(count: int, name: str = "i") -> tuple[Var, Expr]:
 
 def apply(op: str, type: Type, *operands: Expr, bounds: Bounds | None = None) -> Expr:
     """An operator without checks. The caller knows that the operands suit it."""
-    if all(operand.is_constant for operand in operands):
+    if op not in UNFOLDED and all(operand.is_constant for operand in operands):
         with np.errstate(all="ignore"):
             folded = constant(OPERATORS[op].compute(*(x.payload for x in operands)).item(), type)
         if type == REAL:

@@ -20,6 +20,7 @@ from mdpspec.support.floats import SHIFT, UNIT
 
 SECOND_ORDER = 1 + 2.0**-20
 LIBRARY_ERROR = 2 * UNIT  # Of exp, log and pow.
+SPECIAL_ERROR = 32 * UNIT  # Of erfc and lgamma.
 SMALL_SHARE = 32 * UNIT  # Up to here a constant bound is as good as a running one.
 TINY = 5e-324
 LARGEST_DIVISOR = 30  # The whole numbers up to here have a common multiple that is of use.
@@ -278,6 +279,24 @@ def _log(value: Expr, operand: Estimate) -> Estimate:
     return Estimate(value, LIBRARY_ERROR, {} if operand.is_exact else {None: _share(operand)})
 
 
+def _wave(value: Expr, angle: Estimate) -> Estimate:
+    return Estimate(value, LIBRARY_ERROR, _collapsed(angle, whole=True))
+
+
+def _erfc(value: Expr, operand: Estimate) -> Estimate:
+    """Its slope is at most 2 (|x| + 1) times its value."""
+    slope = _times(value, _times(_number(2), _plus(_size(operand.value), _number(1))))
+    return Estimate(value, SPECIAL_ERROR, _scaled(_collapsed(operand, whole=True), slope))
+
+
+def _lgamma(value: Expr, operand: Estimate) -> Estimate:
+    """Its slope is at most |log x| + 1 / x. Near its zeros, its error is absolute."""
+    x = operand.value
+    slope = _plus(_size(_real("log", x)), _size(_real("divide", _number(1), x)))
+    terms = _sum(_scaled(_collapsed(operand, whole=True), slope), {None: _number(SPECIAL_ERROR)})
+    return Estimate(value, SPECIAL_ERROR, terms)
+
+
 def _sqrt(value: Expr, operand: Estimate) -> Estimate:
     if not operand.terms:
         return Estimate(value, operand.relative / 2 + UNIT)
@@ -393,6 +412,10 @@ _RULES = {
     "exp": _Rule(_exp, _NONE, _ALL),
     "expm1": _Rule(_exp, _ALL),
     "log": _Rule(_log, _NONE, _ALL),
+    "sin": _Rule(_wave, _ALL),
+    "cos": _Rule(_wave, _ALL),
+    "erfc": _Rule(_erfc, _ALL),
+    "lgamma": _Rule(_lgamma, _NONE, _ALL),
     "sqrt": _Rule(_sqrt, _NONE, _ALL),
     "real_power": _Rule(_power, _NONE, _ALL),
     "remainder": _Rule(_remainder, _NONE, _ALL),

@@ -309,6 +309,8 @@ class Program(NamedTuple):
     denominators: tuple[int, int] = (0, 0)
     # A tracked figure whose rounding errors are added up in the figure after it; 0 for none.
     bounded_figure: int = 0
+    # The cells that pictures draw only at times, and whether they draw the one numbered `action`.
+    shown: tuple[Bools, Expr] | None = None
     constraints: tuple[Constraint, ...] = ()
     offers: Offers | None = None  # It must agree with `offered`.
 

@@ -1,5 +1,6 @@
 """The operators of the IR: how generated code writes each, and how constants compute it."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +16,12 @@ def _to_integer(rounding: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda value: rounding(value).astype(np.int64)
 
 
+def _elementwise(function: Callable[[float], float]) -> Callable[[Any], Any]:
+    return np.vectorize(function, otypes=[np.float64])
+
+
+# Constants keep these as expressions, whose errors are bounded as those of any other.
+UNFOLDED = ("sin", "cos", "erfc", "lgamma")
 OPERATORS = {
     "add": Operator("({} + {})", np.add),
     "subtract": Operator("({} - {})", np.subtract),
@@ -32,6 +39,12 @@ OPERATORS = {
     "exp": Operator("math.exp({})", np.exp),
     "expm1": Operator("math.expm1({})", np.expm1),
     "log": Operator("math.log({})", np.log),
+    "sin": Operator("math.sin({})", np.sin),
+    "cos": Operator("math.cos({})", np.cos),
+    "erfc": Operator("math.erfc({})", _elementwise(math.erfc)),
+    "lgamma": Operator(
+        "math.lgamma({})", _elementwise(lambda x: math.lgamma(x) if 0 < x <= 1e300 else 0)
+    ),
     "floor": Operator("math.floor({})", _to_integer(np.floor)),
     "ceil": Operator("math.ceil({})", _to_integer(np.ceil)),
     "round": Operator("round({})", _to_integer(np.rint)),

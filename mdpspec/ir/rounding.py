@@ -23,6 +23,12 @@ _MEANS: dict[int, Callable[..., Expr]] = {
     distributions.NORMAL: lambda mean, _: mean,
     distributions.EXPONENTIAL: lambda mean: mean,
     distributions.GAMMA: builder.multiply,
+    distributions.WEIBULL: lambda shape, scale: builder.multiply(
+        scale,
+        builder.apply(
+            "exp", REAL, builder.apply("lgamma", REAL, _weibull_order(shape), bounds=(-1, 16))
+        ),
+    ),
     distributions.BETA: lambda a, b: builder.apply(
         "divide", REAL, a, builder.add(a, b), bounds=(0, 1)
     ),
@@ -33,6 +39,12 @@ _MEANS: dict[int, Callable[..., Expr]] = {
         "exp", REAL, builder.add(a, builder.multiply(builder.multiply(b, b), HALF))
     ),
 }
+
+
+def _weibull_order(shape: Expr) -> Expr:
+    """1 + 1 / shape. The draw reports a shape that is not valid, so this must not fail on one."""
+    one, valid = builder.constant(1.0), builder.extreme("max", shape, builder.constant(0.1))
+    return builder.add(one, builder.apply("divide", REAL, one, valid, bounds=(0, 10)))
 
 
 def bound_errors(program: ir.Program) -> ir.Program:

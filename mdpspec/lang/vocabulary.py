@@ -68,6 +68,7 @@ MODIFIERS = _table("""
     where :: cell top where row == 0 :: Picks cells by their position.
     wall :: cell block "#": wall :: Not a state; a move into it stays put.
     jump to :: jump to home :: After arriving, go on to a uniformly drawn cell of that kind.
+    shown :: shown when not has_key :: Pictures of a state draw the cell only while this holds.
     color :: color "tomato" :: The cell's colour in pictures.
     framed :: grid framed file("taxi.txt") :: A map with a border and thin walls between cells.
     verbatim :: grid verbatim file("maze.txt") :: A map with a cell for each character, spaces too.
@@ -107,6 +108,10 @@ FUNCTIONS = _table("""
     sqrt :: sqrt(x) :: The square root.
     exp :: exp(x) :: e to the power x.
     log :: log(x) :: The natural logarithm.
+    sin :: sin(x) :: The sine of an angle in radians.
+    cos :: cos(x) :: The cosine of an angle in radians.
+    lgamma :: lgamma(x) :: The logarithm of the gamma function; lgamma(n + 1) is that of n!.
+    normal_cdf :: normal_cdf(x) :: The probability that normal(0, 1) is at most x.
     floor :: floor(x) :: The greatest integer not above x.
     ceil :: ceil(x) :: The least integer not below x.
     round :: round(x) :: The nearest integer; halves go to the even one.

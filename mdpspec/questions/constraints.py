@@ -20,7 +20,14 @@ import numpy as np
 
 from mdpspec.core.model import Model
 from mdpspec.core.tables import Constraint
-from mdpspec.questions.derived import MixedSolution, Optimal, paying, policy_of, quietly
+from mdpspec.questions.derived import (
+    MixedSolution,
+    Optimal,
+    paying,
+    policy_of,
+    quietly,
+    require_common_discount,
+)
 from mdpspec.questions.master import Mix, best_mix
 from mdpspec.solvers import chains
 from mdpspec.solvers.choice_weights import Policy, of_actions
@@ -311,6 +318,8 @@ def solve_constrained(
     model: Model, method: str | None = None, tolerance: float | None = None
 ) -> MixedSolution:
     check_input(model, tolerance)
+    for each in model.constraints:
+        require_common_discount(model, each.name, "a limit")
     search, sign = _Search(model, method, tolerance or TOLERANCE), model.objective.sign
     with quietly():
         search.run()

@@ -23,6 +23,11 @@ def require_plain_steps(model: Model, what: str) -> None:
         raise error(f"{what} cannot be found where steps take time", model.name)
 
 
+def require_common_discount(model: Model, figure: str, what: str) -> None:
+    if figure in dict(model.objective.figure_discounts):
+        raise error(f"`{figure}` has a discount of its own, so it cannot have {what}", model.name)
+
+
 def paying(
     model: Model,
     reward: Reals,

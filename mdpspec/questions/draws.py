@@ -123,8 +123,11 @@ def _answers(
             followed = _joined([as_policy(each, policy) for each in models], whole)
             found = Evaluation(whole, followed, tolerance)
         figures = [_from_starts(models, found.values), np.full(len(models), found.error_bound)]
-        for amounts in whole.tables.tracked.values():
-            figures.append(_from_starts(models, _totals(whole, followed, amounts, tolerance)))
+        for name, amounts in whole.tables.tracked.items():
+            counting = whole
+            if (own := dict(whole.objective.figure_discounts).get(name)) is not None:
+                counting = paying(whole, amounts, objective=whole.objective.with_discount(own))
+            figures.append(_from_starts(models, _totals(counting, followed, amounts, tolerance)))
         columns.append(figures)
     return np.array(columns).transpose(2, 0, 1)
 

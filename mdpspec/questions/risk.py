@@ -13,7 +13,13 @@ import numpy as np
 
 from mdpspec.core.model import Model
 from mdpspec.core.tables import Draws
-from mdpspec.questions.derived import paying, policy_of, quietly, require_plain_steps
+from mdpspec.questions.derived import (
+    paying,
+    policy_of,
+    quietly,
+    require_common_discount,
+    require_plain_steps,
+)
 from mdpspec.questions.long_run import figures_of
 from mdpspec.solvers.evaluation import Evaluation
 from mdpspec.solvers.problem import largest
@@ -82,6 +88,7 @@ def distribution(evaluation: Evaluation, figure: str | None = None) -> Distribut
     if figure is not None and figure not in model.tracked_names:
         hint = suggestion(figure, model.tracked_names) or f"try {listing(figures_of(model), 'or')}"
         raise error(f"there is no tracked figure `{figure}`", model.name, hint)
+    require_common_discount(model, figure or "", "its risk found")
     if (draws := model.draws) is None:
         message = "the outcomes cannot be listed: an amount is continuous, or they are too many"
         raise error(message, model.name, "round a continuous amount, or simulate with `run`")

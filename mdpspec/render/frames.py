@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
@@ -65,6 +65,7 @@ class Camera:
         self._captions = self._below + ROW * len(self._listed)
         self._height = _rounded_up(self._captions + ROW * captions + MARGIN // 2)
         self._gauge = 2 * self._width // 5, self._width - MARGIN - 72
+        self._model = ref(model)  # A model's camera must not keep it alive.
         self._shown: tuple[Cell, Array] | None = None
 
     def frame(self, state: State | None, *captions: str) -> Array:
@@ -75,6 +76,7 @@ class Camera:
             self._shown = corner, self._background(corner)
         frame = self._shown[1].copy()
         if self._basemap and values:
+            self._blank_unshown(frame, corner, state or ())
             self._markers(frame, corner, values)
         for line, slot in enumerate(self._listed if values else ()):
             self._row(frame, self._below + ROW * line, self._slots[slot].domain, values[slot])
@@ -100,6 +102,16 @@ class Camera:
         image = Image.new("P", (1, 1))
         image.putpalette([channel for colour in colours[:256] for channel in colour])
         return image
+
+    def _blank_unshown(self, frame: Array, corner: Cell, state: tuple[Any, ...]) -> None:
+        """Paint them as floor, inside the lines and thin walls around them."""
+        model, side, edge = self._model(), self._side, self._side // 24 + (self._side > 4)
+        for cell in model.unshown_cells(state) if model else ():
+            row, col = cell.row - corner.row, cell.col - corner.col
+            if 0 <= row < self._cells[0] and 0 <= col < self._cells[1]:
+                top, left = MARGIN + side * row, self._left + side * col
+                inside = frame[top + edge : top + side - edge, left + edge : left + side - edge]
+                inside[:] = theme.channels(theme.FLOOR)
 
     def _corner(self, pos: Cell) -> Cell:
         """The first cell shown. A window moves half its width at a time."""

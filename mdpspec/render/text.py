@@ -28,7 +28,7 @@ def state_text(model: Model, state: State, colour: bool = True) -> str:
     legend = [
         printable(f"{keys.get(name, ''):>2} {name} = {show(v)}") for name, v in values.items()
     ]
-    lines = [*_map_lines(grid, values, letters, colour), *legend]
+    lines = [*_map_lines(grid, values, letters, model.unshown_cells(state), colour), *legend]
     return "".join(line + "\n" for line in lines)
 
 
@@ -46,7 +46,11 @@ def _letters(model: Model) -> dict[str, str]:
 
 
 def _map_lines(
-    grid: Grid, values: dict[str, object], letters: dict[str, str], colour: bool
+    grid: Grid,
+    values: dict[str, object],
+    letters: dict[str, str],
+    unshown: list[Cell],
+    colour: bool,
 ) -> Iterator[str]:
     pos = values["pos"]
     assert isinstance(pos, Cell)
@@ -55,6 +59,7 @@ def _map_lines(
     marks = {Cell(row, col): _mark(grid, Cell(row, col)) for row in rows for col in columns}
     room = min(len(letters), MOST_LETTERS)
     width = max(map(len, marks.values())) + room
+    marks |= dict.fromkeys(unshown, ".")
     markers: dict[Cell, list[str]] = {}
     for number, (name, letter) in enumerate(letters.items()):
         tint = LETTER_COLOURS[number % len(LETTER_COLOURS)]

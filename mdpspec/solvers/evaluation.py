@@ -56,9 +56,28 @@ class Evaluation(Valuation):
 
     @cached_property
     def tracked(self) -> dict[str, float]:
-        """Each tracked figure from the start, added up as the rewards are."""
-        amounts = self.model.tables.tracked
-        return {name: self._total(self._problem, amounts[name]) for name in amounts}
+        """Each tracked figure from the start, added up as the rewards are, or by its discount."""
+        amounts, own = self.model.tables.tracked, dict(self.model.objective.figure_discounts)
+        return {
+            name: self._discounted(name, own[name])
+            if name in own
+            else self._total(self._problem, amounts[name])
+            for name in amounts
+        }
+
+    def _discounted(self, name: str, discount: float) -> float:
+        model = self.model
+        tables = model.tables._replace(
+            reward=np.zeros_like(model.tables.reward),
+            reward_error=None,
+            final_reward=None,
+            tracked={name: model.tables.tracked[name]},
+        )
+        objective = model.objective.with_discount(discount)._replace(
+            figure_discounts=(), must_end=False
+        )
+        unpaid = Model(model.name, objective, model.actions, model.states, tables)
+        return Evaluation(unpaid, self._policy, self._tolerance).tracked[name]
 
     @cached_property
     def episode_length(self) -> float:

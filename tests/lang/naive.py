@@ -66,6 +66,13 @@ def clamp(value, low, high):
     return min(max(value, low), high)
 
 
+def nearest(number, members):
+    """Of two that are equally near, the lower."""
+    below = [member for member in members if member <= number] or [min(members)]
+    above = [member for member in members if member >= number] or [max(members)]
+    return max(below) if number - max(below) <= min(above) - number + 1e-9 else min(above)
+
+
 def as_number(value):
     require(not isinstance(value, str))
     return value
@@ -101,6 +108,7 @@ ARITHMETIC = {
     "mean": lambda items: in_range(sum(items)) / len(items),
     "len": len,
     "real": float,
+    "comb": lambda n, k: math.comb(n, k) if k >= 0 else 0,
     "count": int,
 }
 OTHERS = {
@@ -116,6 +124,11 @@ OTHERS = {
     "all": all,
     "list": lambda *items: list(items),
     "element": element,
+    "join": operator.add,
+    "part": lambda items, first, last: items[first : last + 1],
+    "range": lambda first, last: list(range(first, last + 1)),
+    "cumsum": lambda items: list(itertools.accumulate(items)),
+    "nearest": nearest,
     "number": as_number,
     "at": at,
     "move": move,
@@ -160,6 +173,14 @@ def law(node, names):
     if node.op == "uniform":
         return [(1 / len(node.parts), value(part, names)) for part in node.parts]
     numbers = [value(part, names) for part in node.parts]
+    if node.op == "among":
+        require(numbers[0])
+        return [(1 / len(numbers[0]), member) for member in numbers[0]]
+    if node.op == "between":
+        number, members = numbers
+        low, high = max(m for m in members if m <= number), min(m for m in members if m >= number)
+        share = (number - low) / (high - low or 1)
+        return [(1 - share, low), (share, high)]
     if node.op == "normalize":
         require(min(numbers) >= 0 and 0 < sum(numbers) < math.inf)
         return [(weight / sum(numbers), index) for index, weight in enumerate(numbers)]
@@ -172,7 +193,7 @@ def law(node, names):
 
 def run(block, names):
     """Each path as its probability and its names, which include the figures and "ended"."""
-    if not block or names["ended"]:
+    if not block or names["ended"] or names.get("break"):
         return [(1.0, names)]
     return [
         (chance * later, last)
@@ -199,8 +220,12 @@ def statement(node, names):
         case "chance", weights, blocks:
             return chance([value(weight, names) for weight in weights], blocks, names)
         case "for", name, members, block:
+            members = value(members, names) if isinstance(members, Node) else members
             settings = [Node("set", (name, None, Node("constant", (m,), "")), "") for m in members]
-            return run([each for setting in settings for each in (setting, *block)], names)
+            paths = run([each for setting in settings for each in (setting, *block)], names)
+            return [(p, {**after, "break": False}) for p, after in paths]
+        case ("break",):
+            return [(1.0, {**names, "break": True})]
         case "while", test, block:
             return run((*block, node) if value(test, names) else (), names)
     assert node.op == "end"

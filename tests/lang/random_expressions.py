@@ -16,6 +16,7 @@ SMALL = [0, 1, 2, 3, -1, -2, 5]
 LARGE = [2**31, 94906265, 94906266, 2**53, -(2**53), 2**53 - 1, 2**32, 710, -1000]
 TAME_REALS = [0.5, 0.25, 1.5, -0.75, 2.0, 0.0, 1.0, -2.5]
 WILD_REALS = [1e308, -1e308, 1e-308, 1e154, 9007199254740994.0, 709.5]
+GRIDS = {"{2.0, -1.5, 0.25}": [2.0, -1.5, 0.25], "linspace(-1, 2, 4)": [-1.0, 0.0, 1.0, 2.0]}
 ORDERS = ["<", "<=", ">", ">=", "==", "!="]
 
 
@@ -170,6 +171,35 @@ class Expressions:
         items = self.items("int", 0, filtered=False)
         length = len(items.parts if items.op == "list" else items.parts[1])
         return node("element", "{}[{}]", items, self.index(length, depth))
+
+    def span(self, depth):
+        """A range of up to three integers from 0 to 2, whose ends may vary."""
+        first, last = (binary("%", self.of("int", depth), constant(n)) for n in (2, 3))
+        return node("range", "{}..{}", first, last)
+
+    def grid(self):
+        text = self.one_of(GRIDS)
+        return constant(GRIDS[text], text)
+
+    def plain_list(self):
+        """Its elements cannot fail, since only those that are picked would be worked out."""
+        items = [binary("%", self.leaf("int"), constant(7)) for _ in range(2)]
+        return Node("list", tuple(items), f"[{commas(items)}]")
+
+    def int_from_joined_lists(self, depth):
+        joined = node("join", "({} + {})", self.plain_list(), self.plain_list())
+        if self.random.randrange(2):
+            return node("element", "{}[{}]", call("cumsum", joined), self.index(4, depth))
+        return call("sum", node("part", "{}[{}..{}]", joined, *self.span(0).parts))
+
+    def int_over_a_range(self, _depth):
+        return call(self.one_of(["sum", "len"]), self.span(0))
+
+    def int_binomial_coefficient(self, depth):
+        return call("comb", binary("%", self.of("int", depth), constant(6)), self.leaf("int"))
+
+    def real_nearest(self, depth):
+        return call("nearest", self.number(depth), self.grid())
 
     def int_from_rows(self, depth):
         rows = [[self.leaf("int") for _ in range(self.random.randint(1, 3))] for _ in range(2)]

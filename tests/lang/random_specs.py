@@ -136,7 +136,16 @@ class _Writer(Expressions):
     def _law(self, kind):
         if kind == "bool":
             return call("bernoulli", self.probability(1))
-        form = self.random.randrange(3) if kind == "int" else 0
+        if kind == "real" and self.random.randrange(2):
+            return call(
+                "between",
+                binary("/", binary("%", self.leaf("int"), constant(9)), constant(4)),
+                self.grid(),
+            )
+        form = self.random.randrange(4) if kind == "int" else 0
+        if form == 3:
+            last = binary("%", self.of("int", 1), constant(3))
+            return node("among", "uniform({})", node("range", "{}..{}", constant(0), last))
         if form == 1:
             return call("binomial", call("min", self.index(3, 1), constant(2)), self.probability(1))
         items = [self.positive("int", 1) if form else self.of(kind, 1) for _ in range(3)]
@@ -213,10 +222,21 @@ class _Writer(Expressions):
     def _for(self, depth):
         counter, source = self.fresh(), self.one_of(["1..2", "{5, 0, 2}", "range(4, -3, -3)"])
         self.names["int"].append(counter)
-        block = self._repeated(len(SETS[source]), depth)
+        block = self._repeated(3, depth)
+        if self.random.randrange(2):
+            test, leaving = self.of("bool", 1), (Node("break", (), "break"),)
+            block = Node("if", ([test], [leaving]), _headed(f"if {test.text}", leaving)), *block
         self.names["int"].remove(counter)
+        members, before = SETS[source], []
+        if self.random.randrange(2):  # The end is named first, since the body may not change it.
+            last = self.fresh()
+            before = [
+                self._setting("let ", last, None, binary("%", self.of("int", 1), constant(4)))
+            ]
+            members = node("range", "{}..{}", constant(1), name(last))
+            source = members.text
         text = _headed(f"for {counter} in {source}", block)
-        return [Node("for", (counter, SETS[source], block), text)]
+        return [*before, Node("for", (counter, members, block), text)]
 
     def _while(self, depth):
         counter = self.fresh()

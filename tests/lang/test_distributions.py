@@ -42,6 +42,7 @@ CONTINUOUS = {
     "gamma(n, 1.5)": stats.gamma(4, scale=1.5),
     "gamma(1 / n, 3)": stats.gamma(0.25, scale=3),
     "gamma(100 * n, 0.01)": stats.gamma(400, scale=0.01),
+    "weibull(n / 2, 3)": stats.weibull_min(2, scale=3),
     "uniform_real(-1, n + 0.25)": stats.uniform(-1, 5.25),
 }
 STATE = "state n: 0..9 = 4\n"

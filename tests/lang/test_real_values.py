@@ -82,6 +82,7 @@ LAWS = {
     "lognormal(0.5, 0.4)": stats.lognorm(0.4, scale=math.exp(0.5)),
     "exponential(2)": stats.expon(scale=2),
     "gamma(3, 0.5)": stats.gamma(3, scale=0.5),
+    "weibull(3, 2)": stats.weibull_min(3, scale=2),
     "beta(2, 3)": stats.beta(2, 3),
     "uniform_real(-1, 4)": stats.uniform(-1, 5),
 }

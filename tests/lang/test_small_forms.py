@@ -6,10 +6,12 @@ import math
 import numpy as np
 import pytest
 from lang.shorthand import following, load, mean_reward, paid, value
-from scipy import stats
+from scipy import special, stats
 from support import run_cli
 
 import mdpspec
+from mdpspec.build.runner import Runner
+from mdpspec.codegen import memory
 from mdpspec.ir.verifier import verify
 
 PIPELINE = """
@@ -218,3 +220,61 @@ def test_header_lines_of_a_map_are_skipped(tmp_path):
     spec = grid("", "moves right: cost 1").replace('"""\n\n"""', 'file("a.track", skip=2)')
     (tmp_path / "a.mdp").write_text(spec)
     assert mdpspec.solve(mdpspec.load(tmp_path / "a.mdp")).value == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [
+        ("sin", math.sin),
+        ("cos", math.cos),
+        ("lgamma", special.gammaln),
+        ("normal_cdf", special.ndtr),
+    ],
+)
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_special_functions(name, function, is_compiled):
+    model = load(f"state k: 1..30\naction go: reward {name}(0.3 * k) + {name}(2.5)")
+    runner = Runner(model.code)
+    runner.is_compiled = is_compiled
+    for k in (1, 7, 30):
+        runner.renew()
+        found = runner.outcomes(memory.STEP, [k - 1], 0)[1].figures[0, 0]
+        assert found == pytest.approx(function(0.3 * k) + function(2.5), rel=1e-13)
+
+
+def test_a_figure_with_a_discount_of_its_own(tmp_path):
+    model = load("""
+        action live:
+            track years = 1
+            track bill = 10, discount 1 / 1.06
+            chance:
+                0.1: end
+                else: reward 1
+        discount 0.5
+    """)
+    model.save(tmp_path / "saved.npz")
+    for each in (model, mdpspec.load(tmp_path / "saved.npz")):
+        wanted = {"years": 1 / 0.55, "bill": 10 / (1 - 0.9 / 1.06)}
+        assert mdpspec.evaluate(each, "random").tracked == pytest.approx(wanted)
+
+
+def test_a_cell_is_shown_while_its_condition_holds():
+    model = load("""
+        grid "S k k ."
+        cell floor "."
+        cell home "S": start
+        cell coin "k": color "gold", shown when col > furthest
+        state furthest: 0..3 = 0
+        moves right: furthest' = pos'.col
+        horizon 3
+    """)
+    text, picture = model.env(render_mode="ansi"), model.env(render_mode="rgb_array")
+    coins, golden = [], []
+    for env in (text, picture):
+        env.reset(seed=0)
+    for _ in range(3):
+        coins.append(text.render().count("k"))
+        golden.append((picture.render() == (255, 215, 0)).all(axis=2).sum())
+        text.step(0), picture.step(0)
+    assert coins == [2, 1, 0]
+    assert golden[0] > 1.4 * golden[1] > 3 * golden[2]

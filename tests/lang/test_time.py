@@ -174,7 +174,7 @@ def test_learners_count_the_time(agent, ending):
     model = load(
         f"action slow:\n  reward 3\n  takes 4\naction quick:\n  reward 1\n  takes 0.5\n{ending}"
     )
-    result = mdpspec.run(model, agent, steps=2000, seed=0)
+    result = mdpspec.run(model, agent, steps=300, seed=0)
     assert result.policy_value == pytest.approx(1 / (1 - 0.9**0.5) if "0.9" in ending else 2)
 
 

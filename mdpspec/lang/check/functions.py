@@ -309,6 +309,10 @@ def _turn(site: CallSite, direction: Value, way: Value) -> Expr:
     return builder.lookup(np.array(codes), place, Board.direction_type)
 
 
+def _special(site: CallSite, value: Value) -> Expr:
+    return _folded(site, arithmetic.special_function(site.name, site.numbers(value)[0], site.span))
+
+
 def _of_number(lower: Callable[[str, Expr, Span], Expr]) -> Function:
     return Function(lambda site, value: lower(site.name, site.numbers(value)[0], site.span))
 
@@ -321,6 +325,7 @@ FUNCTIONS = {
     **dict.fromkeys(("floor", "ceil", "round"), _of_number(arithmetic.rounded)),
     **dict.fromkeys(("sqrt", "exp", "log"), _of_number(arithmetic.real_function)),
     **dict.fromkeys(("at", "is_open"), Function(_at, 2, 2)),
+    **dict.fromkeys(("sin", "cos", "normal_cdf", "lgamma"), Function(_special)),
     "abs": _of_number(lambda _name, value, _span: builder.absolute(value)),
     "mean": Function(_mean),
     "len": Function(_length),

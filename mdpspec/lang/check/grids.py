@@ -12,7 +12,7 @@ from mdpspec.core.domains import show
 from mdpspec.core.grid import Grid, Kind
 from mdpspec.data.maps import Form, Map, Mark, odd_one_out, read_text_map
 from mdpspec.ir import balls, builder, evaluation
-from mdpspec.ir.nodes import BOOL, INTEGER, REAL, Expr, Var
+from mdpspec.ir.nodes import BOOL, CELL, INTEGER, REAL, Expr, Var
 from mdpspec.lang.check import conversion, expressions, literals, type_checks
 from mdpspec.lang.check.boards import Attribute, Board, Reward
 from mdpspec.lang.check.containers import Series, Value, select
@@ -74,6 +74,31 @@ def build_board(
     )
 
 
+def shown_test(
+    context: Context, cells: Sequence[syntax.Cell], number: Var
+) -> tuple[Bools, Expr] | None:
+    """The cells with `shown when`, and whether the one with this number is shown in the state."""
+    lines = [
+        (place, each.value)
+        for place, cell in enumerate(cells)
+        for each in cell.attributes
+        if each.name.text == "shown" and each.value and not each.is_own
+    ]
+    if not (lines and context.board):
+        return None
+    board, test = context.board.get(), builder.TRUE
+    cell = builder.retyped(builder.read(number), CELL, board.cells.bounds)
+    built_in = {
+        text: partial(board.field, cell, syntax.Name(text, lines[0][1].span))
+        for text in ("row", "col")
+    }
+    scope = Scope(context, "state", {}, "`shown when`", built_in=built_in)
+    for place, node in lines:
+        is_here = board.is_in(board.grid.kinds[place].mask, cell)
+        test = builder.choose(is_here, expressions.typed(node, scope, BOOL), test)
+    return np.any([board.grid.kinds[place].mask for place, _ in lines], axis=0), test
+
+
 def _require_no_start_picked(cells: Sequence[syntax.Cell]) -> None:
     """A legend may name a mark that this map lacks, but an empty `where` is a mistake."""
     for cell in cells:
@@ -126,7 +151,7 @@ class _Painter:
             elif name.text == "jump":
                 self.jumping = [(earlier & ~mask, to) for earlier, to in self.jumping]
                 self.jumping.append((mask, self._kind_name(node)))
-            else:
+            elif name.text != "shown":
                 self._paint_reward(node, -1 if name.text == "cost" else 1, mask)
         self.kinds.append(Kind(cell.name.text, mask, color))
 

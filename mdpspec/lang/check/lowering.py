@@ -16,6 +16,7 @@ from mdpspec.lang.check.context import Context, Lazy, NeedsUnrolling, Scope, Vie
 from mdpspec.lang.check.declarations import declare
 from mdpspec.lang.check.durations import Purpose, Timing
 from mdpspec.lang.check.files import SpecFile
+from mdpspec.lang.check.grids import shown_test
 from mdpspec.lang.check.lints import lint
 from mdpspec.lang.check.names import NeedsClock
 from mdpspec.lang.check.outline import Outline
@@ -138,7 +139,9 @@ class _Lowering:
         step, assertions = self._step(actions), self._assertions()
         final_reward = self._final_reward("state")
         policies = Policies(actions, outline.definitions("policy")).lower(offered)
-        worth = self._terminal_worth(objective)
+        worth, shown = self._terminal_worth(objective), None
+        with context.collecting():
+            shown = shown_test(context, outline.cells, actions.var)
         if context.timing and not context.faults:
             with context.collecting():
                 step, worth = _timed(context, context.timing, step, worth)
@@ -173,6 +176,7 @@ class _Lowering:
             cell_rewards=tuple(r[:2] for r in context.board.get().rewards) if context.board else (),
             final_reward=None if self.clocked else final_reward,
             policies=policies,
+            shown=shown,
             constraints=constraints,
         )
         if context.timing and objective.average and purpose == "solving":
@@ -366,7 +370,23 @@ def _objective(context: Context, outline: Outline, clocked: bool) -> Objective:
         with context.collecting():
             if node := outline.command(keyword):
                 found = found._replace(**{keyword: _steps(context, node)})  # type: ignore[arg-type]
-    return found
+    return found._replace(figure_discounts=tuple(_figure_discounts(context, outline).items()))
+
+
+def _figure_discounts(context: Context, outline: Outline) -> dict[str, float]:
+    discounts: dict[str, float] = {}
+    for node in syntax.walk(outline.declarations if "track" in outline.uses else ()):
+        if isinstance(node, syntax.Payment) and node.figure and (written := node.discount):
+            with context.collecting():
+                if outline.is_timed or "objective" in outline.uses:
+                    message = "a figure's own discount goes with neither an average nor durations"
+                    raise error(message, written.span)
+                line = syntax.Command("discount", written, written.span)
+                own = _with_discount(context, line, Objective()).discount
+                if discounts.setdefault(node.figure.text, own) != own:
+                    message = f"`{node.figure.text}` has another discount on an earlier line"
+                    raise error(message, written.span, "one line's discount holds for all of them")
+    return discounts
 
 
 def _discount(objective: Objective) -> ir.Expr:

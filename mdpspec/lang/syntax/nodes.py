@@ -87,6 +87,7 @@ class Payment(NamedTuple):
     amount: Expression
     span: Span
     flows: bool = False  # `per time`
+    discount: Expression | None = None  # A figure's own.
 
 
 class Branch(NamedTuple):

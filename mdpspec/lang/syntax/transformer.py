@@ -172,8 +172,10 @@ class SyntaxBuilder:
         return syntax.Payment(keyword.text, None, tilde is not None, amount, span, bool(flow))
 
     def track(self, parts: Parts) -> syntax.Payment:
-        keyword, name, _, amount, flow = parts
-        return self.pay([keyword, None, amount, flow])._replace(figure=_name(name))
+        keyword, name, _, amount, flow, _, discount = parts
+        return self.pay([keyword, None, amount, flow])._replace(
+            figure=_name(name), discount=discount
+        )
 
     def assertion(self, parts: Parts) -> syntax.Command:
         keyword, condition, text = parts
