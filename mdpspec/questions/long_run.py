@@ -55,12 +55,15 @@ def bias(evaluation: Evaluation, tolerance: float = 1e-8) -> Reals:
     Its long-run mean is 0 (Puterman 1994, section 8.2). It has no proven bound.
     """
     model = evaluation.model
-    require_plain_steps(model, "the bias")
-    chain = chains.chain_of(problem_of(model.tables), evaluation.choice_chances())[0]
+    tables, chances = model.as_written.tables, evaluation.choice_chances()
+    chain, times = chains.chain_of(problem_of(tables), chances)[0], np.ones(1)
+    if model.objective.is_timed:
+        timing = problem_of(tables)._replace(reward=tables.tracked[model.tracked_names[-1]])
+        times = chains.chain_of(timing, chances)[0].reward
     acting, values = chain.acting(), np.zeros(chain.states)
     gain = np.nan_to_num(model.objective.sign * evaluation.values)
     chain = chain._replace(termination=TERMINATION, reward_error=EMPTY)
-    reward = chain.reward - gain[acting]
+    reward = chain.reward - gain[acting] * times
     # The second round takes out the error of the gain, which the first divides by `TERMINATION`.
     for _ in range(2):
         reward = reward - TERMINATION * values[acting]
