@@ -264,6 +264,8 @@ class Sampler:
 
     def policy_action(self, name: str) -> int:
         """The action that a named policy picks, which must be offered."""
+        if (policy := self.program.policies[name]).mixes:
+            raise error(f"the policy `{name}` mixes, so it needs the model built", policy.span)
         action = int(self._compute(policy_label(self.program, name)))
         if not is_offered(self._step, self._viewed, action):
             picked = self.program.action_names[action]

@@ -60,7 +60,9 @@ def draw_line(canvas: Canvas, overlay: Overlay, facets: Facets) -> None:
         tidy(axes)
         (_policy_steps if part == "policy" else _value_line)(axes, overlay, states, x)
         if spaced:
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+            axes.xaxis.set_major_locator(
+                MaxNLocator(integer=x.dtype.kind != "f", steps=[1, 2, 5, 10])
+            )
         else:
             _name_ticks(axes.xaxis, facets.x)
     all_axes[-1].set_xlabel(plain(facets.x.name))

@@ -14,7 +14,7 @@ from mdpspec.core.model import Model
 from mdpspec.core.states import Space
 from mdpspec.render import theme
 from mdpspec.render.basemap import cells_of, has_map
-from mdpspec.support.arrays import Ints
+from mdpspec.support.arrays import Array, Ints
 from mdpspec.support.diagnostics import error, listing, suggestion
 
 MOST_MAPS, MOST_CHARTS = 16, 4
@@ -37,8 +37,8 @@ class Dimension:
         self.name = theme.short(", ".join(slot.name for slot in self._slots), 70)
         if len(slots) > 2 and len({slot.name.partition("[")[0] for slot in self._slots}) == 1:
             self.name = theme.short(f"{self._slots[0].name} … {self._slots[-1].name}", 70)
-        self.numbers: Ints | None = None  # The values, if they are those of one integer.
-        if len(slots) == 1 and (domain := self._slots[0].domain).kind == "integer":
+        self.numbers: Array | None = None  # The values, if they are those of one number.
+        if len(slots) == 1 and (domain := self._slots[0].domain).kind in ("integer", "real"):
             codes = domain.codes_at(self._positions[0])
             self.numbers = None if isinstance(domain.decode(int(codes.max())), str) else codes
 

@@ -5,6 +5,7 @@ apart under each kind of colour blindness.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -86,7 +87,8 @@ def span(values: Reals) -> tuple[float, float]:
 
 
 def short(text: str, most: int = 40) -> str:
-    """Users' text, fit for one line of a picture."""
+    """Users' text, fit for one line of a picture. A long real keeps five digits."""
+    text = re.sub(r"\d+\.\d{7,}(?:e[-+]\d+)?", lambda real: f"{float(real[0]):.5g}", text)
     return printable(text if len(text) <= most else text[: most - 1] + "…")
 
 

@@ -40,7 +40,8 @@ def test_a_queue_against_its_stationary_law():
     assert found.tracked["queue"] == pytest.approx(shares @ range(6))
     assert found.occupancy == pytest.approx(shares)
     # In the empty queue, the next event is an arrival: it pays 5 and takes a third of a unit.
-    assert found.bias[0] - found.bias[1] == pytest.approx(5 - found.value / 3, abs=1e-5)
+    empty, one, *_ = found.relative_values
+    assert empty - one == pytest.approx(5 - found.value / 3, abs=1e-5)
 
 
 def test_a_discounted_queue_against_its_generator():
