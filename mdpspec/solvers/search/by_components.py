@@ -14,7 +14,7 @@ from mdpspec.solvers.bellman import dot
 from mdpspec.solvers.problem import Problem
 from mdpspec.solvers.scheduling import run
 from mdpspec.solvers.search import krylov
-from mdpspec.solvers.search.gauss_seidel import Equations, Ordering, sweep
+from mdpspec.solvers.search.gauss_seidel import Equations, Ordering, guess, sweep
 from mdpspec.solvers.search.krylov import PRODUCT, RESIDUAL, SCALE, SOLUTION, Krylov
 from mdpspec.support.arrays import Array, Reals
 from mdpspec.support.floats import UNIT
@@ -57,15 +57,25 @@ class ComponentSolver:
         )
         values = np.zeros(problem.states + 1)
         arguments = equations, self.first, values, policy, Krylov.of_length(most), float(goal)
-        has_converged = run(_solve_all, 30 * equations.size, *arguments)
+        # With only costs, values of 0 are too hopeful: their greedy policy may never end.
+        are_costs = bool(problem.reward.max() <= 0)
+        has_converged = run(_solve_all, 30 * equations.size, *arguments, are_costs)
         return values[self.ordering.place], has_converged
 
 
 def _solve_all(
-    equations: Equations, first: Array, values: Reals, policy: PolicyRows, room: Krylov, goal: float
+    equations: Equations,
+    first: Array,
+    values: Reals,
+    policy: PolicyRows,
+    room: Krylov,
+    goal: float,
+    are_costs: bool,
 ) -> bool:
     for number in range(len(first) - 1):
         begin, end = first[number] + 0, first[number + 1] + 0
+        if are_costs and end - begin > 1:
+            guess(equations, values, begin, end)
         change = sweep(equations, values, begin, end, False)
         if end - begin > 1 and not _solve(
             equations, begin, end, values, policy, room, goal, change

@@ -6,7 +6,7 @@ suits it, and each gives up early where it does not:
 1. modified policy iteration, with a discount;
 2. Gauss-Seidel in a sliding window, where the way to the goal is long;
 3. otherwise, one strongly connected component at a time;
-4. policy iteration with sparse solves, from the values that the others left.
+4. policy iteration with sparse solves, from the values that the window left.
 
 Shared rows get the first; then they are expanded if that is cheap, and otherwise get the last.
 """
@@ -169,7 +169,7 @@ class _LargeSearch:
             values, has_converged = self.components.solve(problem, wanted)
             if has_converged:
                 return bellman_residual(problem, values)
-            self.components, values = None, np.nan_to_num(values, posinf=0, neginf=0)
+            self.components, self.slides, values = None, True, np.zeros(len(values))
         levels, evaluate = self._prepare(problem, best)
         if self.slides:
             expected = np.array([-largest(problem.reward) * len(levels.first)])

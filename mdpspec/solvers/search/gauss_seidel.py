@@ -250,12 +250,12 @@ def _slide(
     Also tells whether it has been given up.
     """
     held = len(first) - 1
-    _guess(rows, values, first[guessed] + 0, first[held] + 0)
+    guess(rows, values, first[guessed] + 0, first[held] + 0)
     if residual == np.inf:
         return held, held, True
     while low < levels and budget > 0 and (held == levels or high + MARGIN <= held):
         high += 1
-        _guess(rows, values, first[min(high - 1, held)] + 0, first[min(high + 1, held)] + 0)
+        guess(rows, values, first[min(high - 1, held)] + 0, first[min(high + 1, held)] + 0)
         unsettled, excess = high, 0.0
         for level in range(low, min(high, held)):
             begin, end = first[level] + 0, first[level + 1] + 0
@@ -267,13 +267,13 @@ def _slide(
         low = max(unsettled - 1, 0) if unsettled < levels else levels
         expected = high - low + SWEEPS_A_DIGIT * math.log10(excess + 1)
         if high - low > min(WIDE, levels + 10) and expected > WIDEST:
-            _guess(rows, values, first[min(high, held)] + 0, first[held] + 0)
+            guess(rows, values, first[min(high, held)] + 0, first[held] + 0)
             return low, high, True
     return low, high, False
 
 
 @jit.jitable
-def _guess(rows: Equations, values: Reals, first: int, last: int) -> None:
+def guess(rows: Equations, values: Reals, first: int, last: int) -> None:
     """A sweep that takes every later state to be worth as much as the one in hand."""
     first_row, reward, first_transition, target, weight, _, base = rows
     for state in range(first, last):
