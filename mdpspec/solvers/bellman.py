@@ -29,7 +29,7 @@ from mdpspec.support.arrays import Array, Ints, Reals
 from mdpspec.support.floats import UNIT, two_sum
 from mdpspec.support.jit import inlined, jitable
 
-FEW_CHOICES = 3  # Up to here, screening them takes longer than it saves.
+FEW_CHOICES = 5  # Up to here, screening them takes longer than it saves.
 
 
 class Vector(NamedTuple):
@@ -58,13 +58,14 @@ class Record(NamedTuple):
 
 @inlined
 def slot_of(problem: Problem, state: int) -> int:
-    return problem.shared.slot[state] + 0 if len(problem.shared.slot) else max(state, 0)
+    shared = problem.shared
+    return shared.slot[state] + 0 if len(shared.flag) and len(shared.slot) else max(state, 0)
 
 
 @inlined
 def row_of(problem: Problem, choice: int) -> tuple[int, int]:
     """The row of a choice, and the offset of its targets."""
-    if len(problem.shared.row):
+    if len(problem.shared.flag):
         return problem.shared.row[choice] + 0, problem.shared.offset[choice] + 0
     return max(choice, 0), 0  # `max` tells the compiler that an index is not negative.
 
@@ -87,7 +88,7 @@ def row_mean(problem: Problem, row: int, values: Reals, base: int) -> float:
 def expectation(problem: Problem, choice: int, values: Reals, base: int) -> float:
     """The expected next value."""
     row, offset = row_of(problem, choice)
-    if len(problem.shared.row) and row == 0:
+    if len(problem.shared.flag) and row == 0:
         return values[max(base, 0) + offset]  # type: ignore[no-any-return]
     return row_mean(problem, row, values, base + offset)
 
@@ -276,7 +277,7 @@ def begin_step(problem: Problem, pair: Vector, step: int, steps: int) -> tuple[i
     """
     slots = len(pair.value) // 2
     now, later = max((step & 1) * slots, 0), max((1 - (step & 1)) * slots, 0)
-    if steps > 1 and len(problem.shared.posts):
+    if len(problem.shared.flag) and steps > 1:
         back_up_posts(0, len(problem.shared.posts), problem, 0, pair, later)
     return now, later
 

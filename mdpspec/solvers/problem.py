@@ -48,6 +48,8 @@ class SharedRows(NamedTuple):
     flat_size: int = 0
     row_length: float = 0.0  # About how many transitions a choice has,
     post_length: float = 0.0  # and a post-decision state.
+    # Empty for flat tables. Its length is part of the type, so their kernels compile with no test.
+    flag: tuple[bool, ...] = ()
 
 
 UNSHARED = SharedRows()
@@ -94,7 +96,7 @@ class Problem(NamedTuple):
 
     @property
     def is_shared(self) -> bool:
-        return self.shared.first_post > 0
+        return bool(self.shared.flag)
 
     @property
     def slots(self) -> int:
@@ -232,6 +234,7 @@ def _shared_rows(sharing: Sharing, tables: Tables) -> SharedRows:
         int(sharing.flat_size),
         mean_length(sharing.row[:: len(sharing.row) // SAMPLE + 1]),
         mean_length(sharing.post_row[some_posts]),
+        (True,),
     )
 
 
