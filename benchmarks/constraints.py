@@ -10,7 +10,7 @@ from measuring import MODELS, PEERS, Row, checked_peer, run_process
 
 import mdpspec
 
-CAPACITY, BUDGET, PATIENCE = 315, 40, 300
+CAPACITY, BUDGET, PATIENCE = 315, 40, 120
 QUERY = f'multi(R{{"cost"}}min=? [C], R{{"overtime"}}<={BUDGET} [C])'
 
 
@@ -39,7 +39,8 @@ def highs(model) -> tuple[float | None, float]:
 
 def storm(_model) -> tuple[float | None, float]:
     arguments = MODELS / "overtime.prism", QUERY, "MULTI", json.dumps({"capacity": CAPACITY})
-    answer = json.loads(run_process(sys.executable, PEERS / "storm.py", *arguments).output)
+    printed = run_process(sys.executable, PEERS / "storm.py", *arguments).output
+    answer = json.loads(printed.splitlines()[-1])  # Storm's warnings come first.
     return answer["value"], answer["seconds"]
 
 
