@@ -105,7 +105,7 @@ def test_agrees_with_a_linear_program(seed, kind):
         assert list(solution.prices.values()) == pytest.approx(expected[1], abs=1e-6)
 
 
-def test_a_service_level_on_shared_rows(tmp_path):
+def test_a_service_level(tmp_path):
     model = mdpspec.loads(STOCK)
     solution, (best, prices) = mdpspec.solve(model), programmed(model)
     assert solution.value == pytest.approx(-best, abs=1e-6)
