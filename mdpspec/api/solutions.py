@@ -85,7 +85,7 @@ class Valuation(valuation.Valuation):
 
     @property
     def _relative_column(self) -> Reals | None:
-        return self.relative_values if long_run.has_bias(self.model) else None
+        return self.relative_values if self.model.objective.average else None
 
     def plot(
         self,
@@ -161,7 +161,7 @@ class MixedSolution(derived.MixedSolution, Evaluation):
     __doc__ = derived.MixedSolution.__doc__
 
     def _earning(self) -> evaluation.Evaluation:
-        return self.with_entropy()
+        return self.with_entropy() if self.temperature else self
 
 
 Optimum: TypeAlias = Solution | MixedSolution

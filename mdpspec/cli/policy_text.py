@@ -9,7 +9,7 @@ from mdpspec.cli.printing import Rounding, say, say_table
 from mdpspec.core.domains import show
 from mdpspec.core.grid import DIRECTIONS, Grid, arrow, walls_text
 from mdpspec.core.model import Model
-from mdpspec.questions.long_run import early_visits, has_bias
+from mdpspec.questions.long_run import early_visits
 from mdpspec.support.arrays import Bools, Ints, Reals
 from mdpspec.support.diagnostics import counted, printable
 
@@ -114,7 +114,7 @@ def _say_table(
         rows = best[states].tolist()
         actions = [" or ".join(itertools.compress(model.actions, row)) for row in rows]
     figures = {model.objective.value_word: solution.values_at(step or 0)}
-    if has_bias(model) and (is_whole or count <= MOST_RELATIVE):
+    if model.objective.average and (is_whole or count <= MOST_RELATIVE):
         figures["relative"] = solution.relative_values
     say_states(model, None if is_whole else states, figures, rounding, actions)
     if not is_whole:

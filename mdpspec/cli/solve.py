@@ -285,16 +285,21 @@ def _say_figures(findings: Findings, tolerance: float | None) -> None:
         say(f"gap {gap.with_bound(evaluation.gap)}")
         if evaluation.episode_length < math.inf:
             say(f"episode length {own.unproven().text(evaluation.episode_length)}")
-    words = model.objective.sum_words
-    words = words if model.objective.average else f"({words})"
     for name, amount in figures.get("tracked", {}).items():
-        say(f"{name} {own.unproven().text(amount)} {words}")
+        say(f"{name} {own.unproven().text(amount)} {_sum_words(model, name)}")
     for name, price in figures.get("prices", {}).items():
         limits = " and ".join(str(each) for each in model.constraints if each.name == name)
         worth = f"price {price:.6g} for each unit" if price else "price 0; it does not bind"
         say(f"subject to {limits}: {worth}")
     for limit in figures.get("breaks", ()):
         say(f"{figures['policy']} breaks the limit {limit}")
+
+
+def _sum_words(model: Model, figure: str) -> str:
+    objective = model.objective
+    if (discount := dict(objective.figure_discounts).get(figure)) is not None:
+        objective = objective.with_discount(discount)
+    return objective.sum_words if objective.average else f"({objective.sum_words})"
 
 
 def _objective(model: Model) -> str:

@@ -45,10 +45,6 @@ def choice_shares(evaluation: Evaluation) -> Reals:
     return np.asarray(shares / (shares.sum() or 1))
 
 
-def has_bias(model: Model) -> bool:
-    return model.objective.average and not model.objective.is_timed
-
-
 def bias(evaluation: Evaluation, tolerance: float = 1e-8) -> Reals:
     """Under the average objective: how much more reward than its gain each state brings in all.
 

@@ -172,3 +172,9 @@ objective average
 """)
     text = printed("desk.mdp", "-o", "a.csv")
     assert "optimal cost 0.250000" in text and "lost 0.750000 per unit of time" in text
+
+
+def test_a_figure_says_how_it_is_added_up(tmp_path):
+    text = "action go:\n track a = 1\n track b = 1, discount 1\nhorizon 2\ndiscount 0.5"
+    (tmp_path / "two.mdp").write_text(text)
+    assert "a 1.500000 (discounted total)\nb 2.000000 (total)" in printed("two.mdp")
