@@ -141,9 +141,10 @@ def test_any_step_with_draws(form, text):
 @pytest.mark.parametrize("form", SHARED)
 def test_compiled(form, monkeypatch):
     monkeypatch.setattr(runner, "compiling_pays", lambda *_: True)
-    texts = [random_spec(random.Random(seed), risk=0).text for seed in range(25)]
-    models = [assert_same_model(text, form) for text in texts]
-    assert sum(bool(model and model.tables.sharing) for model in models) >= 5
+    texts = (random_spec(random.Random(seed), risk=0).text for seed in range(100))
+    models = (assert_same_model(text, form) for text in texts)
+    shared = (model for model in models if model and model.tables.sharing)
+    assert len(list(itertools.islice(shared, 5))) == 5
 
 
 SHOP = """

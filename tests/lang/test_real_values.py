@@ -141,3 +141,28 @@ def test_simulation_pays_what_was_drawn():
 
 def test_a_law_that_has_shrunk_to_a_point():
     assert mean_reward("z ~ normal(3, 0)\nreward min(z, 2) + max(z, 1)") == 5
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "reward 5 * min(d, q) - 2 * (q - x); x' = clamp(round(q - d), 0, 150)",
+        "reward x - q / 2; x' = min(floor(d * (1 + q / 40)), 150)",
+    ],
+)
+def test_shared_rows_keep_the_cuts(body):
+    lines = "".join(f"  {line}\n" for line in body.split("; "))
+    head = "state x: 0..150 = 0\naction order(q: 0..150) when q >= x:\n  d ~ gamma(9, 5)\n"
+    model = load(f"{head}{lines}discount 0.9")
+    values = mdpspec.solve(model).values
+    assert model.tables.sharing
+    for state in (0, len(values) // 2):
+        worths = [
+            sum(
+                p * (reward + 0.9 * values[to])
+                for p, to, reward, _ in model.outcomes(state, action)
+            )
+            for action in model.offered(state)[::20]
+        ]
+        wanted = mdpspec.solve(model).q[state, model.offered(state)[::20]]
+        assert worths == pytest.approx(wanted, abs=1e-5)

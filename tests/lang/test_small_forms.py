@@ -256,6 +256,8 @@ def test_a_figure_with_a_discount_of_its_own(tmp_path):
     for each in (model, mdpspec.load(tmp_path / "saved.npz")):
         wanted = {"years": 1 / 0.55, "bill": 10 / (1 - 0.9 / 1.06)}
         assert mdpspec.evaluate(each, "random").tracked == pytest.approx(wanted)
+    with pytest.raises(mdpspec.SpecError, match="discount of its own"):
+        mdpspec.solve(load(model.source.text + "subject to bill <= 99"))
 
 
 def test_a_cell_is_shown_while_its_condition_holds():

@@ -186,3 +186,15 @@ def test_questions_about_steps_are_refused():
     for ask in (found.trace, found.distribution, lambda: found.stationary):
         with pytest.raises(mdpspec.SpecError, match="steps take time"):
             ask()
+
+
+def test_a_python_agent_is_told_the_time():
+    class Clock:
+        def act(self, state, offered, time):
+            return 0
+
+        def learn(self, *transition, elapsed):
+            raise ValueError(f"{elapsed} passed")
+
+    with pytest.raises(mdpspec.SpecError, match=r"2\.5 passed"):
+        mdpspec.run(load(one_step("takes 2.5")), Clock(), steps=1, seed=0)
