@@ -172,31 +172,35 @@ class Expressions:
         length = len(items.parts if items.op == "list" else items.parts[1])
         return node("element", "{}[{}]", items, self.index(length, depth))
 
-    def span(self, depth):
+    def remainder(self, modulus):
+        """It cannot fail, as a function's argument may: a constant range must be free of faults,
+        and of a list only the elements that are picked are worked out."""
+        number = self.leaf("int") if self.function else constant(self.one_of(SMALL))
+        return binary("%", number, constant(modulus))
+
+    def span(self):
         """A range of up to three integers from 0 to 2, whose ends may vary."""
-        first, last = (binary("%", self.of("int", depth), constant(n)) for n in (2, 3))
-        return node("range", "{}..{}", first, last)
+        return node("range", "{}..{}", self.remainder(2), self.remainder(3))
 
     def grid(self):
         text = self.one_of(GRIDS)
         return constant(GRIDS[text], text)
 
     def plain_list(self):
-        """Its elements cannot fail, since only those that are picked would be worked out."""
-        items = [binary("%", self.leaf("int"), constant(7)) for _ in range(2)]
+        items = [self.remainder(7) for _ in range(2)]
         return Node("list", tuple(items), f"[{commas(items)}]")
 
     def int_from_joined_lists(self, depth):
         joined = node("join", "({} + {})", self.plain_list(), self.plain_list())
         if self.random.randrange(2):
             return node("element", "{}[{}]", call("cumsum", joined), self.index(4, depth))
-        return call("sum", node("part", "{}[{}..{}]", joined, *self.span(0).parts))
+        return call("sum", node("part", "{}[{}..{}]", joined, *self.span().parts))
 
     def int_over_a_range(self, _depth):
-        return call(self.one_of(["sum", "len"]), self.span(0))
+        return call(self.one_of(["sum", "len"]), self.span())
 
     def int_binomial_coefficient(self, depth):
-        return call("comb", binary("%", self.of("int", depth), constant(6)), self.leaf("int"))
+        return call("comb", binary("%", self.of("int", depth), constant(6)), self.remainder(7))
 
     def real_nearest(self, depth):
         return call("nearest", self.number(depth), self.grid())

@@ -144,8 +144,9 @@ class _Writer(Expressions):
             )
         form = self.random.randrange(4) if kind == "int" else 0
         if form == 3:
-            last = binary("%", self.of("int", 1), constant(3))
-            return node("among", "uniform({})", node("range", "{}..{}", constant(0), last))
+            return node(
+                "among", "uniform({})", node("range", "{}..{}", constant(0), self.remainder(3))
+            )
         if form == 1:
             return call("binomial", call("min", self.index(3, 1), constant(2)), self.probability(1))
         items = [self.positive("int", 1) if form else self.of(kind, 1) for _ in range(3)]

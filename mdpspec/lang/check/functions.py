@@ -232,7 +232,7 @@ def _comb(site: CallSite, *values: Value) -> Expr:
     row = builder.multiply(builder.subtract(n, builder.constant(first)), builder.constant(width))
     type = REAL if table.dtype.kind == "f" else INTEGER
     found = builder.lookup(table, builder.add(row, column), type)
-    return builder.choose(builder.within(k, 0, width - 1), found, builder.ZERO)
+    return builder.after(n, builder.choose(builder.within(k, 0, width - 1), found, builder.ZERO))
 
 
 def _log_comb(n: int, most: int) -> float:
