@@ -59,12 +59,14 @@ def build_with_tails(code: Code, build: Callable[[Code], Built]) -> Built:
     tails = _tails(built)
     if _is_negligible(_step_error(built, tails), built):
         return _bounded(built, tails)
+    shallow, paid = code.with_cutoff(USUAL_CUTOFF), float(built.errors[m.FAR_PAYMENT])
     if not _is_precaution(built, tails):
-        return _deeper(built, build, "outcomes", "operations") or _bounded(built, tails)
+        del built  # Two large builds need not fit in memory together.
+        return _deeper(shallow, paid, build, "outcomes", "operations") or _bounded(build(shallow))
     spare = {name: min(limit(name), SPARE_WORK) for name in ("work", "operations")}
     try:
         with raise_limits(**spare):
-            return _deeper(built, build, "outcomes") or _bounded(built, tails)
+            return _deeper(shallow, paid, build, "outcomes") or _bounded(built, tails)
     except Refusal as refusal:
         if refusal.limit not in spare:
             raise
@@ -93,21 +95,26 @@ def _is_precaution(built: Built, tails: Tails) -> bool:
     return any(isinstance(each, ir.While) or each.law == distributions.LOGNORMAL for each in cut)
 
 
-def _deeper(shallow: Built, build: Callable[[Code], Built], *passable: str) -> Built | None:
-    """The deepest build that works. Past one of the `passable` limits, the next cut is tried."""
+def _deeper(
+    code: Code, paid: float, build: Callable[[Code], Built], *passable: str
+) -> Built | None:
+    """The deepest build that works. Past one of the `passable` limits, the next cut is tried.
+
+    `paid` is what the last values paid at the usual cutoff.
+    """
     for cut in DEEP_CUTS:
         try:
-            built = build(shallow.code.with_cutoff(*cut))
+            built = build(code.with_cutoff(*cut))
             if built.errors[m.TRUNCATED] > 1e12 * cut[0]:  # A `while` ran out of rounds.
-                built = build(shallow.code.with_cutoff(10 * built.errors[m.TRUNCATED]))
+                built = build(code.with_cutoff(10 * built.errors[m.TRUNCATED]))
         except Refusal as refusal:
             if refusal.limit not in passable:
                 raise
         except SpecError:
             pass
         else:
-            before, far = (each.errors[m.FAR_PAYMENT] for each in (shallow, built))
-            if built.code.cutoff < USUAL_CUTOFF**2 and far > max(before, USUAL_CUTOFF):
+            far = built.errors[m.FAR_PAYMENT]
+            if built.code.cutoff < USUAL_CUTOFF**2 and far > max(paid, USUAL_CUTOFF):
                 raise _no_mean(built)
             return _bounded(built)
     return None

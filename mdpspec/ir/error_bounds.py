@@ -164,7 +164,7 @@ def _lookup(expr: Expr, doubles: Reals) -> Estimate:
         return Estimate(expr, UNIT * (denominator != 1), {}, denominator)
     high, low, radius, denominators = expr.precise.T
     errors = (np.abs((high - doubles) + low) + radius) * SECOND_ORDER
-    denominator = balls.common_denominator(*map(int, np.unique(denominators)))
+    denominator = balls.common_denominator(*map(int, set(denominators.tolist())))
     value = expr if doubles is expr.payload else builder.lookup(doubles, expr.operands[0], REAL)
     if (errors <= SMALL_SHARE * np.abs(doubles)).all():
         relative = (errors / np.maximum(np.abs(doubles), TINY)).max(initial=0)

@@ -229,7 +229,7 @@ class _Painter:
 
     def _mark(self, row: Expr, col: Expr, mask: Bools) -> Value:
         """A number where it is written as one. Only the marks under the mask decide the type."""
-        used = np.unique(self.layout.mark[mask])
+        used = np.flatnonzero(np.bincount(self.layout.mark[mask]))
         marks = [self._mark_value(mark_name(self.layout.marks[number])) for number in used]
         place = builder.add(builder.multiply(row, builder.constant(self.shape[1])), col)
         ranks = np.searchsorted(used, self.layout.mark.ravel()).clip(max=max(len(used) - 1, 0))
