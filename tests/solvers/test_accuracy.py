@@ -129,3 +129,19 @@ def test_the_bound_covers_the_stated_doubt_in_rewards(method, objective, ending,
         found = mdpspec.solve(model, method=method)
     farthest = abs(found.value - 2 * steps) + steps * doubt
     assert farthest <= found.error_bound <= max(1e-6, 4 * steps * doubt)
+
+
+def test_small_values_keep_their_digits_beside_huge_ones():
+    model = mdpspec.loads("""
+state x: 0..200 = 0
+action go:
+    if x == 0:
+        n ~ geometric(0.6)
+        x' = min(n, 200)
+    else:
+        reward 2.0 ** x
+        end
+""")
+    with pytest.warns(mdpspec.PrecisionWarning):
+        solution = mdpspec.solve(model)
+    assert solution.values[:4] == pytest.approx([1.2 / (1 - 0.8), 2, 4, 8])

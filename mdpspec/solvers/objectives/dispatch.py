@@ -51,7 +51,7 @@ def solve_problem(
 
 def _solve_sum(problem: Problem, criterion: Criterion, request: Request, starts: Bools) -> Answer:
     termination, topology = least_termination(problem), Topology(problem)
-    may_stay = not isinstance(criterion, UntilEnd)
+    may_stay, found = not isinstance(criterion, UntilEnd), None
     if request.is_default and (termination or problem.is_shared):
         if (found := solve_acyclic(problem, may_stay)) and request.is_met(found):
             return found
@@ -63,7 +63,11 @@ def _solve_sum(problem: Problem, criterion: Criterion, request: Request, starts:
             found = None
         if found and (request.is_met(found) or not topology.is_acyclic()):
             return found
-    return _solve_cyclic(topology, criterion, request, starts, termination)
+    searched = _solve_cyclic(topology, criterion, request, starts, termination)
+    # Induction keeps the digits of small values beside huge ones, which a search does not.
+    if found and not request.is_met(searched) and found.bound < 4 * searched.bound:
+        return found
+    return searched
 
 
 def _solve_core(criterion: Criterion, core: Topology, request: Request) -> Answer:
