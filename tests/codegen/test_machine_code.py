@@ -13,6 +13,7 @@ from mdpspec.codegen import lir
 from mdpspec.codegen.lir import apply, integer
 from mdpspec.codegen.machine_code import step_address
 from mdpspec.codegen.python_text import StepFunction
+from mdpspec.ir.error_bounds import SPECIAL_ERROR
 from mdpspec.ir.operators import OPERATORS
 
 STEP = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p)
@@ -51,6 +52,8 @@ def test_each_operator(name, data):
         interpreted, compiled = both_ways({3: [result(0, apply(name, *operands))]}, ints, reals)
     except (ArithmeticError, ValueError):  # Generated code checks for these first.
         return
+    if name == "lgamma":  # Python has its own, not the C library's. The bound allows for either.
+        interpreted = pytest.approx(interpreted, rel=SPECIAL_ERROR, abs=SPECIAL_ERROR)
     assert compiled == interpreted and math.isfinite(compiled[0])
 
 
