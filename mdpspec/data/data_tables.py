@@ -32,10 +32,11 @@ def read_columns(
     sheet.warn_of_titles(sheet.titles())
     numeric = [at for at in range(len(sheet.names)) if sheet.has_numbers(at)]
     labels = [sheet.texts(at) for at in range(len(sheet.names)) if at not in numeric]
-    numbers = [sheet.numbers(at, blank=np.nan) for at in numeric]
+    numbers = {at: sheet.numbers(at, blank=np.nan) for at in numeric}
     with np.errstate(all="ignore"):
-        check_rows(sheet, sheet.unnamed + labels, numbers)
-    return {name: sheet.values(sheet.find(name)) for name in sheet.names}, sheet.warnings
+        check_rows(sheet, sheet.unnamed + labels, list(numbers.values()))
+    columns = map(sheet.find, sheet.names)
+    return {sheet.names[at]: sheet.values(at, numbers.get(at)) for at in columns}, sheet.warnings
 
 
 def _chosen(path: str, sheets: dict[str, Records], name: str) -> Records:

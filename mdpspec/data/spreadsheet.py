@@ -140,12 +140,18 @@ class Sheet:
         unit, texts = "%" * self._is_in_percent(column), self._cells[column]
         return [texts[row] + unit for row in rows.tolist()]
 
-    def values(self, column: int) -> list[int] | list[float] | list[bool] | list[str]:
-        """A column in its own type. If one cell is a number or a truth value, all must be."""
+    def values(
+        self, column: int, numbers: Reals | None = None
+    ) -> list[int] | list[float] | list[bool] | list[str]:
+        """A column in its own type. If one cell is a number or a truth value, all must be.
+
+        Pass its `numbers` if they were read already, with nan for an empty cell.
+        """
         texts = self._cells[column]
         found = [readings(shape) for shape in shapes(set(texts))]
         if any(found):
-            numbers = self.numbers(column)
+            if numbers is None or np.isnan(numbers).any():  # An empty cell is refused here.
+                numbers = self.numbers(column)
             if (numbers % 1).any() or not all(any(r.whole for r in each) for each in found):
                 return numbers.tolist()  # type: ignore[no-any-return]
             for row in np.flatnonzero(np.abs(numbers) >= 2**53)[:1]:
